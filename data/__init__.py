@@ -1,0 +1,1 @@
+"""Scans and manifests, read from the files people have."""

@@ -1,0 +1,118 @@
+"""Folders and zips, flattened into files that are opened only when needed."""
+
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Self
+
+from data.errors import UnreadableError
+from data.limits import MAX_BYTES, MAX_FILES, MAX_ZIP_DEPTH
+
+ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, ValueError)
+HEAD_BYTES = 352
+
+
+@dataclass(frozen=True)
+class InputFile:
+    name: str
+    opener: Callable[[], IO[bytes]]
+    chosen: bool = True
+    """False for a file that merely came along in a folder or zip."""
+
+    @classmethod
+    def from_bytes(cls, name: str, content: bytes) -> Self:
+        return cls(name, partial(io.BytesIO, content), chosen="/" not in name)
+
+    @classmethod
+    def from_path(cls, path: Path, *, chosen: bool = True) -> Self:
+        return cls(str(path), lambda: path.open("rb"), chosen)
+
+    def open(self) -> IO[bytes]:
+        try:
+            return self.opener()
+        except OSError as error:
+            raise UnreadableError(self.name, f"cannot be opened ({error.strerror})") from error
+
+    def head(self) -> bytes:
+        with self.open() as stream:
+            return stream.read(HEAD_BYTES)
+
+
+def files_under(path: Path) -> list[InputFile]:
+    if not path.is_dir():
+        return [InputFile.from_path(path)]
+    found = sorted(child for child in path.rglob("*") if child.is_file())
+    return [InputFile.from_path(child, chosen=False) for child in found]
+
+
+class Unpacker:
+    """Replaces zips by their members, within one budget of files and bytes for all of them."""
+
+    def __init__(self) -> None:
+        self._files = 0
+        self._bytes = 0
+
+    def unpack(
+        self, files: Iterable[InputFile], depth: int = 0
+    ) -> Iterator[tuple[InputFile, bytes] | UnreadableError]:
+        """Each file with its first bytes."""
+        for file in files:
+            if not file.chosen and _is_system_litter(file.name):
+                continue
+            try:
+                head = file.head()
+                if head.startswith(ZIP_MAGIC):
+                    yield from self.unpack(self._members(file, depth), depth + 1)
+                else:
+                    yield file, head
+            except UnreadableError as error:
+                yield error
+
+    def _members(self, file: InputFile, depth: int) -> list[InputFile]:
+        if depth >= MAX_ZIP_DEPTH:
+            raise UnreadableError(file.name, f"zips are nested more than {MAX_ZIP_DEPTH} deep")
+        with file.open() as stream:
+            packed = stream.read(MAX_BYTES + 1)
+        try:
+            archive = zipfile.ZipFile(io.BytesIO(packed)) if len(packed) <= MAX_BYTES else None
+        except (*ZIP_ERRORS, NotImplementedError) as error:
+            raise UnreadableError(file.name, "the zip is cut short or damaged") from error
+        members = [info for info in archive.infolist() if not info.is_dir()] if archive else []
+        size = sum(info.file_size for info in members)
+        if archive is None or self._bytes + size > MAX_BYTES:
+            raise UnreadableError(file.name, f"it unpacks to more than {MAX_BYTES >> 30} GB")
+        if self._files + len(members) > MAX_FILES:
+            raise UnreadableError(file.name, f"it holds more than {MAX_FILES:,} files")
+        if not members:
+            raise UnreadableError(file.name, "the zip is empty")
+        if any(info.flag_bits & 1 for info in members):
+            raise UnreadableError(file.name, "the zip has a password; unpack it first")
+        self._bytes += size
+        self._files += len(members)
+        return [_member(file.name, archive, info) for info in members]
+
+
+def _member(zip_name: str, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> InputFile:
+    name = f"{zip_name}/{info.filename}"
+
+    def extract() -> IO[bytes]:
+        try:
+            with archive.open(info) as stream:
+                return io.BytesIO(stream.read(info.file_size))
+        except NotImplementedError as error:
+            cause = "the zip's compression method is not supported; unpack it first"
+            raise UnreadableError(name, cause) from error
+        except ZIP_ERRORS as error:
+            raise UnreadableError(name, "damaged inside the zip") from error
+
+    return InputFile(name, extract, chosen=False)
+
+
+def _is_system_litter(name: str) -> bool:
+    return PurePosixPath(name).name.startswith(("._", ".DS_Store", "Thumbs.db"))

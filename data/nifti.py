@@ -1,0 +1,112 @@
+"""NIfTI-1 and NIfTI-2 volumes, plain or gzipped."""
+
+import gzip
+import math
+import zlib
+from typing import IO, Any
+
+import nibabel
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+from numpy.typing import NDArray
+
+from data.errors import UnreadableError
+from data.geometry import Grid, Spacing
+from data.limits import check_size
+from data.scan import Intensities, Scan
+from data.vocabulary import FileKind, Plane
+
+GZIP_MAGIC = b"\x1f\x8b"
+MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+# An axis this much coarser than the others is the one along which the slices were acquired.
+THICK_AXIS_RATIO = 1.3
+DAMAGE = (OSError, EOFError, ValueError, KeyError, zlib.error)
+NIBABEL_DAMAGE = (ImageFileError, HeaderDataError, WrapStructError)
+
+
+def _image_class(head: bytes) -> type[nibabel.Nifti1Image] | None:
+    if head[344:347] == b"n+1":
+        return nibabel.Nifti1Image
+    return nibabel.Nifti2Image if head[4:7] == b"n+2" else None
+
+
+def looks_like_nifti(head: bytes) -> bool:
+    return head.startswith(GZIP_MAGIC) or _image_class(head) is not None
+
+
+class NotNiftiError(UnreadableError):
+    """A gzip file that holds something else."""
+
+
+def read_nifti(source: str, stream: IO[bytes]) -> Scan:
+    try:
+        return _scan(source, _open(source, stream))
+    except (*DAMAGE, *NIBABEL_DAMAGE) as error:
+        raise UnreadableError(source, "the NIfTI file is cut short or damaged") from error
+
+
+def _open(source: str, stream: IO[bytes]) -> nibabel.Nifti1Image:
+    zipped = stream.read(2) == GZIP_MAGIC
+    stream.seek(0)
+    content: Any = gzip.GzipFile(fileobj=stream, mode="rb") if zipped else stream
+    image_class = _image_class(content.read(352))
+    if image_class is None:
+        raise NotNiftiError(source, "a gzip file that is not NIfTI; unpack it first")
+    content.seek(0)
+    return image_class.from_stream(content)
+
+
+def _scan(source: str, image: nibabel.Nifti1Image) -> Scan:
+    shape = (*image.shape, 1, 1)
+    check_size(source, rows=shape[1], cols=shape[0], images=math.prod(shape[2:]))
+    if image.get_data_dtype().kind not in "iuf":
+        raise UnreadableError(source, "colour and complex NIfTI files are not supported")
+    values = np.asarray(image.dataobj, np.float32).reshape((*shape[:3], -1), order="F")
+    warnings = []
+    if not np.isfinite(values).all():
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        warnings.append("Voxels without a finite value were read as 0.")
+    if values.shape[3] > 1:
+        warnings.append(f"The first of {values.shape[3]} volumes is used.")
+
+    header = image.header
+    affine = np.array(image.affine, np.float64)
+    affine[:3] *= MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
+        raise UnreadableError(source, "the NIfTI header's voxel-to-world matrix is not valid")
+    doubt = _orientation_doubt(header)
+    warnings += [doubt] if doubt else []
+    sizes_mm = nibabel.affines.voxel_sizes(affine)
+    grid = Grid(affine, shape[:3], _plane(affine, shape[:3]), oriented=doubt is None)
+    slices, rows, cols = grid.source_axes
+    between_slices = float(sizes_mm[slices]) if shape[slices] > 1 else None
+    return Scan(
+        source=source,
+        kind=FileKind.NIFTI,
+        voxels=grid.to_display(values[..., 0]),
+        intensities=Intensities.of(values),
+        spacing=Spacing(float(sizes_mm[rows]), float(sizes_mm[cols]), between_slices),
+        grid=grid,
+        volumes=values.shape[3],
+        warnings=tuple(warnings),
+    )
+
+
+def _orientation_doubt(header: nibabel.Nifti1Header) -> str | None:
+    forms = [form for form, code in (header.get_sform(True), header.get_qform(True)) if code]
+    if not forms:
+        return "The header states no orientation, so no side is given."
+    if len({np.linalg.det(form) > 0 for form in forms}) > 1:
+        return "The header's qform and sform mirror each other, so no side is given."
+    return None
+
+
+def _plane(affine: NDArray[np.float64], shape: tuple[int, ...]) -> Plane:
+    sizes_mm = nibabel.affines.voxel_sizes(affine)
+    if 1 in shape:
+        return Grid.sliced_along(shape.index(1), affine, shape).plane
+    if sizes_mm.max() > THICK_AXIS_RATIO * np.median(sizes_mm):
+        return Grid.sliced_along(int(sizes_mm.argmax()), affine, shape).plane
+    return Plane.AXIAL

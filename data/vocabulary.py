@@ -1,0 +1,35 @@
+"""Words that every layer shares. The values appear in output files, so they never change."""
+
+from enum import StrEnum
+
+
+class Sequence(StrEnum):
+    T1C = "T1c"
+    T1 = "T1"
+    T2 = "T2"
+    FLAIR = "FLAIR"
+    DWI = "DWI"
+    OTHER = "other"
+
+
+class Plane(StrEnum):
+    AXIAL = "axial"
+    CORONAL = "coronal"
+    SAGITTAL = "sagittal"
+
+
+class Label(StrEnum):
+    GLIOMA = "glioma"
+    MENINGIOMA = "meningioma"
+    PITUITARY = "pituitary"
+    TUMOUR = "tumour"
+    NONE = "none"
+
+
+class FileKind(StrEnum):
+    PICTURE = "picture"
+    DICOM = "dicom"
+    NIFTI = "nifti"
+
+
+TUMOUR_TYPES = (Label.GLIOMA, Label.MENINGIOMA, Label.PITUITARY)
