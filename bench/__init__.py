@@ -1,0 +1,1 @@
+"""Running manifests through the pipeline and measuring the answers."""

@@ -1,0 +1,72 @@
+"""Patient-level splits of the corpus."""
+
+import csv
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+
+from data.manifest import Case, read_manifest
+
+SPLITS_FILE = Path(__file__).with_name("splits.csv")
+DEVELOPMENT_SOURCES = (
+    "cheng",
+    "lgg",
+    "brats18",
+    "ixi",
+    "other-disease",
+    "not-brain-mri",
+    "teaching",
+)
+TEST_SHARE = 0.18
+VALIDATION_SHARE = 0.12
+SMALLEST_SPLIT_STRATUM = 4
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
+
+
+def read_sources(corpus: Path, sources: Iterable[str] = DEVELOPMENT_SOURCES) -> list[Case]:
+    return [case for name in sources for case in read_manifest(corpus / name / "manifest.csv")]
+
+
+def assign_patients(cases: Iterable[Case]) -> dict[str, Split]:
+    """Split each stratum in the order of hashed patient IDs, so nobody chooses the test patients.
+
+    A patient who appears in two sources gets one split.
+    """
+    stratum_of = {case.patient_id: _stratum(case) for case in cases}
+    strata = defaultdict(list)
+    for patient in sorted(stratum_of, key=lambda name: hashlib.sha256(name.encode()).digest()):
+        strata[stratum_of[patient]].append(patient)
+    splits = dict.fromkeys(stratum_of, Split.TRAIN)
+    for patients in strata.values():
+        if len(patients) >= SMALLEST_SPLIT_STRATUM:
+            tests = max(1, round(TEST_SHARE * len(patients)))
+            validations = max(1, round(VALIDATION_SHARE * len(patients)))
+            splits |= dict.fromkeys(patients[:tests], Split.TEST)
+            splits |= dict.fromkeys(patients[tests : tests + validations], Split.VALIDATION)
+    return splits
+
+
+def _stratum(case: Case) -> tuple[str, str]:
+    dataset = case.text("dataset")
+    column = {"cheng": "label", "lgg": "site", "not-brain-mri": "note", "other-disease": "note"}
+    return dataset, case.text(column.get(dataset, "dataset"))
+
+
+def write_splits(splits: Mapping[str, Split], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        rows = [("patient_id", "split"), *sorted(splits.items())]
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def cases_in(split: Split, cases: Iterable[Case]) -> list[Case]:
+    """The cases whose patients the committed split file puts in `split`."""
+    with SPLITS_FILE.open(encoding="utf-8") as file:
+        patients = {row["patient_id"] for row in csv.DictReader(file) if row["split"] == split}
+    return [case for case in cases if case.patient_id in patients]

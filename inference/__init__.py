@@ -1,0 +1,1 @@
+"""The pipeline from a scan to an explained result."""

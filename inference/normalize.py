@@ -1,0 +1,99 @@
+"""The one normalization that training and serving share.
+
+Each slice is treated alone, so a slice looks the same to a model whether it came in a series or
+as a single picture: scale the intensities, find the head, resample a square around it.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+CLIP_PERCENTILE = 99.5
+HEAD_LEVEL = 0.12
+MARGIN = 1.04
+# A slice through the top of the head is small; enlarging it to fill the frame would distort it.
+SMALLEST_FRAME_SHARE = 0.5
+SURVEY_PX = 128
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The part of a slice that a model sees: a square in the patient, given in slice pixels."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    slice_shape: tuple[int, int]
+
+    def cut(self, image: NDArray[np.float32], size_px: int) -> NDArray[np.float32]:
+        canvas = np.zeros((self.height, self.width), np.float32)
+        in_slice, in_frame = self._overlap()
+        canvas[in_frame] = image[in_slice]
+        shrinking = min(self.height, self.width) > size_px
+        method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(canvas, (size_px, size_px), interpolation=method), np.float32)
+
+    def paste(self, framed: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The inverse of `cut`: a model's map on the slice's own pixels, zero outside the frame."""
+        image = np.zeros(self.slice_shape, np.float32)
+        in_slice, in_frame = self._overlap()
+        image[in_slice] = cv2.resize(framed, (self.width, self.height))[in_frame]
+        return image
+
+    def _overlap(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+        top, left = max(self.top, 0), max(self.left, 0)
+        bottom = min(self.top + self.height, self.slice_shape[0])
+        right = min(self.left + self.width, self.slice_shape[1])
+        return (slice(top, bottom), slice(left, right)), (
+            slice(top - self.top, bottom - self.top),
+            slice(left - self.left, right - self.left),
+        )
+
+
+def intensity_window(values: NDArray[np.float32]) -> tuple[float, float]:
+    """The values that become black and white: the background, and nearly the brightest tissue."""
+    low = float(values.min())
+    above = values[values > low]
+    if above.size == 0:
+        return low, low + 1
+    darkest, high = (float(v) for v in np.percentile(above, (1, CLIP_PERCENTILE)))
+    # Some scanners pad the corners with a value far below any signal.
+    if darkest - low > high - darkest > 0:
+        low = darkest
+    tissue = above[above > low + HEAD_LEVEL * (high - low)]
+    return low, float(np.percentile(tissue, CLIP_PERCENTILE))
+
+
+def find_frame(scaled: NDArray[np.float32], *, pixel_aspect: float) -> Frame:
+    """A square around the head. Thin marks, such as lettering in the corners, are ignored."""
+    rows, cols = scaled.shape
+    survey = cv2.resize(scaled, (SURVEY_PX, SURVEY_PX), interpolation=cv2.INTER_AREA)
+    bright = (survey > HEAD_LEVEL).astype(np.uint8)
+    solid = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    count, _, stats, _ = cv2.connectedComponentsWithStats(solid)
+    start, end = np.zeros(2), np.full(2, SURVEY_PX)
+    if count > 1:
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        boxes = stats[1:][areas >= 0.15 * areas.max()]
+        start, end = boxes[:, :2].min(axis=0), (boxes[:, :2] + boxes[:, 2:4]).max(axis=0)
+    scale = np.array([cols, rows]) / SURVEY_PX
+    (centre_x, centre_y), (width, height) = (start + end) / 2 * scale, (end - start) * scale
+    smallest = SMALLEST_FRAME_SHARE * min(cols, rows * pixel_aspect)
+    side = max(MARGIN * width, MARGIN * height * pixel_aspect, smallest)
+    frame_width, frame_height = max(round(side), 1), max(round(side / pixel_aspect), 1)
+    top, left = round(centre_y - frame_height / 2), round(centre_x - frame_width / 2)
+    return Frame(top, left, frame_height, frame_width, (rows, cols))
+
+
+def normalize_slice(
+    values: NDArray[np.float32], *, size_px: int, pixel_aspect: float = 1.0
+) -> tuple[NDArray[np.float32], Frame]:
+    """A square image from 0 to 1, and the frame that leads back to the slice."""
+    stride = max(1, min(values.shape) // SURVEY_PX)
+    low, high = intensity_window(values[::stride, ::stride])
+    scaled = np.clip((values - np.float32(low)) / np.float32(high - low), 0, 1)
+    frame = find_frame(scaled, pixel_aspect=pixel_aspect)
+    return frame.cut(scaled, size_px), frame

@@ -1,0 +1,57 @@
+"""A bundle is a folder: `model.onnx`, `card.json`, and `cases.csv` behind the card's figures."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from models.card import ModelCard
+
+SHIPPED = Path(__file__).parent / "shipped"
+GATE = "gate"
+TUMOUR = "tumour"
+WEIGHTS_FILE = "model.onnx"
+CARD_FILE = "card.json"
+CASES_FILE = "cases.csv"
+
+
+class BundleError(Exception):
+    """A bundle that must not serve."""
+
+
+def weights_hash(folder: Path) -> str:
+    with (folder / WEIGHTS_FILE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_card(folder: Path, card: ModelCard) -> None:
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: ModelCard
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        try:
+            card = ModelCard.model_validate_json((folder / CARD_FILE).read_bytes())
+            actual = weights_hash(folder)
+        except OSError as error:
+            raise BundleError(f"{error.filename}: {error.strerror}") from error
+        except ValidationError as error:
+            raise BundleError(f"{folder / CARD_FILE}: not a valid model card") from error
+        if actual != card.weights_sha256:
+            raise BundleError(f"{folder}: the weights are not those that the card describes")
+        return cls(folder, card)
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / WEIGHTS_FILE
+
+    @property
+    def cases(self) -> Path:
+        return self.folder / CASES_FILE
