@@ -1,0 +1,1 @@
+"""What the app stores: accounts, analyses and reports."""

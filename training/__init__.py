@@ -1,0 +1,1 @@
+"""Networks, fitting and ONNX export. Needs the `train` extra."""

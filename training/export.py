@@ -1,0 +1,68 @@
+"""From torch modules to small ONNX files."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnxruntime import quantization
+from onnxruntime.quantization.shape_inference import quant_pre_process
+
+OPSET = 18
+# Seven-bit weights cannot overflow on processors without VNNI, so results agree across machines.
+PORTABLE_WEIGHTS = {"per_channel": True, "reduce_range": True}
+
+
+def to_onnx(
+    module: torch.nn.Module, name: str, shape: tuple[int, ...], outputs: list[str]
+) -> onnx.ModelProto:
+    program = torch.onnx.export(
+        module.eval(),
+        (torch.zeros(shape),),
+        input_names=[name],
+        output_names=outputs,
+        opset_version=OPSET,
+        verbose=False,
+    )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    # The exporter notes the source path of every node.
+    for part in (model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output):
+        part.ClearField("metadata_props")
+    del graph.value_info[:]
+    return model
+
+
+def quantize_transformer(model: onnx.ModelProto, path: Path) -> None:
+    quantization.quantize_dynamic(model, path, op_types_to_quantize=["MatMul"], **PORTABLE_WEIGHTS)
+
+
+class _Slices(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, images: Iterable[NDArray[np.float32]]) -> None:
+        self._feeds = ({"image": image[None, None]} for image in images)
+
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        return next(self._feeds, None)
+
+
+def quantize_convolutional(
+    model: onnx.ModelProto, path: Path, images: Iterable[NDArray[np.float32]]
+) -> None:
+    """Activation ranges come from `images`. The small heads stay in floating point."""
+    convolutions = [node.name for node in model.graph.node if node.op_type == "Conv"]
+    with tempfile.TemporaryDirectory() as folder:
+        prepared = Path(folder) / "prepared.onnx"
+        quant_pre_process(model, prepared, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            prepared,
+            path,
+            _Slices(images),
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            nodes_to_exclude=convolutions[-1:],
+            activation_type=quantization.QuantType.QUInt8,
+            **PORTABLE_WEIGHTS,
+        )

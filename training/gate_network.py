@@ -1,0 +1,54 @@
+"""The gate: a frozen DINOv2 encoder, linear heads, and a bank of familiar slices."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import Dinov2Model
+
+ENCODER = "facebook/dinov2-small"
+INPUT_PX = 196
+WIDTH = 384
+# Early layers still know tissue contrast, which the last one has learned to ignore.
+POOLED_LAYERS = (2, 5, 8, 11)
+NEIGHBOURS = 3
+
+
+class GateEncoder(nn.Module):
+    """Features of a slice: the class token first, then the mean patch of several layers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        dino = Dinov2Model.from_pretrained(ENCODER, attn_implementation="eager")
+        self.patches = dino.embeddings.patch_embeddings.projection
+        self.layers = dino.encoder.layer
+        self.norm = dino.layernorm
+        tokens = torch.zeros(1, 1 + (INPUT_PX // dino.config.patch_size) ** 2, WIDTH)
+        positions = dino.embeddings.interpolate_pos_encoding(tokens, INPUT_PX, INPUT_PX).detach()
+        self.class_token = nn.Parameter(dino.embeddings.cls_token + positions[:, :1])
+        self.positions = nn.Parameter(positions[:, 1:].contiguous())
+
+    def forward(self, image: Tensor) -> Tensor:
+        patches = self.patches(((image - 0.45) / 0.225).expand(-1, 3, -1, -1))
+        tokens = torch.cat([self.class_token, patches.flatten(2).mT + self.positions], dim=1)
+        pooled = []
+        for index, layer in enumerate(self.layers):
+            tokens = layer(tokens)
+            if index in POOLED_LAYERS:
+                pooled.append(functional.layer_norm(tokens[:, 1:], (WIDTH,)).mean(dim=1))
+        return torch.cat([self.norm(tokens[:, 0]), *pooled], dim=1)
+
+
+class GateHeads(nn.Module):
+    def __init__(self, brain: nn.Linear, sequence: nn.Linear, bank: NDArray[np.float32]) -> None:
+        super().__init__()
+        self.brain = brain
+        self.sequence = sequence
+        self.bank = nn.Parameter(functional.normalize(torch.from_numpy(bank[:, :WIDTH])))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Scores for brain MRI and each sequence, and the cosine distance to familiar slices."""
+        similarity = functional.normalize(features[:, :WIDTH]) @ self.bank.T
+        novelty = 1 - similarity.topk(NEIGHBOURS).values.mean(dim=1)
+        return self.brain(features)[:, 0].sigmoid(), self.sequence(features).softmax(1), novelty

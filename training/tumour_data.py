@@ -1,0 +1,136 @@
+"""The slices that the tumour network learns from, and how often each is drawn."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from data.manifest import Case
+from data.reading import read_one
+from data.vocabulary import TUMOUR_TYPES, Label, Sequence
+from inference.normalize import normalize_slice
+from training.augment import degrade, place, random_placement
+
+INPUT_PX = 192
+STORED_PX = 224
+UNTYPED = -1
+# Share of each batch, by source, whether the slice is FLAIR, and label.
+DRAW_SHARES = {
+    ("cheng", False, "glioma"): 0.17,
+    ("cheng", False, "meningioma"): 0.13,
+    ("cheng", False, "pituitary"): 0.12,
+    ("lgg", True, "glioma"): 0.17,
+    ("lgg", True, "none"): 0.12,
+    ("lgg", False, "glioma"): 0.04,
+    ("lgg", False, "none"): 0.09,
+    ("brats18", True, "glioma"): 0.025,
+    ("brats18", True, "none"): 0.01,
+    ("brats18", False, "glioma"): 0.045,
+    ("brats18", False, "none"): 0.02,
+    ("ixi", False, "none"): 0.035,
+    ("other-disease", True, "none"): 0.025,
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    images: Tensor
+    outlines: Tensor
+    known: Tensor
+    """1 where the outline is known, 0 where no loss applies."""
+    present: Tensor
+    types: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    layers: NDArray[np.uint8]
+    """Image, outline and the area of unknown outline, along the last axis."""
+    present: bool
+    type_index: int
+
+
+class TumourSlices:
+    def __init__(self, cases: list[Case]) -> None:
+        cases = [case for case in cases if _group(case) in DRAW_SHARES]
+        flair_outlines = {
+            (case.patient_id, case.slice_index): case
+            for case in cases
+            if case.text("sequence") == Sequence.FLAIR
+        }
+        self.examples = [
+            _example(case, flair_outlines.get((case.patient_id, case.slice_index)))
+            for case in cases
+        ]
+        self.chances = _draw_chances(cases)
+
+    def draw(self, rng: np.random.Generator, *, count: int, size_px: int) -> Batch:
+        chosen = [self.examples[i] for i in rng.choice(len(self.examples), count, p=self.chances)]
+        placed = np.stack([_augment(example, rng, size_px) for example in chosen])
+        images, outlines, unknown = torch.from_numpy(placed).permute(0, 3, 1, 2).split(1, dim=1)
+        return Batch(
+            images=images.clone(memory_format=torch.channels_last),
+            outlines=outlines.contiguous(),
+            known=1 - unknown.contiguous(),
+            present=torch.tensor([[float(example.present)] for example in chosen]),
+            types=torch.tensor([example.type_index for example in chosen]),
+        )
+
+
+def _group(case: Case) -> tuple[str, bool, str] | None:
+    if case.text("sequence") == Sequence.DWI:
+        return None
+    return case.text("dataset"), case.text("sequence") == Sequence.FLAIR, case.label
+
+
+def _draw_chances(cases: list[Case]) -> NDArray[np.float64]:
+    """Within a group, a patient counts by the square root of their number of slices."""
+    slices = Counter((_group(case), case.patient_id) for case in cases)
+    chances = np.array([slices[_group(case), case.patient_id] ** -0.5 for case in cases])
+    for group, share in DRAW_SHARES.items():
+        members = np.array([_group(case) == group for case in cases])
+        if members.any():
+            chances[members] *= share / chances[members].sum()
+    return np.asarray(chances / chances.sum())
+
+
+def _example(case: Case, flair: Case | None) -> Example:
+    values = read_one(case.image).voxels[0]
+    image, frame = normalize_slice(values, size_px=STORED_PX)
+    outline = unknown = np.zeros(values.shape, bool)
+    present = case.label != Label.NONE
+    if case.mask:
+        outline = read_one(case.mask).voxels[0] > 0
+    elif present and flair and flair.mask:
+        outline, unknown = _core_from_flair(read_one(flair.mask).voxels[0] > 0)
+    elif present:
+        unknown = ~unknown
+    layers = [image, *(frame.cut(m.astype(np.float32), STORED_PX) for m in (outline, unknown))]
+    typed = present and case.text("sequence") == Sequence.T1C
+    return Example(
+        layers=(np.stack(layers, axis=-1) * 255).round().astype(np.uint8),
+        present=present,
+        type_index=TUMOUR_TYPES.index(Label(case.label)) if typed else UNTYPED,
+    )
+
+
+def _core_from_flair(whole: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """A weak label for T1 slices that have none: the middle of the aligned FLAIR outline.
+
+    Its rim is left unknown. Without these slices, every T1c slice of `lgg` would be tumour-free,
+    and the network could answer from the source alone.
+    """
+    depth = cv2.distanceTransform(whole.astype(np.uint8), cv2.DIST_L2, 3)
+    core = depth > 0.4 * depth.max()
+    return core, (cv2.dilate(whole.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0) & ~core
+
+
+def _augment(example: Example, rng: np.random.Generator, size_px: int) -> NDArray[np.float32]:
+    placement = random_placement(rng, STORED_PX, size_px)
+    layers = place(example.layers.astype(np.float32) / 255, placement, size_px)
+    layers[..., 0] = degrade(np.ascontiguousarray(layers[..., 0]), rng)
+    return layers
