@@ -79,6 +79,12 @@ class Grid:
         """The source axis behind the displayed slices, rows and columns."""
         return tuple(int(axis) for axis in np.argsort(self._turn()[:, 0]))
 
+    @property
+    def source_slice_row_col(self) -> list[int]:
+        """The source axes as slices, rows and columns; the earlier in-plane axis is the column."""
+        slices, *in_plane = self.source_axes
+        return [slices, max(in_plane), min(in_plane)]
+
     def _turn(self, *, back: bool = False) -> NDArray[np.float64]:
         source = orientations.io_orientation(self.source_to_ras_mm)
         display = orientations.axcodes2ornt(DISPLAY_AXES[self.plane])

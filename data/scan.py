@@ -1,6 +1,6 @@
 """One image series, whatever file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -36,7 +36,7 @@ class Scan:
     voxels: NDArray[np.float32]
     """The volume to analyse as (slice, row, column), turned as a radiologist views it."""
     intensities: Intensities
-    spacing: Spacing = Spacing()
+    spacing: Spacing = field(default_factory=Spacing)
     grid: Grid | None = None
     """None for pictures, whose voxels stay as they were shown."""
     volumes: int = 1
@@ -69,5 +69,4 @@ class Scan:
         """A mask as the source's own (slice, row, column)."""
         if self.grid is None:
             return displayed
-        slices, *in_plane = self.grid.source_axes
-        return self.grid.to_source(displayed).transpose(slices, max(in_plane), min(in_plane))
+        return self.grid.to_source(displayed).transpose(self.grid.source_slice_row_col)

@@ -16,6 +16,8 @@ MARGIN = 1.04
 # A slice through the top of the head is small; enlarging it to fill the frame would distort it.
 SMALLEST_FRAME_SHARE = 0.5
 SURVEY_PX = 128
+# Scaling a slice of air to the full range would turn its noise into something like tissue.
+FAINTEST_SLICE_SHARE = 0.08
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,13 @@ def intensity_window(values: NDArray[np.float32]) -> tuple[float, float]:
         low = darkest
     tissue = above[above > low + HEAD_LEVEL * (high - low)]
     return low, float(np.percentile(tissue, CLIP_PERCENTILE))
+
+
+def slices_with_signal(voxels: NDArray[np.float32]) -> list[int]:
+    """The slices that show more than air, judged against the series' strongest one."""
+    stride = max(1, min(voxels.shape[1:]) // SURVEY_PX)
+    spreads = voxels[:, ::stride, ::stride].std(axis=(1, 2), dtype=np.float64)
+    return np.flatnonzero(spreads > FAINTEST_SLICE_SHARE * spreads.max()).tolist()
 
 
 def find_frame(scaled: NDArray[np.float32], *, pixel_aspect: float) -> Frame:

@@ -25,12 +25,15 @@ class Metric(_Frozen):
     key: str
     tier: Tier
     name: str
+    meaning: str
     population: str
     sequence: Sequence | None
     """The sequence that the figure speaks for; None when it is not tied to one."""
     is_share: bool
     patients: int
     cases: int
+    unit: str
+    """What `cases` counts."""
     value: float | None
     """None, like the 95% interval, when there are too few patients to tell."""
     low: float | None
@@ -50,7 +53,7 @@ class ModelCard(_Frozen):
     weights_sha256: str
     input_px: int
     thresholds: dict[str, float]
-    """Set on validation patients, never on test patients."""
+    """Set on training or validation patients, never on test patients."""
     intended_use: str
     method: str
     limits: tuple[str, ...]

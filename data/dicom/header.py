@@ -18,7 +18,9 @@ SECONDARY_CAPTURE_CLASSES = "1.2.840.10008.5.1.4.1.1.7"
 YEARS_PER_AGE_UNIT = {"D": 1 / 365, "W": 1 / 52, "M": 1 / 12, "Y": 1.0}
 
 DIFFUSION_WORDS = r"\b([ei]?so)?([ed]?dwi|dti|diff|diffusion|[ed]?adc|tracew)\d*\b"
-OTHER_WORDS = r"\b(r?s?fmri|bold|swi|swan|tof|mra|angio|perf|perfusion|asl|localizer|scout|survey)\b"
+OTHER_WORDS = (
+    r"\b(r?s?fmri|bold|swi|swan|tof|mra|angio|perf|perfusion|asl|localizer|scout|survey)\b"
+)
 T1_WORDS = r"t1|mprage|spgr|bravo"
 CONTRAST_WORDS = r"(?<![a-z])(post|gad|gado|gd|ce|km)(?![a-z])|\+ ?c\b|\bc\+|t1c\b"
 

@@ -84,7 +84,7 @@ def _identity(frame: Frame) -> int:
 
 def _shared_name(files: list[InputFile]) -> str:
     """The folder or zip that holds all the files, or else the first file."""
-    shared = os.path.commonprefix([PurePath(file.name).parts for file in files])
+    shared = os.path.commonprefix([PurePath(file.name).parts for file in files])  # noqa: RUF071
     return str(PurePath(*shared)) if shared else files[0].name
 
 

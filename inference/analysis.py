@@ -1,0 +1,109 @@
+"""The answer about one series. Its fields are what `analyze --json` prints and the app stores."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from data.facts import SeriesFacts
+from data.vocabulary import Label, Sequence
+
+
+class Verdict(StrEnum):
+    IN_SCOPE = "in_scope"
+    CAUTION = "caution"
+    REFUSED = "refused"
+
+
+class SequenceBasis(StrEnum):
+    USER = "user"
+    HEADER = "header"
+    PIXELS = "pixels"
+
+
+class Outline(StrEnum):
+    CORE = "tumour core"
+    WHOLE = "whole abnormality"
+
+
+class Side(StrEnum):
+    """The patient's side."""
+
+    LEFT = "left"
+    RIGHT = "right"
+    MIDLINE = "midline"
+
+
+OUTLINE_ON = {
+    Sequence.T1C: Outline.CORE,
+    Sequence.T1: Outline.CORE,
+    Sequence.FLAIR: Outline.WHOLE,
+    Sequence.T2: Outline.WHOLE,
+}
+"""The sequences that the tumour model covers, and what its outline means on each."""
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Box(_Frozen):
+    """Inclusive indices from 0, on the source's own grid."""
+
+    first_row: int
+    last_row: int
+    first_col: int
+    last_col: int
+
+
+class Lesion(_Frozen):
+    box: Box
+    first_slice: int
+    last_slice: int
+    viewer_slice: int
+    """The slice on which the diameters were measured, counted from 0 in display order."""
+    image_number: int | None
+    side: Side | None
+    longest_mm: float | None
+    perpendicular_mm: float | None
+    volume_ml: float | None
+    voxels: int
+    reaches_edge: bool
+    score: float
+
+
+class ModelUsed(_Frozen):
+    name: str
+    weights_sha256: str
+
+
+class Analysis(_Frozen):
+    """Holds nothing that names a patient or a file, so it is safe to store."""
+
+    facts: SeriesFacts
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    sequence: Sequence
+    sequence_basis: SequenceBasis | None
+    ood_score: float
+    finding: bool | None = None
+    label: Label | None = None
+    score: float | None = None
+    probability: float | None = None
+    label_set: tuple[Label, ...] | None = None
+    outline: Outline | None = None
+    lesions: tuple[Lesion, ...] = ()
+    volume_ml: float | None = None
+    caveats: tuple[str, ...] = ()
+    models: tuple[ModelUsed, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    analysis: Analysis
+    mask: NDArray[np.bool_] | None = None
+    """On the displayed grid; None when no finding is given."""
+    slice_scores: NDArray[np.float64] | None = None
+    """The raw score of a lesion being on each displayed slice."""

@@ -1,0 +1,63 @@
+"""What a reader should know about this one answer. Each caveat appears only when it applies."""
+
+from collections.abc import Iterator
+
+from data.vocabulary import TUMOUR_TYPES, FileKind, Label
+from inference.analysis import Analysis, SequenceBasis
+from inference.gate import Look
+
+SURE_SEQUENCE_SCORE = 0.8
+CLEAR_SCORE = 0.7
+FEW_SLICES = 10
+SMALL_LESION_MM = 10
+THICK_SLICE_MM = 6
+
+
+def caveats(analysis: Analysis, look: Look) -> tuple[str, ...]:
+    return (*_of_finding(analysis), *_of_input(analysis, look), *_of_sizes(analysis))
+
+
+def _of_finding(analysis: Analysis) -> Iterator[str]:
+    if analysis.label is Label.NONE:
+        yield "This does not rule out a tumour, and the model looks for no other disease."
+    elif analysis.label is Label.TUMOUR:
+        yield (
+            f"A type is given only on contrast T1. On {analysis.sequence}, other diseases, such "
+            "as a stroke or multiple sclerosis, can be marked as well."
+        )
+    elif analysis.label in TUMOUR_TYPES:
+        yield (
+            "The model chooses among glioma, meningioma and pituitary tumour only. A metastasis "
+            "or an abscess would get one of these names too."
+        )
+        if len(analysis.lesions) > 1:
+            yield "One type is given for all marked lesions together."
+    if analysis.score is not None and analysis.score < CLEAR_SCORE:
+        yield "A close call: the raw score of this answer is low."
+
+
+def _of_input(analysis: Analysis, look: Look) -> Iterator[str]:
+    slices = analysis.facts.slices
+    if slices == 1:
+        yield "One slice only: the rest of the brain was not seen."
+    elif slices < FEW_SLICES:
+        yield f"Only {slices} slices: parts of the brain were not seen."
+    guessed = analysis.sequence_basis is SequenceBasis.PIXELS
+    if guessed and look.sequence_scores[analysis.sequence] < SURE_SEQUENCE_SCORE:
+        yield f"The sequence was hard to recognize. Correct it if this is not {analysis.sequence}."
+
+
+def _of_sizes(analysis: Analysis) -> Iterator[str]:
+    lesions, facts = analysis.lesions, analysis.facts
+    if not lesions:
+        return
+    if any(lesion.reaches_edge for lesion in lesions):
+        yield "A lesion reaches the edge of what was uploaded, so it may be larger than measured."
+    if facts.spacing_mm.in_plane is None:
+        what = "A picture" if facts.file_kind is FileKind.PICTURE else "This file"
+        yield f"{what} states no scale or orientation, so no size or side is given."
+    elif (lesions[0].longest_mm or 0) < SMALL_LESION_MM:
+        yield f"The mark is under {SMALL_LESION_MM} mm, smaller than most tumours the model saw."
+    thickness_mm = facts.spacing_mm.between_slices or 0
+    if analysis.volume_ml and thickness_mm > THICK_SLICE_MM:
+        yield f"Slices are {thickness_mm:.1f} mm apart, so the volume is rough."

@@ -1,0 +1,39 @@
+"""The two diameters that a radiologist would draw on one slice."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, spatial
+
+SAMPLES = 256
+PIXEL_EDGE_MIDPOINTS = np.array([[0.5, 0], [-0.5, 0], [0, 0.5], [0, -0.5]])
+
+
+def longest_chord(mask: NDArray[np.bool_], spacing_mm: tuple[float, float]) -> NDArray[np.float64]:
+    """The two ends, as (row, column) in millimetres, of the outline's longest diameter."""
+    rim = np.argwhere(mask & ~ndimage.binary_erosion(mask))
+    points = (rim[:, None] + PIXEL_EDGE_MIDPOINTS).reshape(-1, 2) * spacing_mm
+    hull = points[spatial.ConvexHull(points).vertices]
+    distances = spatial.distance.cdist(hull, hull)
+    return np.asarray(hull[list(np.unravel_index(distances.argmax(), distances.shape))])
+
+
+def chord_length_mm(chord: NDArray[np.float64]) -> float:
+    return float(np.linalg.norm(chord[1] - chord[0]))
+
+
+def perpendicular_mm(
+    mask: NDArray[np.bool_], spacing_mm: tuple[float, float], chord: NDArray[np.float64]
+) -> float:
+    """The longest line from edge to edge at a right angle to `chord`."""
+    along = chord[1] - chord[0]
+    across = np.array([-along[1], along[0]])
+    steps, offsets = np.meshgrid(
+        np.linspace(0, 1, SAMPLES // 2), np.linspace(-1, 1, 2 * SAMPLES + 1), indexing="ij"
+    )
+    points_mm = chord[0] + steps[..., None] * along + offsets[..., None] * across
+    pixels = np.moveaxis(points_mm / spacing_mm, -1, 0)
+    level = ndimage.map_coordinates(mask.astype(np.float32), pixels, order=1, mode="grid-constant")
+    inside = level >= 0.5
+    spans = inside.shape[1] - inside[:, ::-1].argmax(axis=1) - inside.argmax(axis=1)
+    samples = min(int(spans[inside.any(axis=1)].max(initial=0)), SAMPLES)
+    return samples / SAMPLES * chord_length_mm(chord)

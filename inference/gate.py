@@ -1,0 +1,61 @@
+"""What the pixels say of a scan: whether it is brain MRI, how familiar, and which sequence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from data.scan import Scan
+from data.vocabulary import Sequence
+from inference.normalize import normalize_slice, slices_with_signal
+from inference.runtime import Network
+from models.bundle import Bundle
+
+SEQUENCE_OUTPUTS = (Sequence.T1C, Sequence.T1, Sequence.T2, Sequence.FLAIR, Sequence.DWI)
+# The ends of a series show scalp or neck, which say little about the rest.
+SAMPLED_DEPTHS = (0.3, 0.4, 0.5, 0.6, 0.7)
+
+
+@dataclass(frozen=True)
+class Look:
+    brain_score: float
+    novelty: float
+    """Cosine distance to the nearest slices of the tumour model's training data."""
+    sequence_scores: dict[Sequence, float]
+    head_px: int
+
+    @property
+    def sequence(self) -> Sequence:
+        return max(self.sequence_scores, key=self.sequence_scores.__getitem__)
+
+    @property
+    def ood_score(self) -> float:
+        return 1 - self.brain_score + self.novelty
+
+
+class Gate:
+    def __init__(self, bundle: Bundle) -> None:
+        self.card = bundle.card
+        self._network = Network(bundle.weights)
+
+    def look(self, scan: Scan) -> Look | None:
+        """None for a blank scan."""
+        usable = slices_with_signal(scan.voxels)
+        if not usable:
+            return None
+        outputs, head_px = [], []
+        for index in sorted({usable[int(depth * len(usable))] for depth in SAMPLED_DEPTHS}):
+            image, frame = normalize_slice(
+                scan.voxels[index],
+                size_px=self.card.input_px,
+                pixel_aspect=scan.spacing.pixel_aspect,
+            )
+            outputs.append(self._network(image, "brain", "novelty", "sequence"))
+            head_px.append(min(frame.height, frame.width))
+        brain, novelty, sequences = zip(*outputs, strict=True)
+        mean_scores = np.mean(sequences, axis=0).tolist()
+        return Look(
+            brain_score=float(np.median(brain)),
+            novelty=float(np.median(novelty)),
+            sequence_scores=dict(zip(SEQUENCE_OUTPUTS, mean_scores, strict=True)),
+            head_px=max(head_px),
+        )

@@ -1,0 +1,106 @@
+"""The verdict: whether a scan is one that the models were tested on, and why not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from data.scan import Scan
+from data.vocabulary import Plane, Sequence
+from inference.analysis import OUTLINE_ON, SequenceBasis, Verdict
+from inference.gate import Look
+
+# The top of the range of `Look.ood_score`, for what is refused without asking the network.
+CERTAINLY_FOREIGN = 2.0
+# Annotations colour a few pixels; a photograph or a colour map colours many.
+COLOURED_SHARE = 0.25
+FEWEST_HEAD_PX = 40
+LOW_RESOLUTION_PX = 128
+UNLIKELY_SEQUENCE_SCORE = 0.1
+ADULT_YEARS = 18
+# Secondary captures of MRI are often filed under these, so only the pixels can tell.
+MR_MODALITIES = (None, "MR", "OT", "SC")
+MODALITY_NAMES = {
+    "CT": "a CT scan",
+    "CR": "an X-ray",
+    "DX": "an X-ray",
+    "MG": "a mammogram",
+    "US": "an ultrasound scan",
+    "PT": "a PET scan",
+    "NM": "a nuclear medicine scan",
+    "XA": "an angiogram",
+    "SEG": "a segmentation",
+}
+
+
+@dataclass(frozen=True)
+class Scope:
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    ood_score: float
+    sequence: Sequence = Sequence.OTHER
+    basis: SequenceBasis | None = None
+
+
+def judge(
+    scan: Scan, look: Look | None, chosen: Sequence | None, thresholds: Mapping[str, float]
+) -> Scope:
+    if look is None:
+        return Scope(Verdict.REFUSED, ("The image is blank.",), CERTAINLY_FOREIGN)
+    if reason := _ruled_out(scan, look):
+        return Scope(Verdict.REFUSED, (reason,), CERTAINLY_FOREIGN)
+    if look.brain_score < thresholds["refuse_below"]:
+        return Scope(Verdict.REFUSED, ("This does not look like a brain MRI.",), look.ood_score)
+
+    if chosen:
+        sequence, basis = chosen, SequenceBasis.USER
+    elif scan.stated_sequence:
+        sequence, basis = scan.stated_sequence, SequenceBasis.HEADER
+    else:
+        sequence, basis = look.sequence, SequenceBasis.PIXELS
+    reasons = (
+        *_sequence_doubts(scan, look, sequence, basis),
+        *_image_doubts(scan, look, thresholds),
+    )
+    verdict = Verdict.CAUTION if reasons else Verdict.IN_SCOPE
+    return Scope(verdict, reasons, look.ood_score, sequence, basis)
+
+
+def _ruled_out(scan: Scan, look: Look) -> str | None:
+    if scan.modality not in MR_MODALITIES:
+        name = MODALITY_NAMES.get(str(scan.modality), "another kind of image")
+        return f"The file's header says that this is {name}, not an MRI."
+    if scan.colour_share > COLOURED_SHARE:
+        return "This is a colour image, and the models read only greyscale MRI."
+    if look.head_px < FEWEST_HEAD_PX:
+        return f"The image is too small to read: its subject spans {look.head_px} pixels."
+    return None
+
+
+def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: SequenceBasis) -> list[str]:
+    if sequence not in OUTLINE_ON:
+        name = "this sequence" if sequence is Sequence.OTHER else sequence
+        return [f"No model covers {name}. Upload a contrast T1 or FLAIR series."]
+    doubts = []
+    if look.sequence_scores[sequence] < UNLIKELY_SEQUENCE_SCORE:
+        told = "You chose" if basis is SequenceBasis.USER else "The header says"
+        doubts.append(f"{told} {sequence}, but the images look more like {look.sequence}.")
+    if sequence in (Sequence.T1, Sequence.T2):
+        doubts.append(
+            f"Unfamiliar sequence: the model saw few tumours on {sequence}, too few to measure "
+            "it there. Contrast T1 and FLAIR are what it was tested on."
+        )
+    if sequence is Sequence.FLAIR and scan.plane not in (None, Plane.AXIAL):
+        doubts.append(f"This FLAIR series is {scan.plane}; the model saw only axial ones.")
+    return doubts
+
+
+def _image_doubts(scan: Scan, look: Look, thresholds: Mapping[str, float]) -> list[str]:
+    doubts = []
+    if look.brain_score < thresholds["doubt_below"]:
+        doubts.append("The input check is not sure that this is a brain MRI.")
+    elif look.novelty > thresholds["novel_above"]:
+        doubts.append("The images look unlike the scans that the model was trained and tested on.")
+    if look.head_px < LOW_RESOLUTION_PX:
+        doubts.append(f"Low resolution: the head spans only about {look.head_px} pixels.")
+    if scan.age_years is not None and scan.age_years < ADULT_YEARS:
+        doubts.append("The patient is a child, and the model was not tested on children.")
+    return doubts
