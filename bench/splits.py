@@ -19,6 +19,7 @@ DEVELOPMENT_SOURCES = (
     "not-brain-mri",
     "teaching",
 )
+EXTERNAL_SOURCES = ("brats-africa", "web")
 TEST_SHARE = 0.18
 VALIDATION_SHARE = 0.12
 SMALLEST_SPLIT_STRATUM = 4

@@ -1,0 +1,59 @@
+"""Per-case counts, from which every figure can be recomputed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bench.predict import Failure, Prediction
+from data.errors import UnreadableError
+from data.manifest import Case
+from data.reading import read_one
+from data.vocabulary import Label
+
+
+def true_mask(case: Case, shape: tuple[int, ...]) -> NDArray[np.bool_] | None:
+    """On the displayed grid; None when the case has no outline."""
+    if case.mask is None:
+        return np.zeros(shape, bool) if case.label == Label.NONE else None
+    mask = read_one(case.mask).voxels > 0
+    if mask.shape != shape:
+        raise UnreadableError(str(case.mask), "the mask is not on its image's grid")
+    return mask
+
+
+def overlap_counts(truth: NDArray[np.bool_], marked: NDArray[np.bool_] | None) -> dict[str, int]:
+    """No answer counts as an empty mask, so a refused tumour scores Dice 0."""
+    marked = np.zeros_like(truth) if marked is None else marked
+    masks = {"true_px": truth, "marked_px": marked, "overlap_px": truth & marked}
+    return {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
+
+
+def dice(counts: pd.DataFrame) -> pd.Series:
+    """2|A and B| / (|A| + |B|); NaN for two empty masks."""
+    return 2 * counts.overlap_px / (counts.true_px + counts.marked_px).replace(0, np.nan)
+
+
+def score_cases(answers: Iterable[Prediction | Failure]) -> pd.DataFrame:
+    rows = []
+    for answer in answers:
+        if isinstance(answer, Failure):
+            raise answer.error
+        case = answer.case
+        truth = true_mask(case, answer.scan.voxels.shape)
+        row = {
+            "case_id": case.case_id,
+            "patient_id": case.patient_id,
+            "upload": case.text("series_id") or case.case_id,
+            "dataset": case.text("dataset"),
+            "true_sequence": case.text("sequence"),
+            "true_label": case.label,
+            "verdict": answer.series.verdict,
+            "ood_score": answer.series.ood_score,
+            "sequence": answer.series.sequence,
+            "label": answer.label,
+            "score": answer.score,
+        }
+        rows.append(row | ({} if truth is None else overlap_counts(truth, answer.mask)))
+    return pd.DataFrame(rows).convert_dtypes()
