@@ -50,4 +50,5 @@ def _letter(image: Image, rng: np.random.Generator) -> Image:
         row = rng.choice([rng.uniform(0.04, 0.15), rng.uniform(0.88, 1)]) * height
         corner = (int(rng.uniform(0, 0.8) * width), int(row))
         cv2.putText(ink, text, corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.2, 0.4), (255,))
-    return np.maximum(image, ink.astype(np.float32) * np.float32(rng.uniform(0.5, 1) / 255))
+    lettering = ink.astype(np.float32) * np.float32(rng.uniform(0.5, 1) / 255)
+    return np.asarray(np.maximum(image, lettering))

@@ -32,7 +32,7 @@ def to_onnx(
     graph = model.graph
     # The exporter notes the source path of every node.
     for part in (model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output):
-        part.ClearField("metadata_props")
+        part.ClearField("metadata_props")  # type: ignore[attr-defined]
     del graph.value_info[:]
     return model
 
@@ -56,7 +56,8 @@ def quantize_convolutional(
     convolutions = [node.name for node in model.graph.node if node.op_type == "Conv"]
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder) / "prepared.onnx"
-        quant_pre_process(model, prepared, skip_symbolic_shape=True)
+        onnx.save(model, prepared)
+        quant_pre_process(prepared, prepared, skip_symbolic_shape=True)
         quantization.quantize_static(
             prepared,
             path,

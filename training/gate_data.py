@@ -42,7 +42,7 @@ class View:
 def plan_views(cases: list[Case], rng: np.random.Generator) -> list[tuple[Case, bool]]:
     """Which cases to show, and whether altered. A case's first view is unaltered half the time."""
     groups = defaultdict(list)
-    for case in _without_end_slices(cases):
+    for case in without_end_slices(cases):
         groups[case.text("dataset"), case.text("sequence")].append(case)
     plan = []
     for (source, _), members in groups.items():
@@ -67,7 +67,7 @@ def views(plan: list[tuple[Case, bool]], rng: np.random.Generator) -> Iterator[V
         yield View(normalize_slice(_drawing(rng), size_px=INPUT_PX)[0], DRAWINGS, "", altered=True)
 
 
-def _without_end_slices(cases: list[Case]) -> list[Case]:
+def without_end_slices(cases: list[Case]) -> list[Case]:
     """The ends of a series show air or scalp, which should not teach what a brain looks like."""
     indices = defaultdict(list)
     for case in cases:
@@ -87,7 +87,7 @@ def _without_end_slices(cases: list[Case]) -> list[Case]:
 def _drawing(rng: np.random.Generator) -> NDArray[np.float32]:
     """Noise, shapes or a page of text: uploads of which the corpus has no example."""
     size = 256
-    canvas = np.full((size, size), rng.choice([0, 255, rng.integers(255)]), np.uint8)
+    canvas = np.full((size, size), rng.choice([0, 255, int(rng.integers(255))]), np.uint8)
     ink = (float((int(canvas[0, 0]) + 128) % 256),)
     kind = rng.integers(3)
     if kind == 0:

@@ -9,6 +9,7 @@ from transformers import Dinov2Model
 
 ENCODER = "facebook/dinov2-small"
 INPUT_PX = 196
+PATCH_PX = 14
 WIDTH = 384
 # Early layers still know tissue contrast, which the last one has learned to ignore.
 POOLED_LAYERS = (2, 5, 8, 11)
@@ -24,7 +25,7 @@ class GateEncoder(nn.Module):
         self.patches = dino.embeddings.patch_embeddings.projection
         self.layers = dino.encoder.layer
         self.norm = dino.layernorm
-        tokens = torch.zeros(1, 1 + (INPUT_PX // dino.config.patch_size) ** 2, WIDTH)
+        tokens = torch.zeros(1, 1 + (INPUT_PX // PATCH_PX) ** 2, WIDTH)
         positions = dino.embeddings.interpolate_pos_encoding(tokens, INPUT_PX, INPUT_PX).detach()
         self.class_token = nn.Parameter(dino.embeddings.cls_token + positions[:, :1])
         self.positions = nn.Parameter(positions[:, 1:].contiguous())

@@ -1,8 +1,10 @@
 """The tumour network: a ResNet-18 encoder, a feature pyramid, and heads for outline and type."""
 
+from itertools import pairwise
+
 import torch
 from huggingface_hub import hf_hub_download
-from monai.networks.nets import ResNet
+from monai.networks.nets.resnet import ResNet
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
@@ -37,8 +39,7 @@ class TumourNet(nn.Module):
             for stage, level in zip(STAGE_WIDTHS, PYRAMID_WIDTHS, strict=True)
         )
         self.narrow = nn.ModuleList(
-            _block(deeper, level, 1)
-            for level, deeper in zip(PYRAMID_WIDTHS, PYRAMID_WIDTHS[1:], strict=False)
+            _block(deeper, level, 1) for level, deeper in pairwise(PYRAMID_WIDTHS)
         )
         self.blend = nn.ModuleList(_block(level, level, 3) for level in PYRAMID_WIDTHS[:-1])
         self.outline = nn.Conv2d(PYRAMID_WIDTHS[0], 1, 3, padding=1)

@@ -34,6 +34,7 @@ DRAW_SHARES = {
     ("ixi", False, "none"): 0.035,
     ("other-disease", True, "none"): 0.025,
 }
+TUMOUR_SOURCES = sorted({source for source, _, _ in DRAW_SHARES})
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,6 @@ class Example:
 
 class TumourSlices:
     def __init__(self, cases: list[Case]) -> None:
-        cases = [case for case in cases if _group(case) in DRAW_SHARES]
         flair_outlines = {
             (case.patient_id, case.slice_index): case
             for case in cases
@@ -79,6 +79,10 @@ class TumourSlices:
             present=torch.tensor([[float(example.present)] for example in chosen]),
             types=torch.tensor([example.type_index for example in chosen]),
         )
+
+
+def usable_cases(cases: list[Case]) -> list[Case]:
+    return [case for case in cases if _group(case) in DRAW_SHARES]
 
 
 def _group(case: Case) -> tuple[str, bool, str] | None:
@@ -131,6 +135,6 @@ def _core_from_flair(whole: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArr
 
 def _augment(example: Example, rng: np.random.Generator, size_px: int) -> NDArray[np.float32]:
     placement = random_placement(rng, STORED_PX, size_px)
-    layers = place(example.layers.astype(np.float32) / 255, placement, size_px)
+    layers = place(example.layers.astype(np.float32) / np.float32(255), placement, size_px)
     layers[..., 0] = degrade(np.ascontiguousarray(layers[..., 0]), rng)
     return layers

@@ -45,7 +45,7 @@ def fit(slices: TumourSlices, checkpoint: Path, *, steps: int, seed: int) -> Ite
         batch = slices.draw(rng, count=BATCH, size_px=_size_px(progress))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             logits = network(batch.images.to(device))
-        _loss(*(logit.cpu() for logit in logits), batch=batch).backward()  # type: ignore[no-untyped-call]
+        _loss(*(logit.cpu() for logit in logits), batch=batch).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 3.0)
         optimizer.step()
         optimizer.zero_grad()
@@ -56,6 +56,10 @@ def fit(slices: TumourSlices, checkpoint: Path, *, steps: int, seed: int) -> Ite
             torch.save(state | {"done": done}, partial)
             partial.replace(checkpoint)
         yield done
+
+
+def steps_done(checkpoint: Path) -> int:
+    return int(torch.load(checkpoint, map_location="cpu")["done"]) if checkpoint.exists() else 0
 
 
 def load_network(checkpoint: Path) -> TumourNet:

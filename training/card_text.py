@@ -1,0 +1,108 @@
+"""The written parts of the cards. Figures are added by measuring, in `bench.cards`."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from data.manifest import Case
+from models.bundle import GATE, TUMOUR, weights_hash
+from models.card import ModelCard, Source
+
+CREDITS = {
+    "cheng": "Cheng et al., PLoS ONE 10(10), 2015, doi:10.6084/m9.figshare.1512427; CC BY 4.0",
+    "lgg": "Buda, Saha and Mazurowski, 2019, from TCGA-LGG; treated as CC BY-NC-SA 4.0",
+    "brats18": "BraTS 2018: Menze et al., 2015; Bakas et al., 2017 and 2018; research use",
+    "ixi": "IXI, brain-development.org; CC BY-SA 3.0",
+    "other-disease": (
+        "Lesjak et al., Ljubljana, CC BY; ISLES'22, Hernandez Petzsche et al., CC BY-SA 4.0"
+    ),
+    "not-brain-mri": (
+        "MedPix, ACDC, BUSI, MoNuSeg, ImageNet samples, Cohen 2020, Hughes Cano et al., "
+        "Vallières et al.; terms mostly unconfirmed"
+    ),
+    "teaching": "MedPix 2.0, Siragusa et al., 2025; terms unconfirmed",
+}
+TERMS = (
+    "For non-commercial research only, since some sources restrict commercial use and others' "
+    "terms are unconfirmed. Not a medical device."
+)
+
+
+def tumour_card(
+    folder: Path,
+    cases: Iterable[Case],
+    *,
+    input_px: int,
+    samples: int,
+    thresholds: dict[str, float],
+) -> ModelCard:
+    return ModelCard(
+        name=TUMOUR,
+        title="Tumour model",
+        weights_sha256=weights_hash(folder),
+        input_px=input_px,
+        thresholds=thresholds,
+        intended_use=(
+            "Outlines brain tumours on MRI of adults, for research. On contrast T1 it outlines "
+            "the tumour core and chooses among glioma, meningioma and pituitary tumour. On FLAIR "
+            "it outlines the whole abnormality and gives no type."
+        ),
+        method=(
+            "A ResNet-18 encoder, pretrained on ImageNet (timm/resnet18.a1_in1k), with a feature "
+            f"pyramid and heads for outline, presence and type. Trained on {samples:,} augmented "
+            f"slices of up to {input_px} px, and quantized to 8 bits. It sees one slice at a time; "
+            "touching outlines are joined into lesions. The reference outlines and types are "
+            "those published with each source, except on T1 and contrast T1 slices of lgg, which "
+            "have none: the middle of the FLAIR outline stood in there, in training only."
+        ),
+        limits=(
+            "It knows no other disease, and can mark one as a tumour.",
+            "Every meningioma and pituitary tumour that it saw is from one source.",
+            "It saw few tumours on plain T1 and T2, and none on DWI.",
+            "It was not tested on children, or separately on scans after treatment.",
+            "False alarms on healthy people's FLAIR and contrast T1 studies are not measured.",
+            "The error of its diameters, volumes and sides is not measured.",
+        ),
+        sources=_sources(cases),
+        terms=TERMS,
+    )
+
+
+def gate_card(
+    folder: Path, cases: Iterable[Case], *, input_px: int, thresholds: dict[str, float]
+) -> ModelCard:
+    return ModelCard(
+        name=GATE,
+        title="Input check",
+        weights_sha256=weights_hash(folder),
+        input_px=input_px,
+        thresholds=thresholds,
+        intended_use=(
+            "Runs first on every upload. It refuses what is not brain MRI, advises caution on "
+            "brain MRI unlike the tumour model's data, and recognizes the sequence."
+        ),
+        method=(
+            "A frozen DINOv2 encoder (facebook/dinov2-small), quantized to 8 bits, reads up to "
+            "five slices from the middle of a series. Two logistic regressions on its features "
+            "tell brain MRI from wrong uploads, and the sequences apart. Unfamiliarity is the "
+            "distance to the nearest training slices of the tumour model's sources."
+        ),
+        limits=(
+            "MRI of the spine and neck is the wrong upload that it most often lets through.",
+            "It can refuse a lone slice through the very top or the base of the head.",
+            "It confuses plain T1 with contrast T1 and with T2 more often on unfamiliar scans.",
+            "It saw only a handful of DWI images, and no other sequence beyond the five it names.",
+        ),
+        sources=_sources(cases),
+        terms=TERMS,
+    )
+
+
+def _sources(cases: Iterable[Case]) -> tuple[Source, ...]:
+    patients = defaultdict(set)
+    for case in cases:
+        patients[case.text("dataset")].add(case.patient_id)
+    return tuple(
+        Source(name=name, credit=CREDITS[name], patients=len(members))
+        for name, members in patients.items()
+    )

@@ -1,0 +1,79 @@
+"""Training the tumour network, choosing its threshold, and writing its bundle."""
+
+import numpy as np
+import pandas as pd
+
+from bench.scoring import dice, overlap_counts, true_mask
+from bench.splits import Split
+from bench.uploads import group_rows, read_upload
+from data.manifest import Case
+from data.reading import read_one
+from data.vocabulary import Label
+from inference.normalize import normalize_slice
+from inference.tumour import TumourModel
+from models.bundle import TUMOUR, Bundle, write_card
+from training.card_text import tumour_card
+from training.export import quantize_convolutional, to_onnx
+from training.run import Run
+from training.tumour_data import INPUT_PX, TumourSlices, usable_cases
+from training.tumour_fit import BATCH, fit, load_network, steps_done
+
+RANGE_SLICES = 200
+THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+
+
+def train_tumour(run: Run, *, steps: int) -> None:
+    cases = usable_cases(run.cases(Split.TRAIN))
+    checkpoint = run.work_file(f"tumour-{steps}.pt")
+    if left := steps - steps_done(checkpoint):
+        slices = TumourSlices(cases)
+        for _ in run.track(fit(slices, checkpoint, steps=steps, seed=run.seed), "Training", left):
+            pass
+
+    shape, outputs = (1, 1, INPUT_PX, INPUT_PX), ["outline", "presence", "type"]
+    drawn = np.random.default_rng(run.seed).permutation(len(cases))[:RANGE_SLICES]
+    images = (
+        normalize_slice(read_one(cases[index].image).voxels[0], size_px=INPUT_PX)[0]
+        for index in drawn
+    )
+    weights = run.weights_file(TUMOUR)
+    quantize_convolutional(
+        to_onnx(load_network(checkpoint), "image", shape, outputs), weights, images
+    )
+
+    folder = weights.parent
+    card = tumour_card(folder, cases, input_px=INPUT_PX, samples=steps * BATCH, thresholds={})
+    counts = validation_counts(run, TumourModel(Bundle(folder, card)))
+    thresholds = {"mark_from": best_threshold(counts)}
+    write_card(folder, card.model_copy(update={"thresholds": thresholds}))
+
+
+def validation_counts(run: Run, model: TumourModel) -> pd.DataFrame:
+    """Overlap counts of each validation slice with a known outline, at each threshold."""
+    groups = group_rows(usable_cases(run.cases(Split.VALIDATION)))
+    rows = []
+    for group in run.track(groups, "Detection threshold", len(groups)):
+        upload = read_upload(group)
+        found = model.candidates(upload.scan)
+        masks = {threshold: found.mask(threshold) for threshold in THRESHOLDS}
+        for row, case in enumerate(upload.cases):
+            if (truth := true_mask(case, upload.parts[row].voxels.shape)) is not None:
+                rows += [
+                    _group_of(case)
+                    | {"threshold": threshold}
+                    | overlap_counts(truth, mask[upload.slices_of(row)])
+                    for threshold, mask in masks.items()
+                ]
+    return pd.DataFrame(rows)
+
+
+def best_threshold(counts: pd.DataFrame) -> float:
+    """The highest Dice on tumour slices, less the share of tumour-free slices marked."""
+    free = counts.tumour_free
+    overlap = dice(counts[~free]).groupby(counts.threshold).mean()
+    false_alarms = (counts[free].marked_px > 0).groupby(counts.threshold).mean()
+    return float((overlap - false_alarms).idxmax())
+
+
+def _group_of(case: Case) -> dict[str, object]:
+    return {"case_id": case.case_id, "tumour_free": case.label == Label.NONE}
