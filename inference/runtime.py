@@ -23,4 +23,6 @@ class Network:
 
     def __call__(self, image: NDArray[np.float32], *outputs: str) -> list[NDArray[np.float32]]:
         results = self._session.run(list(outputs), {"image": image[None, None]})
+        if not all(np.isfinite(result).all() for result in results):
+            raise FloatingPointError("the network's output is not finite")
         return [result[0] for result in results]

@@ -52,8 +52,12 @@ class _Slices(quantization.CalibrationDataReader):  # type: ignore[misc]
 def quantize_convolutional(
     model: onnx.ModelProto, path: Path, images: Iterable[NDArray[np.float32]]
 ) -> None:
-    """Activation ranges come from `images`. The small heads stay in floating point."""
-    convolutions = [node.name for node in model.graph.node if node.op_type == "Conv"]
+    """Activation ranges come from `images`.
+
+    The heads stay in floating point: 8 bits would round their guard against dividing by zero away.
+    """
+    nodes = list(model.graph.node)
+    last = max(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder) / "prepared.onnx"
         onnx.save(model, prepared)
@@ -63,7 +67,7 @@ def quantize_convolutional(
             path,
             _Slices(images),
             op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-            nodes_to_exclude=convolutions[-1:],
+            nodes_to_exclude=[node.name for node in nodes[last:]],
             activation_type=quantization.QuantType.QUInt8,
             **PORTABLE_WEIGHTS,
         )
