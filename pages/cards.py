@@ -1,0 +1,26 @@
+"""The short metric card that stands beside a result."""
+
+from itertools import groupby
+
+import streamlit as st
+
+from data.vocabulary import Sequence
+from models.card import Metric, ModelCard, Tier
+from models.figures import interval_words, metrics_for, sample_words, value_words
+
+
+def show_short_card(card: ModelCard, sequence: Sequence) -> None:
+    with st.container(border=True, gap="xsmall"):
+        st.markdown(f"**{card.title}: development metrics**")
+        st.caption("On held-out patients of its training sources. **Not real-world accuracy.**")
+        metrics = metrics_for(card, Tier.DEVELOPMENT, sequence)
+        for population, group in groupby(metrics, key=lambda metric: metric.population):
+            st.markdown("  \n".join([f":small[*{population}*]", *map(_line, group)]))
+        if not metrics:
+            st.markdown(f"Nothing was measured on {sequence}.")
+
+
+def _line(metric: Metric) -> str:
+    interval = f"95% interval {interval_words(metric)}; " if metric.value is not None else ""
+    detail = f":small[:gray[{interval}{sample_words(metric)}]]"
+    return f":small[{metric.name}: **{value_words(metric)}**]  \n{detail}"

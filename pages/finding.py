@@ -1,0 +1,34 @@
+"""The model's answer, as a clinician and an admin both see it."""
+
+import streamlit as st
+
+from inference.analysis import Analysis, Verdict
+from inference.wording import headline, lesion_words, score_words
+
+
+def show_finding(analysis: Analysis) -> None:
+    st.subheader(headline(analysis), anchor=False)
+    if analysis.score is not None:
+        st.caption(score_words(analysis))
+    _show_verdict(analysis)
+    if analysis.lesions:
+        st.markdown(f"**Outlined: {analysis.outline}**")
+        lines = (f"{n}. {lesion_words(each)}" for n, each in enumerate(analysis.lesions, start=1))
+        st.markdown("\n".join(lines))
+    if notes := (*analysis.caveats, *analysis.facts.warnings):
+        st.markdown("**Caveats for this scan**")
+        st.markdown(_bullets(notes))
+
+
+def _show_verdict(analysis: Analysis) -> None:
+    if analysis.verdict is Verdict.IN_SCOPE:
+        text = "**In scope.** The input check found nothing unlike the model's test scans."
+        st.info(text, icon=":material/info:")
+    elif analysis.verdict is Verdict.CAUTION:
+        st.warning("**Caution**\n" + _bullets(analysis.reasons), icon=":material/warning:")
+    else:
+        st.error(" ".join(analysis.reasons), icon=":material/block:")
+
+
+def _bullets(lines: tuple[str, ...]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

@@ -1,0 +1,67 @@
+"""The parts that make up the app: its navigation, routes, middleware and start-up message."""
+
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+import streamlit as st
+from starlette.middleware import Middleware
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+from inference.wording import RESEARCH_ONLY
+from pages.access import Door
+from pages.admin import admin_page
+from pages.analyze import analyze_page
+from pages.sign_in import sign_in_routes
+from pages.site import Site
+from pages.slices import slice_route
+from pages.transparency import transparency_page
+
+EVERY_INTERFACE = (None, "0.0.0.0", "::")
+PAGES = (
+    (analyze_page, "Analyze", "neurology"),
+    (transparency_page, "Transparency", "visibility"),
+    (admin_page, "Admin", "rule"),
+)
+# Streamlit leaves room for a title, which would push the scan off a laptop's screen.
+COMPACT_LAYOUT = "<style>.stMainBlockContainer { padding: 4.5rem 2.5rem 2rem; }</style>"
+
+
+def navigate(site: Site) -> None:
+    st.set_page_config(page_title="CandidScan", page_icon="🧠", layout="wide")
+    st.html(COMPACT_LAYOUT)
+    pages = [
+        st.Page(partial(page, site), title=title, url_path=title.lower(), icon=f":material/{icon}:")
+        for page, title, icon in PAGES
+    ]
+    st.navigation(pages, position="top").run()
+    st.caption(f"CandidScan. {RESEARCH_ONLY}", text_alignment="center")
+
+
+def routes(site: Site) -> list[Route]:
+    health = Route("/healthz", lambda _request: JSONResponse({"status": "ok"}))
+    return [health, slice_route(site), *sign_in_routes(site)]
+
+
+def middleware(site: Site) -> list[Middleware]:
+    return [Middleware(Door, site=site)]
+
+
+@asynccontextmanager
+async def announce_setup(site: Site, _app: object) -> AsyncIterator[None]:
+    if token := site.accounts.new_setup_token():
+        link = f"{(site.public_url or _own_url()).rstrip('/')}/setup?token={token}"
+        print(
+            f"\n  Create the admin with this one-time link:\n  {link}\n",
+            file=sys.stderr,
+            flush=True,
+        )
+    yield
+
+
+def _own_url() -> str:
+    address = st.get_option("server.address")
+    host = "localhost" if address in EVERY_INTERFACE else address
+    return f"http://{f'[{host}]' if ':' in host else host}:{st.get_option('server.port')}"
