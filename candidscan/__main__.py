@@ -1,0 +1,3 @@
+from candidscan.cli import app
+
+app(prog_name="candidscan")

@@ -1,0 +1,190 @@
+"""The command line. Commands import what they need, so that `--help` is quick."""
+
+import os
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from candidscan import APP_FOLDER
+from candidscan.settings import Settings
+from candidscan.terminal import tell, track
+from data.errors import UnreadableError
+from data.vocabulary import Sequence
+from models.bundle import BundleError
+
+if TYPE_CHECKING:
+    from inference.pipeline import Pipeline
+
+app = typer.Typer(
+    help="Find and type brain tumours on MRI. For research only; not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Paths = Annotated[list[Path], Argument(help="Files, folders or zips.", readable=False)]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON line for each result.")]
+
+
+class Stage(StrEnum):
+    GATE = "gate"
+    TUMOUR = "tumour"
+    CARDS = "cards"
+
+
+@contextmanager
+def _failures_named() -> Iterator[None]:
+    try:
+        yield
+    except (UnreadableError, BundleError) as error:
+        tell(error)
+        raise typer.Exit(1) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        tell(f"{error.filename}: {error.strerror}" if error.filename else error)
+        raise typer.Exit(1) from error
+
+
+def _pipeline() -> "Pipeline":
+    from inference.pipeline import Pipeline
+
+    return Pipeline(Settings().bundles)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=1, max=65535, help="The port to listen on.")] = 8501,
+    host: Annotated[str, Option(help="Any address but loopback turns guests off.")] = "127.0.0.1",
+    samples: Annotated[
+        Path | None, Option(exists=True, file_okay=False, help="A folder of scans to offer.")
+    ] = None,
+) -> None:
+    """Start the web app."""
+    if samples:
+        os.environ["CANDIDSCAN_SAMPLES"] = str(samples.resolve())
+    options = [f"--server.port={port}", f"--server.address={host}"]
+    sys.argv = ["streamlit", "run", str(APP_FOLDER / "app.py"), *options]
+    with _failures_named():
+        runpy.run_module("streamlit", run_name="__main__")
+
+
+@app.command()
+@_failures_named()
+def inspect(paths: Paths, as_json: AsJson = False) -> None:
+    """Describe each image series: its plane, size, spacing and values."""
+    from candidscan.series import for_each_scan, inspector
+
+    if not for_each_scan(paths, inspector(as_json=as_json)):
+        raise typer.Exit(1)
+
+
+@app.command()
+@_failures_named()
+def analyze(
+    paths: Paths,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, Option(file_okay=False, help="A folder for the masks.")] = None,
+    sequence: Annotated[
+        Sequence | None, Option(case_sensitive=False, help="Override the recognized sequence.")
+    ] = None,
+) -> None:
+    """Check each series, outline any tumour, and give the answer with its caveats."""
+    from candidscan.series import analyzer, for_each_scan
+    from inference.wording import RESEARCH_ONLY
+
+    all_read = for_each_scan(
+        paths, analyzer(_pipeline(), sequence=sequence, out=out, as_json=as_json)
+    )
+    tell(RESEARCH_ONLY)
+    if not all_read:
+        raise typer.Exit(1)
+
+
+@app.command()
+@_failures_named()
+def predict(
+    manifest: Annotated[Path, Argument(help="A CSV with the columns case_id and image.")],
+    out: Annotated[Path, Option(file_okay=False, help="A folder for predictions.csv and masks.")],
+) -> None:
+    """Run every row of a manifest through the same pipeline as an upload."""
+    from bench.predict import PREDICTIONS_FILE, predict, write_predictions
+    from data.manifest import read_manifest
+
+    cases = read_manifest(manifest)
+    answers = track(predict(_pipeline(), cases), "Rows", len(cases))
+    errors = write_predictions(cases, answers, out)
+    for error in errors:
+        tell(error)
+    tell(f"Wrote {out / PREDICTIONS_FILE}")
+    if errors:
+        raise typer.Exit(1)
+
+
+@app.command()
+@_failures_named()
+def train(
+    corpus: Annotated[
+        Path,
+        Option(
+            envvar="CANDIDSCAN_CORPUS", exists=True, file_okay=False, help="The imaging corpus."
+        ),
+    ],
+    out: Annotated[Path, Option(file_okay=False, help="Where bundles go.")] = Path("runs/bundles"),
+    work: Annotated[
+        Path, Option(file_okay=False, help="Checkpoints; a run goes on from those it finds.")
+    ] = Path("runs"),
+    stage: Annotated[
+        list[Stage] | None, Option(help="Run only this stage. May be repeated.")
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Batches for the tumour network.")] = 7000,
+    seed: Annotated[int, Option(min=0, help="Seeds sampling and augmentation.")] = 0,
+    external: Annotated[
+        bool, Option(help="Also score the external sets. For a final model only.")
+    ] = False,
+) -> None:
+    """Train the models on the committed patient splits, and measure their cards."""
+    from bench.cards import held_out_cases, measure_cards
+    from bench.predict import predict
+    from inference.pipeline import Pipeline
+
+    stages = stage or list(Stage)
+    if {Stage.GATE, Stage.TUMOUR} & set(stages):
+        try:
+            from training.gate_bundle import train_gate
+            from training.run import Run
+            from training.tumour_bundle import train_tumour
+        except ModuleNotFoundError as error:
+            tell(f"Training needs {error.name}. In a clone, run: pip install '.[train]'")
+            raise typer.Exit(2) from error
+        run = Run(corpus=corpus, work=work, out=out, seed=seed, track=track)
+        if Stage.GATE in stages:
+            train_gate(run)
+        if Stage.TUMOUR in stages:
+            train_tumour(run, steps=steps)
+    if Stage.CARDS in stages:
+        cases = held_out_cases(corpus, external=external)
+        measure_cards(out, track(predict(Pipeline(out), cases), "Test cases", len(cases)))
+    tell(f"The bundles are in {out}. Set CANDIDSCAN_BUNDLES to that folder to use them.")
+
+
+@app.command()
+@_failures_named()
+def benchmark(
+    paths: Annotated[
+        list[Path] | None, Argument(help="Scans to time, instead of the built-in ones.")
+    ] = None,
+    repeats: Annotated[int, Option(min=1, help="Timed runs of each input.")] = 7,
+    as_json: AsJson = False,
+) -> None:
+    """Time an upload on a warm app, from its bytes to the stored result."""
+    from candidscan.benchmark import run_benchmark
+
+    run_benchmark(_pipeline(), paths or [], repeats=repeats, as_json=as_json)

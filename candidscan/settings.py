@@ -1,0 +1,27 @@
+"""Settings, read from `CANDIDSCAN_*` environment variables."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from models.bundle import SHIPPED
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CANDIDSCAN_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("candidscan", appauthor=False))
+    database_url: str | None = None
+    bundles: Path = SHIPPED
+    samples: Path | None = None
+    public_url: str | None = None
+
+    @property
+    def data_folder(self) -> Path:
+        return self.home.expanduser().resolve()
+
+    @property
+    def database(self) -> str:
+        return self.database_url or f"sqlite:///{self.data_folder / 'candidscan.db'}"
