@@ -1,0 +1,113 @@
+"""Files and scans made up for tests."""
+
+import io
+import zipfile
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset
+from pydicom.uid import MRImageStorage, generate_uid
+
+from data.files import InputFile
+from data.geometry import Spacing
+from data.reading import read_files
+from data.sample import built_in_sample
+from data.scan import Intensities, Scan
+from data.vocabulary import FileKind
+from pages.site import Site
+from review.accounts import Visitor
+from review.tables import Role
+
+AXIAL = (1, 0, 0, 0, 1, 0)
+GUEST, STRANGER = Visitor("guest", Role.GUEST), Visitor("stranger", Role.GUEST)
+PASSWORD = "a long enough password"
+
+
+def dicom_datasets(volume, *, orientation=AXIAL, spacing=(1, 1), step=5, **tags):
+    """One dataset for each slice of a (slice, row, column) array."""
+    normal = np.cross(orientation[:3], orientation[3:])
+    shared = {
+        "SOPClassUID": MRImageStorage,
+        "StudyInstanceUID": "1.2.826.0.1.3680043.8.498.1",
+        "SeriesInstanceUID": generate_uid(),
+        "FrameOfReferenceUID": "1.2.826.0.1.3680043.8.498.2",
+        "Modality": "MR",
+        "ImageOrientationPatient": [round(float(value), 8) for value in orientation],
+        "PixelSpacing": list(spacing),
+    }
+    datasets = []
+    for index, pixels in enumerate(volume):
+        dataset = Dataset()
+        position = np.array([-20, 30, 7]) + index * step * normal
+        dataset.ImagePositionPatient = position.round(5).tolist()
+        dataset.InstanceNumber = 100 + index
+        dataset.set_pixel_data(np.ascontiguousarray(pixels), "MONOCHROME2", 8 * pixels.itemsize)
+        dataset.update(shared | tags)
+        datasets.append(dataset)
+    return datasets
+
+
+def dicom_bytes(dataset):
+    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    return content.getvalue()
+
+
+def dicom_files(volume, **options):
+    datasets = dicom_datasets(volume, **options)
+    return {f"IM{index}": dicom_bytes(dataset) for index, dataset in enumerate(datasets)}
+
+
+def picture_bytes(pixels, kind="PNG", **options):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(content := io.BytesIO(), kind, **options)
+    return content.getvalue()
+
+
+def zip_bytes(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+def readings(files):
+    return list(read_files("upload", [InputFile.from_bytes(*item) for item in files.items()]))
+
+
+def only_scan(files):
+    (scan,) = readings(files)
+    assert isinstance(scan, Scan), scan
+    return scan
+
+
+def sample_png():
+    return built_in_sample().open().read()
+
+
+def sample_scan():
+    return only_scan({"sample.png": sample_png()})
+
+
+def plain_scan(voxels, spacing=(), **fields):
+    voxels = np.asarray(voxels, np.float32)
+    return Scan(
+        "made up", FileKind.PICTURE, voxels, Intensities.of(voxels), Spacing(*spacing), **fields
+    )
+
+
+def noise(*shape, dtype=np.uint16):
+    return np.random.default_rng(0).integers(1, 250, shape).astype(dtype)
+
+
+def open_site(pipeline, home):
+    return Site.open(pipeline, database_url=f"sqlite:///{home}/db", scan_folder=home / "scans")
+
+
+def make_admin(site):
+    site.accounts.create_admin(site.accounts.new_setup_token(), "admin", PASSWORD)
+    token = site.accounts.sign_in("admin", PASSWORD)
+    return site.accounts.visitor(login_token=token, guest_token=None)
+
+
+def add_sample(site, visitor=GUEST, upload_id="upload"):
+    return site.analyses.add(visitor, sample_scan(), upload_id=upload_id, position=0)

@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from candidscan.settings import Settings
+from inference.pipeline import Pipeline
+from pages.site import Site
+from tests.builders import open_site
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield), collector.config)
+
+
+def _fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = os.environ.get("CANDIDSCAN_CORPUS")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("CANDIDSCAN_CORPUS does not name the imaging corpus")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tumour_zip(corpus):
+    return corpus / "dicom" / "tumour-pgbm001-t1post.zip"
+
+
+@pytest.fixture(scope="session")
+def pipeline():
+    return Pipeline(Settings().bundles)
+
+
+@pytest.fixture
+def site(pipeline, tmp_path) -> Site:
+    return open_site(pipeline, tmp_path / "home")

@@ -1,0 +1,38 @@
+import pytest
+
+from data.errors import UnreadableError
+from data.manifest import read_manifest
+
+
+def read(tmp_path, text):
+    (tmp_path / "m.csv").write_bytes(text.encode())
+    return [(c.case_id, c.image.name, c.pixel_mm, c.age) for c in read_manifest(tmp_path / "m.csv")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case_id,image,pixel_mm,age\n007,a.png,0.5,\n",
+        "\ufeffCase ID;Image;Pixel mm;AGE\r\n007;a.png;0,5;n/a\r\n",
+        "My cases\n\ncase_id\timage\tpixel_mm\tage\n\n007\tx\\a.png\t0.5 mm\n\t\t\t\n",
+        'image , case_id,pixel_mm\n "a.png", 007 ,.5',
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path, text) == [("007", "a.png", 0.5, None)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name,file\n1,a.png", "no header row"),
+        ("case_id,image\n", "no cases"),
+        ("case_id,image\n1,a.png\n1,b.png", "'1' stands in 2 rows"),
+        ("case_id,image,pixel_mm\n1,a.png,0,5", "line 2 has more cells"),
+        ("case_id,image,pixel_mm\n1,a.png,0", "line 2: pixel_mm is '0'"),
+        ("case_id,image\n1,", "line 2 has no image"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(UnreadableError, match=cause):
+        read(tmp_path, text)

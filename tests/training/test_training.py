@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+torch = pytest.importorskip("torch", reason="the train extra is not installed")
+
+from bench.splits import Split, cases_in, read_sources  # noqa: E402
+from data.sample import sample_pixels  # noqa: E402
+from inference.normalize import normalize_slice  # noqa: E402
+from inference.runtime import Network  # noqa: E402
+from training import tumour_fit  # noqa: E402
+from training.export import quantize_convolutional, to_onnx  # noqa: E402
+from training.network import TumourNet  # noqa: E402
+from training.tumour_bundle import best_threshold  # noqa: E402
+from training.tumour_data import TumourSlices, usable_cases  # noqa: E402
+
+
+def test_a_stopped_run_goes_on_from_its_checkpoint(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr(tumour_fit, "CHECKPOINT_EVERY", 2)
+    monkeypatch.setattr(tumour_fit, "BATCH", 2)
+    monkeypatch.setattr(TumourNet, "load_pretrained_encoder", lambda self: None)
+    slices = TumourSlices(usable_cases(cases_in(Split.TRAIN, read_sources(corpus)))[::400])
+    checkpoint = tmp_path / "run.pt"
+    stopped = tumour_fit.fit(slices, checkpoint, steps=4, seed=0)
+    assert [next(stopped) for _ in range(3)] == [1, 2, 3]
+    before = tumour_fit.load_network(checkpoint).outline.weight
+    assert list(tumour_fit.fit(slices, checkpoint, steps=4, seed=0)) == [3, 4]
+    assert not torch.equal(tumour_fit.load_network(checkpoint).outline.weight, before)
+
+
+def test_the_quantized_network_follows_torch_even_with_an_empty_outline(tmp_path):
+    torch.manual_seed(0)
+    network, outputs = TumourNet().eval(), ["outline", "presence", "type"]
+    torch.nn.init.constant_(network.outline.bias, -30)
+    image, _ = normalize_slice(sample_pixels().astype(np.float32), size_px=64)
+    exported = to_onnx(network, "image", (1, 1, 64, 64), outputs)
+    quantize_convolutional(exported, tmp_path / "model.onnx", [image])
+    expected = network(torch.from_numpy(image)[None, None])
+    for served, wanted in zip(
+        Network(tmp_path / "model.onnx")(image, *outputs), expected, strict=True
+    ):
+        assert served == pytest.approx(wanted[0].detach().numpy(), abs=0.05)
+    assert b"network.py" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_the_threshold_weighs_missed_tumours_against_false_marks():
+    rows = [
+        (threshold, free, 0 if free else 10, marked, 0 if free else marked)
+        for threshold, marks in {0.1: (10, 5), 0.5: (10, 0), 0.9: (0, 0)}.items()
+        for free, marked in zip((False, True), marks, strict=True)
+    ]
+    columns = ["threshold", "tumour_free", "true_px", "marked_px", "overlap_px"]
+    assert best_threshold(pd.DataFrame(rows, columns=columns)) == 0.5
