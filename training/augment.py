@@ -5,6 +5,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.float32]
+Ink = NDArray[np.uint8]
+Point = NDArray[np.float64]
+# Marks are drawn this many times finer than the slice, as they are on a screen.
+FINE = 3
 
 
 def random_placement(rng: np.random.Generator, from_px: int, to_px: int) -> NDArray[np.float64]:
@@ -22,7 +26,7 @@ def place(image: Image, placement: NDArray[np.float64], size_px: int) -> Image:
 
 
 def degrade(image: Image, rng: np.random.Generator) -> Image:
-    """Bias field, contrast, resolution, noise and lettering, each at random."""
+    """Bias field, contrast, resolution, noise, lettering and drawn marks, each at random."""
     shape = image.shape[::-1]
     if rng.random() < 0.5:
         field = rng.normal(0, 0.15, (3, 3)).astype(np.float32)
@@ -39,6 +43,8 @@ def degrade(image: Image, rng: np.random.Generator) -> Image:
         image = np.abs(image + rng.uniform(0, 0.04) * rng.standard_normal(image.shape, np.float32))
     if rng.random() < 0.15:
         image = _letter(image, rng)
+    if rng.random() < 0.15:
+        image = _annotate(image, rng)
     return np.clip(image, 0, 1).astype(np.float32)
 
 
@@ -52,3 +58,46 @@ def _letter(image: Image, rng: np.random.Generator) -> Image:
         cv2.putText(ink, text, corner, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.2, 0.4), (255,))
     lettering = ink.astype(np.float32) * np.float32(rng.uniform(0.5, 1) / 255)
     return np.asarray(np.maximum(image, lettering))
+
+
+def _annotate(image: Image, rng: np.random.Generator) -> Image:
+    """Arrows and calipers, placed without regard to the lesion so that they say nothing of it."""
+    size = FINE * len(image)
+    ink = np.zeros((size, size), np.uint8)
+    for _ in range(rng.integers(1, 4)):
+        angle = rng.uniform(0, 2 * np.pi)
+        along = np.array([np.cos(angle), np.sin(angle)]) * size
+        draw = _arrow if rng.random() < 0.6 else _caliper
+        draw(ink, rng.uniform(0.2, 0.8, 2) * size, along, rng)
+    cover = cv2.resize(ink, image.shape[::-1], interpolation=cv2.INTER_AREA) / np.float32(255)
+    shade = 1.0 if rng.random() < 0.7 else rng.random()
+    return np.asarray(image + cover * (shade - image), np.float32)
+
+
+def _arrow(ink: Ink, tip: Point, along: Point, rng: np.random.Generator) -> None:
+    length, head = rng.uniform(0.07, 0.3), rng.uniform(0.025, 0.08)
+    width, across = rng.uniform(0.004, 0.4 * head), np.array([-along[1], along[0]])
+    barbs = [tip + head * along + side * rng.uniform(0.4, 0.6) * head * across for side in (-1, 1)]
+    if rng.random() < 0.6:
+        cv2.fillPoly(ink, [np.array([tip, *barbs], np.int32)], (255,))
+        _stroke(ink, [tip + head * along, tip + length * along], width)
+    else:
+        _stroke(ink, [barbs[0], tip, tip + length * along, tip, barbs[1]], min(width, 0.018))
+
+
+def _caliper(ink: Ink, start: Point, along: Point, rng: np.random.Generator) -> None:
+    end, width = start + rng.uniform(0.06, 0.3) * along, rng.uniform(0.003, 0.012)
+    stops = np.linspace(start, end, rng.choice([2, 12, 20]))
+    for dash in stops.reshape(-1, 2, 2):
+        _stroke(ink, list(dash), width)
+    for centre in (start, end):
+        for arm in np.eye(2) * 0.02 * len(ink):
+            _stroke(ink, [centre - arm, centre + arm], width)
+    corner, scale = (int(end[0] + 0.03 * len(ink)), int(end[1])), rng.uniform(1, 2) * len(ink) / 900
+    text = f"{rng.uniform(5, 60):.1f} mm"
+    cv2.putText(ink, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255,), 2)
+
+
+def _stroke(ink: Ink, points: list[Point], width_share: float) -> None:
+    width_px = max(1, round(width_share * len(ink)))
+    cv2.polylines(ink, [np.array(points, np.int32)], False, (255,), width_px)
