@@ -12,6 +12,7 @@ from data.vocabulary import Label, Sequence
 from inference.analysis import Verdict
 from models.bundle import GATE, TUMOUR
 from models.card import FEWEST_PATIENTS, Metric, Tier
+from models.figures import VOLUME_ERROR_KEY
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,18 @@ def _slice_dice(cases: pd.DataFrame) -> pd.DataFrame:
     return cases.assign(value=dice(cases))[cases.true_px > 0]
 
 
-def _volume_dice(cases: pd.DataFrame) -> pd.DataFrame:
+def _by_series(cases: pd.DataFrame) -> pd.DataFrame:
     series = cases.groupby(["upload", "patient_id"])[["true_px", "marked_px", "overlap_px"]]
-    return _slice_dice(series.sum().reset_index())
+    return series.sum().reset_index()
+
+
+def _volume_dice(cases: pd.DataFrame) -> pd.DataFrame:
+    return _slice_dice(_by_series(cases))
+
+
+def _volume_error(cases: pd.DataFrame) -> pd.DataFrame:
+    series = _by_series(cases).query("true_px > 0")
+    return series.assign(value=(series.marked_px - series.true_px).abs() / series.true_px)
 
 
 def _verdict_is(verdict: Verdict) -> Callable[[pd.DataFrame], pd.DataFrame]:
@@ -94,6 +104,15 @@ VOLUME_DICE = Measure(
     _volume_dice,
     unit="series",
     is_share=False,
+)
+VOLUME_ERROR = Measure(
+    VOLUME_ERROR_KEY,
+    "Volume error",
+    "How far a series' outlined volume is from the reference volume, up or down, as a share of "
+    "the reference, averaged over series. A missed or refused tumour counts as 100%. Lower is "
+    "better.",
+    _volume_error,
+    unit="series",
 )
 SENSITIVITY = Measure(
     "sensitivity",
@@ -159,6 +178,7 @@ CARD_FIGURES = {
         (SENSITIVITY, LGG_T1C),
         (FALSE_ALARMS, LGG_T1C),
         (VOLUME_DICE, LGG_FLAIR),
+        (VOLUME_ERROR, LGG_FLAIR),
         (SENSITIVITY, LGG_FLAIR),
         (FALSE_ALARMS, LGG_FLAIR),
         (FALSE_ALARMS, SCLEROSIS),
@@ -166,7 +186,9 @@ CARD_FIGURES = {
         (FALSE_ALARMS, IXI),
         (VOLUME_DICE, BRATS_T2),
         (VOLUME_DICE, AFRICA_FLAIR),
+        (VOLUME_ERROR, AFRICA_FLAIR),
         (VOLUME_DICE, AFRICA_T1C),
+        (VOLUME_ERROR, AFRICA_T1C),
         (SENSITIVITY, WEB),
         (FALSE_ALARMS, WEB),
     ),

@@ -1,6 +1,5 @@
 """A manifest through the upload pipeline, with one answer per row."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from data.errors import UnreadableError
 from data.manifest import Case
 from data.masks import write_mask
 from data.scan import Scan
+from data.spreadsheet import write_table
 from data.vocabulary import Label
 from inference.analysis import Analysis, Result
 from inference.pipeline import Pipeline
@@ -76,17 +76,14 @@ def write_predictions(
     rows, errors = {}, []
     for answer in answers:
         case_id = answer.case.case_id
-        cells: dict[str, object] = {"case_id": _as_text(case_id)}
+        cells: dict[str, object] = {"case_id": case_id}
         if isinstance(answer, Failure):
-            cells["error"] = _as_text(str(answer.error))
+            cells["error"] = str(answer.error)
             errors.append(answer.error)
         else:
             cells |= _cells(answer, folder, position[case_id])
         rows[case_id] = cells
-    with (folder / PREDICTIONS_FILE).open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows[case.case_id] for case in cases)
+    write_table(folder / PREDICTIONS_FILE, COLUMNS, (rows[case.case_id] for case in cases))
     return list(dict.fromkeys(errors))
 
 
@@ -100,15 +97,10 @@ def _cells(answer: Prediction, folder: Path, row: int) -> dict[str, object]:
         "verdict": series.verdict,
         "sequence": series.sequence,
         "ood_score": series.ood_score,
-        "finding": None if answer.finding is None else str(answer.finding).lower(),
+        "finding": answer.finding,
         "label": answer.label,
         "score": answer.score,
         "probability": series.probability,
         "label_set": "|".join(series.label_set or ()),
         "mask": mask and mask.relative_to(folder).as_posix(),
     }
-
-
-def _as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if re.match(r"[=+\-@](?![\d.]*$)", cell) else cell

@@ -65,5 +65,5 @@ def _stack(series_id: str, parts: list[Scan]) -> Scan:
         intensities=Intensities.of(voxels),
         grid=None,
         image_numbers=None,
-        colour_share=float(np.mean([part.colour_share for part in parts])),
+        origin=None,
     )

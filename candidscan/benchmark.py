@@ -25,7 +25,8 @@ from data.scan import Scan
 from inference.pipeline import Pipeline
 from pages.site import Site
 from review.accounts import Visitor
-from review.tables import Role, new_id
+from review.intake import Intake
+from review.tables import Role
 
 SIZE_PX = 512
 SERIES_SLICES = 25
@@ -73,6 +74,7 @@ def _time(site: Site, name: str, files: list[InputFile], repeats: int) -> Timing
 
 def _upload(site: Site, name: str, files: list[InputFile]) -> tuple[int, int]:
     slices = outlined = 0
+    intake = Intake(site.analyses, Visitor("benchmark", Role.GUEST))
 
     def count(_done: int, _total: int) -> None:
         nonlocal outlined
@@ -82,8 +84,7 @@ def _upload(site: Site, name: str, files: list[InputFile]) -> tuple[int, int]:
         if isinstance(reading, UnreadableError):
             raise reading
         if isinstance(reading, Scan):
-            guest = Visitor("benchmark", Role.GUEST)
-            site.analyses.add(guest, reading, upload_id=new_id(), position=0, progress=count)
+            intake.add(reading, count)
             slices += len(reading.voxels)
     return slices, outlined
 

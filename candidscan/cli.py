@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -16,7 +16,8 @@ from candidscan import APP_FOLDER
 from candidscan.settings import Settings
 from candidscan.terminal import tell, track
 from data.errors import UnreadableError
-from data.vocabulary import Sequence
+from data.limits import COARSEST_MM, FINEST_MM
+from data.vocabulary import Export, Plane, Sequence
 from models.bundle import BundleError
 
 if TYPE_CHECKING:
@@ -53,6 +54,15 @@ def _failures_named() -> Iterator[None]:
         raise typer.Exit(1) from error
 
 
+def _distance(what: str) -> Any:
+    def check(value: float | None) -> float | None:
+        if value is not None and not FINEST_MM <= value <= COARSEST_MM:
+            raise typer.BadParameter(f"give {FINEST_MM:g} to {COARSEST_MM:g} mm")
+        return value
+
+    return Option(callback=check, help=what)
+
+
 def _pipeline() -> "Pipeline":
     from inference.pipeline import Pipeline
 
@@ -80,9 +90,10 @@ def serve(
 @_failures_named()
 def inspect(paths: Paths, as_json: AsJson = False) -> None:
     """Describe each image series: its plane, size, spacing and values."""
-    from candidscan.series import for_each_scan, inspector
+    from candidscan.series import Walk, inspect_all
 
-    if not for_each_scan(paths, inspector(as_json=as_json)):
+    inspect_all(walk := Walk(paths), as_json=as_json)
+    if walk.errors:
         raise typer.Exit(1)
 
 
@@ -91,20 +102,51 @@ def inspect(paths: Paths, as_json: AsJson = False) -> None:
 def analyze(
     paths: Paths,
     as_json: AsJson = False,
-    out: Annotated[Path | None, Option(file_okay=False, help="A folder for the masks.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(file_okay=False, help="A folder for exports and summary.csv. A rerun resumes."),
+    ] = None,
+    export: Annotated[
+        list[Export] | None,
+        Option(case_sensitive=False, help="Write only this export. May be repeated."),
+    ] = None,
     sequence: Annotated[
         Sequence | None, Option(case_sensitive=False, help="Override the recognized sequence.")
     ] = None,
+    after_treatment: Annotated[
+        bool, Option("--after-treatment", help="The scans follow surgery or therapy.")
+    ] = False,
+    child: Annotated[bool, Option("--child", help="The patient is under 18.")] = False,
+    pixel_mm: Annotated[float | None, _distance("A picture's pixel size.")] = None,
+    slice_mm: Annotated[float | None, _distance("The step between unplaced slices.")] = None,
+    plane: Annotated[
+        Plane | None,
+        Option(case_sensitive=False, help="A picture's plane, in radiological convention."),
+    ] = None,
 ) -> None:
     """Check each series, outline any tumour, and give the answer with its caveats."""
-    from candidscan.series import analyzer, for_each_scan
+    from candidscan.batch import Batch
+    from candidscan.series import Walk, analyze_all
+    from inference.supplied import Supplied
     from inference.wording import RESEARCH_ONLY
 
-    all_read = for_each_scan(
-        paths, analyzer(_pipeline(), sequence=sequence, out=out, as_json=as_json)
+    if export and not out:
+        raise typer.BadParameter("it needs --out", param_hint="--export")
+    if out and any(path.resolve() == out.resolve() for path in paths):
+        raise typer.BadParameter("exports would be read as inputs next time", param_hint="--out")
+    supplied = Supplied(
+        sequence=sequence,
+        after_treatment=after_treatment,
+        child=child,
+        pixel_mm=pixel_mm,
+        slice_mm=slice_mm,
+        plane=plane,
     )
+    pipeline, walk = _pipeline(), Walk(paths, leave_out=out)
+    batch = Batch(out, export or list(Export), supplied, pipeline.cards) if out else None
+    analyze_all(walk, pipeline, supplied, batch, as_json=as_json)
     tell(RESEARCH_ONLY)
-    if not all_read:
+    if walk.errors:
         raise typer.Exit(1)
 
 

@@ -1,104 +1,139 @@
-"""What `inspect` and `analyze` do with each series that they are given."""
+"""What `inspect` and `analyze` do with the paths that they are given."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
+from candidscan.batch import FILE_FIELDS, Batch, Line
 from candidscan.terminal import print_json, print_lines, progress_bars, tell
 from data.errors import UnreadableError
 from data.facts import SeriesFacts
-from data.masks import write_mask
-from data.reading import read_path
+from data.files import uploads_under
+from data.reading import NO_IMAGE, Part, Skipped, survey
 from data.scan import Scan
-from data.vocabulary import Sequence
 from inference.analysis import Analysis
+from inference.exports.kinds import answer_fields
 from inference.pipeline import Pipeline
-from inference.tumour import Progress
-from inference.wording import headline, lesion_words, score_words, series_words
-
-Handler = Callable[[Scan, Progress], None]
+from inference.supplied import Supplied
+from inference.wording import headline, lesion_words, score_words, series_words, verdict_words
 
 
-def for_each_scan(paths: list[Path], handle: Handler) -> bool:
-    """Whether everything could be read. A bad file is named, and the others go on."""
-    all_read = True
-    with progress_bars(transient=True) as bars:
-        slices = bars.add_task("Slices", visible=False)
+class Walk:
+    """Goes through the inputs with progress bars. A bad file is named, and the others go on."""
 
-        def progress(done: int, total: int) -> None:
-            bars.update(slices, completed=done, total=total, visible=done < total)
+    def __init__(self, paths: list[Path], *, leave_out: Path | None = None) -> None:
+        self._uploads = [
+            (path, upload) for path in paths for upload in uploads_under(path, leave_out=leave_out)
+        ]
+        self._paths = paths
+        self._bars = progress_bars(transient=True)
+        self._slices = self._bars.add_task("Slices", visible=False)
+        self.errors: list[UnreadableError] = []
 
-        for path in bars.track(paths, description="Inputs"):
-            for reading in read_path(path):
-                if isinstance(reading, Scan):
-                    handle(reading, progress)
-                else:
-                    tell(reading)
-                    all_read = all_read and not isinstance(reading, UnreadableError)
-    return all_read
+    def parts(self) -> Iterator[Part]:
+        unanswered = dict.fromkeys(self._paths)
+        with self._bars as bars:
+            series = bars.add_task("Series", visible=False)
+            uploads = bars.track(self._uploads, description="Inputs")
+            for turn, (path, files) in enumerate(uploads, start=1):
+                found = survey(files)
+                parts = [each for each in found if isinstance(each, Part)]
+                bars.reset(series, total=len(parts), visible=len(parts) > 1)
+                for each in found:
+                    if not isinstance(each, Skipped):
+                        unanswered.pop(path, None)
+                    if not isinstance(each, Part):
+                        self._note(each)
+                for number, part in enumerate(parts, start=1):
+                    if bars.disable and len(parts) * len(self._uploads) > 1:
+                        tell(f"Input {turn}/{len(self._uploads)}, series {number}/{len(parts)}")
+                    yield part
+                    bars.advance(series)
+        for path in unanswered:
+            self._note(UnreadableError(str(path), NO_IMAGE))
+
+    def slices_done(self, done: int, total: int) -> None:
+        self._bars.update(self._slices, completed=done, total=total, visible=done < total)
+
+    def scans(self, part: Part) -> Iterator[Scan]:
+        for reading in part.read():
+            if isinstance(reading, Scan):
+                yield reading
+            else:
+                self._note(reading)
+
+    def _note(self, problem: Skipped | UnreadableError) -> None:
+        tell(problem)
+        if isinstance(problem, UnreadableError):
+            self.errors.append(problem)
 
 
-def inspector(*, as_json: bool) -> Handler:
-    def handle(scan: Scan, _progress: Progress) -> None:
+def inspect_all(walk: Walk, *, as_json: bool) -> None:
+    for scan in (scan for part in walk.parts() for scan in walk.scans(part)):
         facts = SeriesFacts.of(scan)
+        line = _names(scan) | asdict(facts)
         if as_json:
-            print_json(_fields(scan, facts))
+            print_json(line)
         else:
             values = f"{facts.modality or facts.file_kind}, values {facts.min:g} to {facts.max:g}"
-            print_lines(_title(scan), *_indent(series_words(facts), values, *facts.warnings))
-
-    return handle
+            _print_block(line, [series_words(facts), values, *facts.warnings])
 
 
-def analyzer(
-    pipeline: Pipeline, *, sequence: Sequence | None, out: Path | None, as_json: bool
-) -> Handler:
-    def handle(scan: Scan, progress: Progress) -> None:
-        result = pipeline.analyze(scan, sequence=sequence, progress=progress)
-        analysis, mask = result.analysis, None
-        if out and result.mask is not None:
-            mask = str(write_mask(scan, result.mask, out, _free_stem(scan, out)))
-        if as_json:
-            answer = analysis.model_dump(mode="json", exclude={"facts"})
-            print_json(_fields(scan, analysis.facts) | answer | {"mask": mask})
-        else:
-            print_lines(_title(scan), *_indent(*_answer_lines(analysis, mask)))
-
-    return handle
-
-
-def _fields(scan: Scan, facts: SeriesFacts) -> dict[str, Any]:
-    return {"source": scan.source, "description": scan.description, **asdict(facts)}
-
-
-def _title(scan: Scan) -> str:
-    return f"{scan.source} ({scan.description})" if scan.description else scan.source
+def analyze_all(
+    walk: Walk, pipeline: Pipeline, supplied: Supplied, batch: Batch | None, *, as_json: bool
+) -> None:
+    resumed = 0
+    try:
+        for part in walk.parts():
+            lines = batch and batch.earlier_lines(part)
+            resumed += len(lines or ())
+            for line in lines or _analyze(walk, part, pipeline, supplied, batch):
+                if batch:
+                    batch.add_line(line)
+                if as_json:
+                    print_json(line)
+                else:
+                    _print_block(line, list(_answer_lines(line)))
+    finally:
+        if batch:
+            for error in walk.errors:
+                batch.add_error(error)
+            earlier = f" {resumed} series had been done by an earlier run." if resumed else ""
+            tell(f"Wrote {batch.write_summary()}.{earlier}")
 
 
-def _indent(*lines: str) -> list[str]:
-    return [f"  {line}" for line in lines]
+def _analyze(
+    walk: Walk, part: Part, pipeline: Pipeline, supplied: Supplied, batch: Batch | None
+) -> list[Line]:
+    lines, errors = [], len(walk.errors)
+    for number, scan in enumerate(walk.scans(part), start=1):
+        result = pipeline.analyze(scan, supplied, progress=walk.slices_done)
+        files = batch.write_exports(part, number, result) if batch else {}
+        lines.append(
+            _names(scan) | answer_fields(result.analysis) | dict.fromkeys(FILE_FIELDS) | files
+        )
+    if batch and len(walk.errors) == errors:
+        batch.mark_done(part, lines)
+    return lines
 
 
-def _answer_lines(analysis: Analysis, mask: str | None) -> Iterator[str]:
+def _names(scan: Scan) -> Line:
+    return {"source": scan.source, "description": scan.description}
+
+
+def _print_block(line: Line, texts: list[str]) -> None:
+    title = f"{line['source']} ({line['description']})" if line["description"] else line["source"]
+    print_lines(title, *(f"  {text}" for text in texts))
+
+
+def _answer_lines(line: Line) -> Iterator[str]:
+    analysis = Analysis.model_validate(line | {"facts": line})
     yield headline(analysis)
     if analysis.score is not None:
         yield score_words(analysis)
     yield f"Sequence {analysis.sequence}; {series_words(analysis.facts)}"
-    yield " ".join([f"Input check: {analysis.verdict.replace('_', ' ')}.", *analysis.reasons])
+    yield verdict_words(analysis)
     for number, lesion in enumerate(analysis.lesions, start=1):
         yield f"Lesion {number} ({analysis.outline}): {lesion_words(lesion)}"
     yield from (f"Caveat: {note}" for note in (*analysis.caveats, *analysis.facts.warnings))
-    if mask:
-        yield f"Mask: {mask}"
-
-
-def _free_stem(scan: Scan, out: Path) -> str:
-    """Series often share a source name, and no mask may replace another."""
-    name = re.sub(r"[^\w-]", "_", Path(scan.source).name.partition(".")[0])[:60]
-    stem, copy = f"{name}-mask", 1
-    while any((out / f"{stem}{suffix}").exists() for suffix in (".png", ".nii.gz")):
-        copy += 1
-        stem = f"{name}-mask-{copy}"
-    return stem
+    yield from (f"Wrote {line[field]}" for field in FILE_FIELDS if line[field])

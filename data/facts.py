@@ -5,7 +5,7 @@ from typing import Self
 
 from data.geometry import Spacing
 from data.scan import Scan
-from data.vocabulary import FileKind, Plane
+from data.vocabulary import FileKind, Plane, Purpose
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,8 @@ class SeriesFacts:
 
     file_kind: FileKind
     modality: str | None
+    series_number: int | None
+    purpose: Purpose
     plane: Plane | None
     rows: int
     cols: int
@@ -36,6 +38,8 @@ class SeriesFacts:
         return cls(
             file_kind=scan.kind,
             modality=scan.modality,
+            series_number=scan.series_number,
+            purpose=scan.purpose,
             plane=scan.plane,
             rows=rows,
             cols=cols,

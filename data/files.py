@@ -5,6 +5,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,10 @@ class InputFile:
     opener: Callable[[], IO[bytes]]
     chosen: bool = True
     """False for a file that merely came along in a folder or zip."""
+    stamp: str = ""
+    """Changes when the content does."""
+    peek: Callable[[], bytes] | None = None
+    """A cheaper way to the first bytes than opening the file."""
 
     @classmethod
     def from_bytes(cls, name: str, content: bytes) -> Self:
@@ -31,7 +36,11 @@ class InputFile:
 
     @classmethod
     def from_path(cls, path: Path, *, chosen: bool = True) -> Self:
-        return cls(str(path), lambda: path.open("rb"), chosen)
+        stamp = ""
+        with suppress(OSError):  # opening it will name the cause
+            status = path.stat()
+            stamp = f"{status.st_size}-{status.st_mtime_ns}"
+        return cls(str(path), lambda: path.open("rb"), chosen, stamp)
 
     def open(self) -> IO[bytes]:
         try:
@@ -40,6 +49,8 @@ class InputFile:
             raise UnreadableError(self.name, f"cannot be opened ({error.strerror})") from error
 
     def head(self) -> bytes:
+        if self.peek:
+            return self.peek()
         with self.open() as stream:
             return stream.read(HEAD_BYTES)
 
@@ -49,6 +60,17 @@ def files_under(path: Path) -> list[InputFile]:
         return [InputFile.from_path(path)]
     found = sorted(child for child in path.rglob("*") if child.is_file())
     return [InputFile.from_path(child, chosen=False) for child in found]
+
+
+def uploads_under(path: Path, *, leave_out: Path | None = None) -> list[list[InputFile]]:
+    """A folder as uploads: each zip alone, within its own limits, and the other files together."""
+    files = files_under(path)
+    if leave_out and path.resolve() in leave_out.resolve().parents:
+        output = leave_out.resolve()
+        files = [file for file in files if output not in Path(file.name).resolve().parents]
+    zips = [[file] for file in files if file.name.lower().endswith(".zip")]
+    loose = [file for file in files if not file.name.lower().endswith(".zip")]
+    return [loose, *zips] if loose else zips
 
 
 class Unpacker:
@@ -78,14 +100,19 @@ class Unpacker:
         if depth >= MAX_ZIP_DEPTH:
             raise UnreadableError(file.name, f"zips are nested more than {MAX_ZIP_DEPTH} deep")
         with file.open() as stream:
-            packed = stream.read(MAX_BYTES + 1)
+            if stream.seek(0, io.SEEK_END) > MAX_BYTES:
+                raise UnreadableError(
+                    file.name, f"the zip is over the limit of {MAX_BYTES >> 30} GB"
+                )
+            stream.seek(0)
+            packed = stream.read()
         try:
-            archive = zipfile.ZipFile(io.BytesIO(packed)) if len(packed) <= MAX_BYTES else None
+            archive = zipfile.ZipFile(io.BytesIO(packed))
         except (*ZIP_ERRORS, NotImplementedError) as error:
             raise UnreadableError(file.name, "the zip is cut short or damaged") from error
-        members = [info for info in archive.infolist() if not info.is_dir()] if archive else []
+        members = [info for info in archive.infolist() if not info.is_dir()]
         size = sum(info.file_size for info in members)
-        if archive is None or self._bytes + size > MAX_BYTES:
+        if self._bytes + size > MAX_BYTES:
             raise UnreadableError(file.name, f"it unpacks to more than {MAX_BYTES >> 30} GB")
         if self._files + len(members) > MAX_FILES:
             raise UnreadableError(file.name, f"it holds more than {MAX_FILES:,} files")
@@ -101,17 +128,23 @@ class Unpacker:
 def _member(zip_name: str, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> InputFile:
     name = f"{zip_name}/{info.filename}"
 
-    def extract() -> IO[bytes]:
+    def extract(size: int) -> bytes:
         try:
             with archive.open(info) as stream:
-                return io.BytesIO(stream.read(info.file_size))
+                return stream.read(size)
         except NotImplementedError as error:
             cause = "the zip's compression method is not supported; unpack it first"
             raise UnreadableError(name, cause) from error
         except ZIP_ERRORS as error:
             raise UnreadableError(name, "damaged inside the zip") from error
 
-    return InputFile(name, extract, chosen=False)
+    return InputFile(
+        name,
+        lambda: io.BytesIO(extract(info.file_size)),
+        chosen=False,
+        stamp=f"{info.file_size}-{info.CRC}",
+        peek=partial(extract, HEAD_BYTES),
+    )
 
 
 def _is_system_litter(name: str) -> bool:

@@ -19,7 +19,25 @@ DISPLAY_AXES = {
     Plane.CORONAL: ("P", "I", "L"),
     Plane.SAGITTAL: ("L", "I", "P"),
 }
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# At the top, right, bottom and left of a displayed slice.
+EDGE_LETTERS = {Plane.AXIAL: "ALPR", Plane.CORONAL: "SLIR", Plane.SAGITTAL: "SPIA"}
 PLANE_ACROSS_RAS_AXIS = (Plane.SAGITTAL, Plane.CORONAL, Plane.AXIAL)
+
+
+# From about 20 degrees of tilt, an edge is named by two directions.
+OBLIQUE_COSINE = 0.35
+
+
+def edge_letters(down_ras: NDArray[np.float64], across_ras: NDArray[np.float64]) -> list[str]:
+    """The patient's directions at the top, right, bottom and left of a slice."""
+
+    def letters(direction: NDArray[np.float64]) -> str:
+        cosines = direction / np.linalg.norm(direction)
+        axes = [a for a in np.argsort(-np.abs(cosines)) if abs(cosines[a]) > OBLIQUE_COSINE]
+        return "".join(("RAS" if cosines[axis] > 0 else "LPI")[axis] for axis in axes)
+
+    return [letters(each) for each in (-down_ras, across_ras, down_ras, -across_ras)]
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,29 @@ class Spacing:
         """A pixel's height over its width."""
         height, width = self.in_plane or (1.0, 1.0)
         return height / width
+
+
+@dataclass(frozen=True)
+class Rectangle:
+    """Pixel indices, with `bottom` and `right` one past the end."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+    @property
+    def index(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def turned(self) -> "Rectangle":
+        """The same pixels in the transposed image."""
+        return Rectangle(self.left, self.right, self.top, self.bottom)
+
+    def grown(self, rows: int, cols: int, within: tuple[int, ...]) -> "Rectangle":
+        top, bottom = max(self.top - rows, 0), min(self.bottom + rows, within[0])
+        return Rectangle(top, bottom, max(self.left - cols, 0), min(self.right + cols, within[1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,10 @@ MAX_BYTES = 2 * 1024**3
 MAX_ZIP_DEPTH = 3
 MAX_SLICE_PIXELS = 64_000_000
 MAX_SERIES_VOXELS = 600_000_000
+FINEST_MM, COARSEST_MM = 0.01, 50.0
+"""For a distance that a user supplies."""
+MAX_STACKS = 200
+"""Orientations, sizes and echoes within one DICOM series."""
 
 
 def check_size(source: str, *, rows: int, cols: int, images: int = 1) -> None:

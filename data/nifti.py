@@ -19,6 +19,7 @@ from data.scan import Intensities, Scan
 from data.vocabulary import FileKind, Plane
 
 GZIP_MAGIC = b"\x1f\x8b"
+HEADER_BYTES = 352
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 # An axis this much coarser than the others is the one along which the slices were acquired.
 THICK_AXIS_RATIO = 1.3
@@ -32,12 +33,15 @@ def _image_class(head: bytes) -> type[nibabel.Nifti1Image] | None:
     return nibabel.Nifti2Image if head[4:7] == b"n+2" else None
 
 
-def looks_like_nifti(head: bytes) -> bool:
-    return head.startswith(GZIP_MAGIC) or _image_class(head) is not None
-
-
-class NotNiftiError(UnreadableError):
-    """A gzip file that holds something else."""
+def is_nifti(head: bytes, stream: IO[bytes]) -> bool:
+    if head.startswith(GZIP_MAGIC):
+        try:
+            head = gzip.GzipFile(fileobj=stream, mode="rb").read(HEADER_BYTES)
+        except DAMAGE:
+            return True  # reading it will name the damage
+        finally:
+            stream.seek(0)
+    return _image_class(head) is not None
 
 
 def read_nifti(source: str, stream: IO[bytes]) -> Scan:
@@ -51,9 +55,9 @@ def _open(source: str, stream: IO[bytes]) -> nibabel.Nifti1Image:
     zipped = stream.read(2) == GZIP_MAGIC
     stream.seek(0)
     content: Any = gzip.GzipFile(fileobj=stream, mode="rb") if zipped else stream
-    image_class = _image_class(content.read(352))
+    image_class = _image_class(content.read(HEADER_BYTES))
     if image_class is None:
-        raise NotNiftiError(source, "a gzip file that is not NIfTI; unpack it first")
+        raise ValueError("no NIfTI header")
     content.seek(0)
     return image_class.from_stream(content)
 

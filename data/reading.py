@@ -1,23 +1,33 @@
 """From whatever was uploaded to scans. One bad file never stops the others."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from data.dicom import header
 from data.dicom.series import SeriesKey, read_series, series_key
 from data.errors import UnreadableError
 from data.files import InputFile, Unpacker, files_under
-from data.nifti import NotNiftiError, looks_like_nifti, read_nifti
-from data.picture import NotAPictureError, read_picture
+from data.nifti import is_nifti, read_nifti
+from data.picture import is_picture, is_smaller_than, read_picture
 from data.scan import Scan
+from data.vocabulary import FileKind
 
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".heic"),
     *(".dcm", ".ima", ".nii", ".nii.gz", ".zip"),
 )
-MIXED_PATIENTS = "The upload holds more than one patient."
+MIXED_PATIENTS = "The upload holds more than one patient; each is kept apart."
+MIXED_STUDIES = "The upload holds more than one study; each is kept apart."
+NO_IMAGE = "it holds no picture, DICOM image or NIfTI file"
+ICON_PX = 128
+VIEWER_PROGRAM = "part of the export's viewer program or web pages"
+# Folders in which an export keeps its viewer's icons and its web previews (IHE PDI).
+VIEWER_FOLDERS = (
+    r"/(ihe_pdi|[^/]*viewer[^/]*|weasis[^/]*|[^/]+\.app|resources|icons?|skins?|html?)/"
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,32 @@ class Skipped:
 
 
 Reading = Scan | Skipped | UnreadableError
+
+
+@dataclass(frozen=True)
+class Part:
+    """Files that are read together: one picture, one NIfTI file or one DICOM series."""
+
+    kind: FileKind
+    files: list[InputFile]
+    warnings: tuple[str, ...] = ()
+
+    def read(self) -> Iterator[Scan | UnreadableError]:
+        try:
+            for reading in self._decode():
+                if isinstance(reading, Scan):
+                    yield replace(reading, warnings=reading.warnings + self.warnings)
+                else:
+                    yield reading
+        except UnreadableError as error:
+            yield error
+
+    def _decode(self) -> Iterable[Scan | UnreadableError]:
+        if self.kind is FileKind.DICOM:
+            return read_series(self.files)
+        read = read_nifti if self.kind is FileKind.NIFTI else read_picture
+        with self.files[0].open() as stream:
+            return [read(self.files[0].name, stream)]
 
 
 def read_path(path: Path) -> Iterator[Reading]:
@@ -53,65 +89,80 @@ def read_one(path: Path) -> Scan:
 
 def read_files(name: str, files: Iterable[InputFile]) -> Iterator[Reading]:
     """Scans are decoded one at a time, so memory follows the largest series, not the upload."""
-    nothing = True
-    for reading in _read(files):
-        nothing = nothing and isinstance(reading, Skipped)
-        yield reading
-    if nothing:
-        yield UnreadableError(name, "it holds no picture, DICOM image or NIfTI file")
+    found = survey(files)
+    for part in found:
+        yield from part.read() if isinstance(part, Part) else [part]
+    if all(isinstance(each, Skipped) for each in found):
+        yield UnreadableError(name, NO_IMAGE)
 
 
-def _read(files: Iterable[InputFile]) -> Iterator[Reading]:
+def survey(files: Iterable[InputFile]) -> list[Part | Skipped | UnreadableError]:
+    """Sort an upload's files into parts by their headers, without decoding any pixels."""
+    found: list[Part | Skipped | UnreadableError] = []
     series: dict[SeriesKey, list[InputFile]] = defaultdict(list)
     for item in Unpacker().unpack(files):
         if isinstance(item, UnreadableError):
-            yield item
+            found.append(item)
             continue
-        file, head = item
         try:
-            found = _identify(file, head)
+            kind = _identify(*item)
         except UnreadableError as error:
-            yield error
+            found.append(error)
             continue
-        if isinstance(found, SeriesKey):
-            series[found].append(file)
-        elif isinstance(found, Skipped) and file.chosen:
-            yield UnreadableError(found.source, found.cause)
+        if isinstance(kind, SeriesKey):
+            series[kind].append(item[0])
+        elif isinstance(kind, Skipped) and item[0].chosen:
+            found.append(UnreadableError(kind.source, kind.cause))
         else:
-            yield found
+            found.append(kind)
 
-    mixed = len({key.patient for key in series}) > 1
-    for members in series.values():
-        try:
-            for reading in read_series(members):
-                if mixed and isinstance(reading, Scan):
-                    yield replace(reading, warnings=(*reading.warnings, MIXED_PATIENTS))
-                else:
-                    yield reading
-        except UnreadableError as error:
-            yield error
+    studies = {key.study for key in series}
+    mixed = MIXED_PATIENTS if len({study.patient for study in studies}) > 1 else MIXED_STUDIES
+    warnings = (mixed,) if len(studies) > 1 else ()
+    if series:
+        found = list(map(_unless_viewer_picture, found))
+    found += [Part(FileKind.DICOM, members, warnings) for members in series.values()]
+    return found
 
 
-def _identify(file: InputFile, head: bytes) -> Scan | Skipped | SeriesKey:
+def _identify(file: InputFile, head: bytes) -> Part | Skipped | SeriesKey:
     """Files are told apart by content, since exports name them at will."""
     if not head:
-        raise UnreadableError(file.name, "the file is empty")
-    if header.looks_like_dicom(head):
+        cause = "the file is empty"
+    elif header.looks_like_dicom(head):
         return _identify_dicom(file)
-    try:
+    else:
         with file.open() as stream:
-            return (read_nifti if looks_like_nifti(head) else read_picture)(file.name, stream)
-    except (NotAPictureError, NotNiftiError) as error:
-        if file.name.lower().endswith(IMAGE_SUFFIXES):
-            raise
-        return Skipped(file.name, error.cause)
+            if is_nifti(head, stream):
+                return Part(FileKind.NIFTI, [file])
+            if is_picture(stream):
+                return Part(FileKind.PICTURE, [file])
+        cause = "not a picture, DICOM or NIfTI file"
+    # An extensionless file in an export is most likely a slice, so its loss must not pass quietly.
+    if file.name.lower().endswith(IMAGE_SUFFIXES) or not (head or PurePath(file.name).suffix):
+        raise UnreadableError(file.name, cause)
+    return Skipped(file.name, cause)
+
+
+def _unless_viewer_picture(
+    found: Part | Skipped | UnreadableError,
+) -> Part | Skipped | UnreadableError:
+    """For an upload with DICOM images, where logos and icons come along."""
+    if not isinstance(found, Part) or found.kind is not FileKind.PICTURE or found.files[0].chosen:
+        return found
+    file = found.files[0]
+    with file.open() as stream:
+        is_icon = is_smaller_than(stream, ICON_PX)
+    in_viewer = re.search(VIEWER_FOLDERS, "/".join(["", *PurePath(file.name.lower()).parts[-3:]]))
+    return Skipped(file.name, VIEWER_PROGRAM) if is_icon or in_viewer else found
 
 
 def _identify_dicom(file: InputFile) -> Skipped | SeriesKey:
     with header.damage_named(file.name):
         dataset = header.read_dataset(file, pixels=False)
         kind = header.storage_class(dataset)
-        if "Rows" in dataset or "Image" in kind.name or not kind:
+        has_image = "Rows" in dataset and "Spectroscopy" not in kind.name
+        if has_image or "Image" in kind.name or not kind:
             return series_key(dataset, file)
         name = kind.name.removesuffix(" Storage") if kind.keyword else "private object"
         return Skipped(file.name, f"a DICOM file without pixel data ({name})")

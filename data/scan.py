@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from data.geometry import Grid, Spacing
-from data.vocabulary import FileKind, Plane, Sequence
+from data.dicom.origin import Origin
+from data.geometry import EDGE_LETTERS, Grid, Rectangle, Spacing, edge_letters
+from data.vocabulary import FileKind, Plane, Purpose, Sequence
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,41 @@ class Scan:
     volumes: int = 1
     modality: str | None = None
     description: str | None = None
+    series_number: int | None = None
+    purpose: Purpose = Purpose.DIAGNOSTIC
+    origin: Origin | None = None
+    supplied_plane: Plane | None = None
+    """What the user says a picture shows, in radiological convention."""
     stated_sequence: Sequence | None = None
     """The sequence, where the header settles it."""
     image_numbers: tuple[int | None, ...] | None = None
     """The scanner's number of each displayed slice."""
     evenly_spaced: bool = True
+    coloured: NDArray[np.bool_] | None = None
+    """Where the first slice was coloured before conversion to grey."""
     colour_share: float = 0.0
-    """The share of pixels that were coloured before conversion to grey."""
+    """How much of the viewport that is; known once the scan has been isolated."""
+    viewport: Rectangle | None = None
+    """The part of each slice that shows the image; known once the scan has been isolated."""
+    text_blacked_out: bool = False
     age_years: float | None = None
     warnings: tuple[str, ...] = ()
 
     @property
     def plane(self) -> Plane | None:
-        return self.grid.plane if self.grid and self.grid.oriented else None
+        return self.grid.plane if self.grid and self.grid.oriented else self.supplied_plane
+
+    @property
+    def edge_letters(self) -> list[str]:
+        """At the top, right, bottom and left; none where the orientation is not known."""
+        if self.grid and self.plane:
+            return edge_letters(*self.grid.display_to_ras_mm[:3, 1:3].T)
+        return list(EDGE_LETTERS[self.plane]) if self.plane else []
+
+    @property
+    def area(self) -> Rectangle:
+        """The viewport, or else the whole slice."""
+        return self.viewport or Rectangle(0, self.voxels.shape[1], 0, self.voxels.shape[2])
 
     def to_source(self, displayed: NDArray[Any]) -> NDArray[Any]:
         """A mask on the source's own grid, indexed (i, j, k) as NIfTI does."""

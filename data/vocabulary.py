@@ -32,4 +32,19 @@ class FileKind(StrEnum):
     NIFTI = "nifti"
 
 
+class Purpose(StrEnum):
+    DIAGNOSTIC = "diagnostic"
+    LOCALIZER = "localizer"
+    DERIVED = "derived"
+
+
+class Export(StrEnum):
+    MASK = "mask"
+    OVERLAY = "overlay"
+    JSON = "json"
+    PDF = "pdf"
+    DICOM = "dicom"
+    """A SEG, and an SR that points to it."""
+
+
 TUMOUR_TYPES = (Label.GLIOMA, Label.MENINGIOMA, Label.PITUITARY)

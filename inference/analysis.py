@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from data.facts import SeriesFacts
+from data.scan import Scan
 from data.vocabulary import Label, Sequence
+from inference.supplied import NOTHING, Supplied
+
+OUTLINE_LEVEL = 128
+"""The outline score, out of 255, from which a voxel is inside."""
 
 
 class Verdict(StrEnum):
@@ -87,6 +93,7 @@ class Analysis(_Frozen):
     reasons: tuple[str, ...]
     sequence: Sequence
     sequence_basis: SequenceBasis | None
+    supplied: Supplied = NOTHING
     ood_score: float
     finding: bool | None = None
     label: Label | None = None
@@ -103,7 +110,14 @@ class Analysis(_Frozen):
 @dataclass(frozen=True, eq=False)
 class Result:
     analysis: Analysis
-    mask: NDArray[np.bool_] | None = None
-    """On the displayed grid; None when no finding is given."""
+    scan: Scan
+    """As the models saw it."""
+    firmness: NDArray[np.uint8] | None = None
+    """The raw outline score, out of 255, in and around the lesions; None with no finding given."""
     slice_scores: NDArray[np.float64] | None = None
     """The raw score of a lesion being on each displayed slice."""
+
+    @cached_property
+    def mask(self) -> NDArray[np.bool_] | None:
+        """On the displayed grid."""
+        return None if self.firmness is None else self.firmness >= OUTLINE_LEVEL

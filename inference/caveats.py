@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from data.vocabulary import TUMOUR_TYPES, FileKind, Label
+from data.vocabulary import TUMOUR_TYPES, FileKind, Label, Purpose
 from inference.analysis import Analysis, SequenceBasis
 from inference.gate import Look
 
@@ -42,6 +42,8 @@ def _of_input(analysis: Analysis, look: Look) -> Iterator[str]:
         yield "One slice only: the rest of the brain was not seen."
     elif slices < FEW_SLICES:
         yield f"Only {slices} slices: parts of the brain were not seen."
+    if analysis.facts.purpose is Purpose.DERIVED:
+        yield "A reformat, projection or screen capture. The original series is a better input."
     guessed = analysis.sequence_basis is SequenceBasis.PIXELS
     if guessed and look.sequence_scores[analysis.sequence] < SURE_SEQUENCE_SCORE:
         yield f"The sequence was hard to recognize. Correct it if this is not {analysis.sequence}."
@@ -55,9 +57,13 @@ def _of_sizes(analysis: Analysis) -> Iterator[str]:
         yield "A lesion reaches the edge of what was uploaded, so it may be larger than measured."
     if facts.spacing_mm.in_plane is None:
         what = "A picture" if facts.file_kind is FileKind.PICTURE else "This file"
-        yield f"{what} states no scale or orientation, so no size or side is given."
+        yield f"{what} states no scale, so no size in millimetres is given."
     elif (lesions[0].longest_mm or 0) < SMALL_LESION_MM:
         yield f"The mark is under {SMALL_LESION_MM} mm, smaller than most tumours the model saw."
+    if facts.plane is None:
+        yield "No orientation is stated, so no side is given."
+    if analysis.supplied.pixel_mm or analysis.supplied.plane:
+        yield "Where the file states none, scale and orientation are as you supplied them."
     thickness_mm = facts.spacing_mm.between_slices or 0
     if analysis.volume_ml and thickness_mm > THICK_SLICE_MM:
         yield f"Slices are {thickness_mm:.1f} mm apart, so the volume is rough."

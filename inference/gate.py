@@ -6,7 +6,7 @@ import numpy as np
 
 from data.scan import Scan
 from data.vocabulary import Sequence
-from inference.normalize import normalize_slice, slices_with_signal
+from inference.normalize import model_view, slices_with_signal
 from inference.runtime import Network
 from models.bundle import Bundle
 
@@ -44,11 +44,7 @@ class Gate:
             return None
         outputs, head_px = [], []
         for index in sorted({usable[int(depth * len(usable))] for depth in SAMPLED_DEPTHS}):
-            image, frame = normalize_slice(
-                scan.voxels[index],
-                size_px=self.card.input_px,
-                pixel_aspect=scan.spacing.pixel_aspect,
-            )
+            image, frame = model_view(scan, index, size_px=self.card.input_px)
             outputs.append(self._network(image, "brain", "novelty", "sequence"))
             head_px.append(min(frame.height, frame.width))
         brain, novelty, sequences = zip(*outputs, strict=True)

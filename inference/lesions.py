@@ -10,13 +10,16 @@ from scipy import ndimage
 
 from data.scan import Scan
 from data.vocabulary import Plane
+from data.window import HEAD_LEVEL, intensity_window
 from inference.analysis import Box, Lesion, Side
 from inference.diameters import chord_length_mm, longest_chord, perpendicular_mm
-from inference.normalize import HEAD_LEVEL, intensity_window, normalize_slice
+from inference.normalize import model_view
 
 # The midline is taken as the middle of the head, and a tilted head moves it by about this much.
 MIDLINE_BAND_MM = 8.0
 NARROWEST_HEAD_MM = 120.0
+USUAL_FRAME_MM = 200.0
+TOUCHING = np.ones((3, 3, 3))
 
 Bounds = tuple[slice, slice, slice]
 
@@ -38,6 +41,15 @@ def measure_lesions(
         for number, score in scores.items()
     ]
     return tuple(sorted(lesions, key=lambda lesion: -lesion.voxels))
+
+
+def numbered(mask: NDArray[np.bool_]) -> NDArray[np.uint16]:
+    """Each lesion's voxels hold its number, counted from 1 in the order of `measure_lesions`."""
+    regions, count = ndimage.label(mask, TOUCHING)
+    largest_first = np.argsort(-np.bincount(regions[mask])[1:], kind="stable")
+    numbers = np.zeros(count + 1, np.uint16)
+    numbers[largest_first + 1] = np.arange(1, count + 1)
+    return np.asarray(numbers[regions])
 
 
 def _measure(scan: Scan, inside: NDArray[np.bool_], bounds: Bounds, score: float) -> Lesion:
@@ -64,11 +76,16 @@ def _measure(scan: Scan, inside: NDArray[np.bool_], bounds: Bounds, score: float
         and round(perpendicular_mm(inside[widest], spacing, chords[widest]), 1),
         volume_ml=each_ml and round(voxels * each_ml, 3),
         voxels=voxels,
-        reaches_edge=any(
-            size > 1 and (axis.start == 0 or axis.stop == size)
-            for axis, size in zip(bounds, scan.voxels.shape, strict=True)
-        ),
+        reaches_edge=_reaches_edge(scan, bounds),
         score=round(score, 4),
+    )
+
+
+def _reaches_edge(scan: Scan, bounds: Bounds) -> bool:
+    uploaded = (slice(0, len(scan.voxels)), *scan.area.index)
+    return any(
+        whole.stop > 1 and (axis.start <= whole.start or axis.stop >= whole.stop)
+        for axis, whole in zip(bounds, uploaded, strict=True)
     )
 
 
@@ -83,16 +100,17 @@ def _in_source(scan: Scan, corners: NDArray[np.int64]) -> list[list[int]]:
 def _side(scan: Scan, centre: NDArray[np.float64], shown: int) -> Side | None:
     """On the display, the patient's left lies towards higher columns or higher sagittal slices."""
     spacing = scan.spacing
-    if scan.plane is None or spacing.between_cols is None:
+    if scan.plane is None:
         return None
     if scan.plane is Plane.SAGITTAL:
-        middle = _middle_sagittal_slice(scan)
+        middle = _middle_sagittal_slice(scan) if scan.grid else None
         if middle is None or spacing.between_slices is None:
             return None
         leftwards_mm = (centre[0] - middle) * spacing.between_slices
     else:
-        _, head = normalize_slice(scan.voxels[shown], size_px=1, pixel_aspect=spacing.pixel_aspect)
-        leftwards_mm = (centre[2] - head.left - (head.width - 1) / 2) * spacing.between_cols
+        _, head = model_view(scan, shown, size_px=1)
+        col_mm = spacing.between_cols or USUAL_FRAME_MM / head.width
+        leftwards_mm = (centre[2] - head.left - (head.width - 1) / 2) * col_mm
     if abs(leftwards_mm) < MIDLINE_BAND_MM:
         return Side.MIDLINE
     return Side.LEFT if leftwards_mm > 0 else Side.RIGHT

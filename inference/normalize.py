@@ -4,18 +4,18 @@ Each slice is treated alone, so a slice looks the same to a model whether it cam
 as a single picture: scale the intensities, find the head, resample a square around it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-CLIP_PERCENTILE = 99.5
-HEAD_LEVEL = 0.12
+from data.scan import Scan
+from data.window import HEAD_LEVEL, SURVEY_PX, intensity_window, scaled, surveyed
+
 MARGIN = 1.04
 # A slice through the top of the head is small; enlarging it to fill the frame would distort it.
 SMALLEST_FRAME_SHARE = 0.5
-SURVEY_PX = 128
 # Scaling a slice of air to the full range would turn its noise into something like tissue.
 FAINTEST_SLICE_SHARE = 0.08
 
@@ -55,31 +55,16 @@ class Frame:
         )
 
 
-def intensity_window(values: NDArray[np.float32]) -> tuple[float, float]:
-    """The values that become black and white: the background, and nearly the brightest tissue."""
-    low = float(values.min())
-    above = values[values > low]
-    if above.size == 0:
-        return low, low + 1
-    darkest, high = (float(v) for v in np.percentile(above, (1, CLIP_PERCENTILE)))
-    # Some scanners pad the corners with a value far below any signal.
-    if darkest - low > high - darkest > 0:
-        low = darkest
-    tissue = above[above > low + HEAD_LEVEL * (high - low)]
-    return low, float(np.percentile(tissue, CLIP_PERCENTILE))
-
-
 def slices_with_signal(voxels: NDArray[np.float32]) -> list[int]:
     """The slices that show more than air, judged against the series' strongest one."""
-    stride = max(1, min(voxels.shape[1:]) // SURVEY_PX)
-    spreads = voxels[:, ::stride, ::stride].std(axis=(1, 2), dtype=np.float64)
+    spreads = surveyed(voxels).std(axis=(1, 2), dtype=np.float64)
     return np.flatnonzero(spreads > FAINTEST_SLICE_SHARE * spreads.max()).tolist()
 
 
-def find_frame(scaled: NDArray[np.float32], *, pixel_aspect: float) -> Frame:
+def find_frame(image: NDArray[np.float32], *, pixel_aspect: float) -> Frame:
     """A square around the head. Thin marks, such as lettering in the corners, are ignored."""
-    rows, cols = scaled.shape
-    survey = cv2.resize(scaled, (SURVEY_PX, SURVEY_PX), interpolation=cv2.INTER_AREA)
+    rows, cols = image.shape
+    survey = cv2.resize(image, (SURVEY_PX, SURVEY_PX), interpolation=cv2.INTER_AREA)
     bright = (survey > HEAD_LEVEL).astype(np.uint8)
     solid = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
     count, _, stats, _ = cv2.connectedComponentsWithStats(solid)
@@ -101,8 +86,16 @@ def normalize_slice(
     values: NDArray[np.float32], *, size_px: int, pixel_aspect: float = 1.0
 ) -> tuple[NDArray[np.float32], Frame]:
     """A square image from 0 to 1, and the frame that leads back to the slice."""
-    stride = max(1, min(values.shape) // SURVEY_PX)
-    low, high = intensity_window(values[::stride, ::stride])
-    scaled = np.clip((values - np.float32(low)) / np.float32(high - low), 0, 1)
-    frame = find_frame(scaled, pixel_aspect=pixel_aspect)
-    return frame.cut(scaled, size_px), frame
+    image = scaled(values, intensity_window(values))
+    frame = find_frame(image, pixel_aspect=pixel_aspect)
+    return frame.cut(image, size_px), frame
+
+
+def model_view(scan: Scan, index: int, *, size_px: int) -> tuple[NDArray[np.float32], Frame]:
+    """One slice of a scan, normalized as if its viewport were all that had been uploaded."""
+    whole, port = scan.voxels[index], scan.area
+    image, frame = normalize_slice(
+        whole[port.index], size_px=size_px, pixel_aspect=scan.spacing.pixel_aspect
+    )
+    top, left = frame.top + port.top, frame.left + port.left
+    return image, replace(frame, top=top, left=left, slice_shape=whole.shape)

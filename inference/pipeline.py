@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from data.blackout import isolated
 from data.facts import SeriesFacts
 from data.scan import Scan
 from data.vocabulary import Label, Sequence
@@ -11,6 +12,7 @@ from inference.caveats import caveats
 from inference.gate import Gate
 from inference.lesions import measure_lesions, voxel_ml
 from inference.scope import judge
+from inference.supplied import NOTHING, Supplied
 from inference.tumour import Progress, TumourModel
 from models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from models.card import ModelCard
@@ -26,21 +28,23 @@ class Pipeline:
         return self.tumour.card, self.gate.card
 
     def analyze(
-        self, scan: Scan, *, sequence: Sequence | None = None, progress: Progress | None = None
+        self, scan: Scan, supplied: Supplied = NOTHING, *, progress: Progress | None = None
     ) -> Result:
+        scan = supplied.applied_to(isolated(scan))
         look = self.gate.look(scan)
-        scope = judge(scan, look, sequence, self.gate.card.thresholds)
+        scope = judge(scan, look, supplied, self.gate.card.thresholds)
         checked = Analysis(
             facts=SeriesFacts.of(scan),
             verdict=scope.verdict,
             reasons=scope.reasons,
             sequence=scope.sequence,
             sequence_basis=scope.basis,
+            supplied=supplied,
             ood_score=round(scope.ood_score, 4),
             models=(_used(self.gate.card),),
         )
         if look is None or scope.verdict is Verdict.REFUSED or scope.sequence not in OUTLINE_ON:
-            return Result(checked)
+            return Result(checked, scan)
         marked = self._mark(scan, checked, progress)
         explained = marked.analysis.model_copy(update={"caveats": caveats(marked.analysis, look)})
         return replace(marked, analysis=explained)
@@ -67,7 +71,9 @@ class Pipeline:
             "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
             "models": (*checked.models, _used(self.tumour.card)),
         }
-        return Result(checked.model_copy(update=answer), mask, found.slice_scores)
+        return Result(
+            checked.model_copy(update=answer), scan, found.firmness(mask), found.slice_scores
+        )
 
 
 def _used(card: ModelCard) -> ModelUsed:

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from data.scan import Scan
-from data.vocabulary import Plane, Sequence
+from data.vocabulary import Plane, Purpose, Sequence
 from inference.analysis import OUTLINE_ON, SequenceBasis, Verdict
 from inference.gate import Look
+from inference.supplied import Supplied
 
 # The top of the range of `Look.ood_score`, for what is refused without asking the network.
 CERTAINLY_FOREIGN = 2.0
@@ -41,7 +42,7 @@ class Scope:
 
 
 def judge(
-    scan: Scan, look: Look | None, chosen: Sequence | None, thresholds: Mapping[str, float]
+    scan: Scan, look: Look | None, supplied: Supplied, thresholds: Mapping[str, float]
 ) -> Scope:
     if look is None:
         return Scope(Verdict.REFUSED, ("The image is blank.",), CERTAINLY_FOREIGN)
@@ -50,15 +51,19 @@ def judge(
     if look.brain_score < thresholds["refuse_below"]:
         return Scope(Verdict.REFUSED, ("This does not look like a brain MRI.",), look.ood_score)
 
-    if chosen:
-        sequence, basis = chosen, SequenceBasis.USER
+    if supplied.sequence:
+        sequence, basis = supplied.sequence, SequenceBasis.USER
+    elif scan.purpose is Purpose.LOCALIZER:
+        reason = "This is a localizer, which no model covers."
+        return Scope(Verdict.CAUTION, (reason,), look.ood_score, basis=SequenceBasis.HEADER)
     elif scan.stated_sequence:
         sequence, basis = scan.stated_sequence, SequenceBasis.HEADER
     else:
         sequence, basis = look.sequence, SequenceBasis.PIXELS
     reasons = (
         *_sequence_doubts(scan, look, sequence, basis),
-        *_image_doubts(scan, look, thresholds),
+        *_image_doubts(look, thresholds),
+        *_patient_doubts(scan, supplied),
     )
     verdict = Verdict.CAUTION if reasons else Verdict.IN_SCOPE
     return Scope(verdict, reasons, look.ood_score, sequence, basis)
@@ -78,7 +83,7 @@ def _ruled_out(scan: Scan, look: Look) -> str | None:
 def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: SequenceBasis) -> list[str]:
     if sequence not in OUTLINE_ON:
         name = "this sequence" if sequence is Sequence.OTHER else sequence
-        return [f"No model covers {name}. Upload a contrast T1 or FLAIR series."]
+        return [f"No model covers {name}. Contrast T1 and FLAIR are read best."]
     doubts = []
     if look.sequence_scores[sequence] < UNLIKELY_SEQUENCE_SCORE:
         told = "You chose" if basis is SequenceBasis.USER else "The header says"
@@ -93,7 +98,7 @@ def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: Sequence
     return doubts
 
 
-def _image_doubts(scan: Scan, look: Look, thresholds: Mapping[str, float]) -> list[str]:
+def _image_doubts(look: Look, thresholds: Mapping[str, float]) -> list[str]:
     doubts = []
     if look.brain_score < thresholds["doubt_below"]:
         doubts.append("The input check is not sure that this is a brain MRI.")
@@ -101,6 +106,16 @@ def _image_doubts(scan: Scan, look: Look, thresholds: Mapping[str, float]) -> li
         doubts.append("The images look unlike the scans that the model was trained and tested on.")
     if look.head_px < LOW_RESOLUTION_PX:
         doubts.append(f"Low resolution: the head spans only about {look.head_px} pixels.")
-    if scan.age_years is not None and scan.age_years < ADULT_YEARS:
+    return doubts
+
+
+def _patient_doubts(scan: Scan, supplied: Supplied) -> list[str]:
+    doubts = []
+    if supplied.child or (scan.age_years is not None and scan.age_years < ADULT_YEARS):
         doubts.append("The patient is a child, and the model was not tested on children.")
+    if supplied.after_treatment:
+        doubts.append(
+            "The scan is from after treatment. The model cannot tell tumour from a cavity, "
+            "scarring or radiation effects, and was not tested on that."
+        )
     return doubts

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, special
 
 from data.scan import Scan
 from data.vocabulary import TUMOUR_TYPES, Label
-from inference.normalize import normalize_slice, slices_with_signal
+from inference.analysis import OUTLINE_LEVEL
+from inference.lesions import TOUCHING
+from inference.normalize import model_view, slices_with_signal
 from inference.runtime import Network
 from models.bundle import Bundle
 
-OUTLINE_LEVEL = 0.5
+# The viewer can draw an outline from this score, out of 255, upwards.
+FAINTEST_LEVEL = 25
 # Specks under this share of the head's square, about 2 mm across, are resampling noise.
 SMALLEST_AREA_SHARE = 1e-4
 
@@ -25,6 +29,8 @@ Progress = Callable[[int, int], None]
 class Candidates:
     """Everything that the network outlined, before the detection threshold."""
 
+    outline: NDArray[np.uint8]
+    """The outline score of each voxel, out of 255."""
     regions: NDArray[np.int32]
     """Connected regions, numbered from 1, on the displayed grid."""
     scores: NDArray[np.float64]
@@ -40,6 +46,16 @@ class Candidates:
     def mask(self, threshold: float) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self.scores)), self.kept(threshold))[self.regions]
 
+    def firmness(self, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
+        """The outline score where it fades away around `mask`, and under the level outside it."""
+        firmness = np.zeros_like(self.outline)
+        for index in np.flatnonzero(mask.any(axis=(1, 2))):
+            scores, inside = self.outline[index], mask[index]
+            _, patches = cv2.connectedComponents((scores >= FAINTEST_LEVEL).astype(np.uint8))
+            around = np.minimum(scores, OUTLINE_LEVEL - 1) * np.isin(patches, patches[inside])
+            firmness[index] = np.where(inside, scores, around)
+        return firmness
+
     def tumour_type(self, mask: NDArray[np.bool_]) -> tuple[Label, float]:
         """Each slice votes by the area marked on it."""
         scores = np.average(self.type_scores, axis=0, weights=mask.sum(axis=(1, 2)))
@@ -52,32 +68,27 @@ class TumourModel:
         self._network = Network(bundle.weights)
 
     def candidates(self, scan: Scan, progress: Progress | None = None) -> Candidates:
-        evidence = np.zeros(scan.voxels.shape, np.float16)
-        type_scores = np.zeros((len(evidence), len(TUMOUR_TYPES)), np.float32)
-        outlined = np.zeros(evidence.shape, bool)
-        usable = slices_with_signal(scan.voxels)
-        slice_scores, frame_area = np.zeros(len(evidence)), 0
+        outlines = np.zeros(scan.voxels.shape, np.uint8)
+        type_scores = np.zeros((len(outlines), len(TUMOUR_TYPES)), np.float32)
+        presence, slice_scores = np.zeros((2, len(outlines)))
+        usable, frame_area = slices_with_signal(scan.voxels), 0
         for done, index in enumerate(usable, start=1):
-            image, frame = normalize_slice(
-                scan.voxels[index],
-                size_px=self.card.input_px,
-                pixel_aspect=scan.spacing.pixel_aspect,
-            )
-            outline, presence, types = self._network(image, "outline", "presence", "type")
-            outline, present = special.expit(outline[0]), float(special.expit(presence[0]))
-            slice_scores[index] = present * outline.max()
+            image, frame = model_view(scan, index, size_px=self.card.input_px)
+            outline, present, types = self._network(image, "outline", "presence", "type")
+            outline, presence[index] = special.expit(outline[0]), special.expit(present[0])
+            slice_scores[index] = presence[index] * outline.max()
             frame_area = max(frame_area, frame.height * frame.width)
             type_scores[index] = special.softmax(types)
-            if outline.max() > OUTLINE_LEVEL:
-                in_slice = frame.paste(outline)
-                outlined[index] = in_slice > OUTLINE_LEVEL
-                evidence[index][outlined[index]] = present * in_slice[outlined[index]]
+            if 255 * outline.max() >= OUTLINE_LEVEL:
+                outlines[index] = (255 * frame.paste(outline)).round()
             if progress:
                 progress(done, len(usable))
 
-        regions, count = ndimage.label(outlined, np.ones((3, 3, 3)))
+        outlined = outlines >= OUTLINE_LEVEL
+        regions, count = ndimage.label(outlined, TOUCHING)
         members = regions[outlined]
+        evidence = np.repeat(presence, outlined.sum(axis=(1, 2))) * outlines[outlined] / 255
         scores = np.zeros(count + 1)
-        np.maximum.at(scores, members, evidence[outlined])
+        np.maximum.at(scores, members, evidence)
         scores[np.bincount(members, minlength=count + 1) < SMALLEST_AREA_SHARE * frame_area] = 0
-        return Candidates(regions, scores, slice_scores, type_scores)
+        return Candidates(outlines, regions, scores, slice_scores, type_scores)

@@ -1,10 +1,13 @@
 """An analysis in words, the same on the page and in the terminal."""
 
+from collections.abc import Sequence
+
 from data.facts import SeriesFacts
 from data.vocabulary import TUMOUR_TYPES, Label
 from inference.analysis import Analysis, Lesion, Side, Verdict
 
 RESEARCH_ONLY = "For research only. Not a medical device."
+AUTOMATIC = "Automatic result, for research only. Not a medical device."
 
 
 def headline(analysis: Analysis) -> str:
@@ -23,6 +26,21 @@ def headline(analysis: Analysis) -> str:
 def score_words(analysis: Analysis) -> str:
     subject = "the type" if analysis.label in TUMOUR_TYPES else "this answer"
     return f"Raw score for {subject}: {analysis.score:.2f} (uncalibrated, not a probability)"
+
+
+def verdict_words(analysis: Analysis) -> str:
+    return " ".join([f"Input check: {analysis.verdict.replace('_', ' ')}.", *analysis.reasons])
+
+
+def series_name(study: Sequence[Analysis], index: int) -> str:
+    """Unique within the study. It uses the scanner's series number where there is one."""
+    analysis, number = study[index], study[index].facts.series_number
+    sharing = [i for i, each in enumerate(study) if each.facts.series_number == number]
+    if number is None:
+        name = f"file {sharing.index(index) + 1}"
+    else:
+        name = f"series {number}" + (f".{sharing.index(index) + 1}" if sharing[1:] else "")
+    return name if analysis.verdict is Verdict.REFUSED else f"{analysis.sequence} ({name})"
 
 
 def series_words(facts: SeriesFacts) -> str:

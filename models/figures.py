@@ -3,6 +3,8 @@
 from data.vocabulary import Sequence
 from models.card import Metric, ModelCard, Tier
 
+VOLUME_ERROR_KEY = "volume_error"
+
 
 def value_words(metric: Metric) -> str:
     return "too few to tell" if metric.value is None else _number(metric, metric.value)
@@ -17,6 +19,18 @@ def interval_words(metric: Metric) -> str:
 def sample_words(metric: Metric) -> str:
     patients = "1 patient" if metric.patients == 1 else f"{metric.patients} patients"
     return f"{metric.cases:,} {metric.unit}, {patients}"
+
+
+def metric_words(metric: Metric) -> str:
+    interval = f"95% interval {interval_words(metric)}; " if metric.value is not None else ""
+    return (
+        f"{metric.name}, on {metric.population}: {value_words(metric)} "
+        f"({interval}{sample_words(metric)})"
+    )
+
+
+def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:
+    return [m for m in card.metrics if m.sequence is sequence and m.key.endswith(VOLUME_ERROR_KEY)]
 
 
 def metrics_for(card: ModelCard, tier: Tier, sequence: Sequence) -> list[Metric]:

@@ -57,9 +57,9 @@ def _show_queue(site: Site, admin: Visitor) -> None:
 
 
 def _show_report(site: Site, admin: Visitor, report: Report, stored: StoredAnalysis) -> None:
-    picture, answer, decision = st.columns([5, 4, 3])
+    picture, answer, decision = st.columns([11, 8, 6])
     with picture:
-        show_viewer(site, stored)
+        show_viewer(site, {"": stored})
         st.caption(series_words(stored.analysis.facts))
     with answer:
         show_finding(stored.analysis)

@@ -1,9 +1,10 @@
 """The parts that make up the app: its navigation, routes, middleware and start-up message."""
 
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 from starlette.middleware import Middleware
@@ -14,17 +15,14 @@ from inference.wording import RESEARCH_ONLY
 from pages.access import Door
 from pages.admin import admin_page
 from pages.analyze import analyze_page
+from pages.history import history_page
+from pages.scan_routes import scan_routes
 from pages.sign_in import sign_in_routes
 from pages.site import Site
-from pages.slices import slice_route
 from pages.transparency import transparency_page
 
 EVERY_INTERFACE = (None, "0.0.0.0", "::")
-PAGES = (
-    (analyze_page, "Analyze", "neurology"),
-    (transparency_page, "Transparency", "visibility"),
-    (admin_page, "Admin", "rule"),
-)
+LOGO = (Path(__file__).parent / "assets" / "logo.svg").read_text("utf-8")
 # Streamlit leaves room for a title, which would push the scan off a laptop's screen.
 COMPACT_LAYOUT = "<style>.stMainBlockContainer { padding: 4.5rem 2.5rem 2rem; }</style>"
 
@@ -32,9 +30,20 @@ COMPACT_LAYOUT = "<style>.stMainBlockContainer { padding: 4.5rem 2.5rem 2rem; }<
 def navigate(site: Site) -> None:
     st.set_page_config(page_title="CandidScan", page_icon="🧠", layout="wide")
     st.html(COMPACT_LAYOUT)
+    st.logo(LOGO)
+
+    def page(show: Callable[[Site], None], title: str, icon: str) -> st.Page:
+        run = partial(show, site)
+        return st.Page(run, title=title, url_path=title.lower(), icon=f":material/{icon}:")
+
+    def open_case(case_id: str) -> None:
+        st.switch_page(pages[0], query_params={"case": case_id})
+
     pages = [
-        st.Page(partial(page, site), title=title, url_path=title.lower(), icon=f":material/{icon}:")
-        for page, title, icon in PAGES
+        page(analyze_page, "Analyze", "neurology"),
+        page(partial(history_page, open_case), "History", "history"),
+        page(transparency_page, "Transparency", "visibility"),
+        page(admin_page, "Admin", "rule"),
     ]
     st.navigation(pages, position="top").run()
     st.caption(f"CandidScan. {RESEARCH_ONLY}", text_alignment="center")
@@ -42,7 +51,7 @@ def navigate(site: Site) -> None:
 
 def routes(site: Site) -> list[Route]:
     health = Route("/healthz", lambda _request: JSONResponse({"status": "ok"}))
-    return [health, slice_route(site), *sign_in_routes(site)]
+    return [health, *scan_routes(site), *sign_in_routes(site)]
 
 
 def middleware(site: Site) -> list[Middleware]:

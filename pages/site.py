@@ -7,6 +7,7 @@ from typing import Self
 from inference.pipeline import Pipeline
 from review.accounts import Accounts
 from review.analyses import Analyses
+from review.cases import Cases
 from review.database import Database
 from review.reports import Reports
 from review.scans import ScanStore
@@ -18,6 +19,7 @@ class Site:
     scans: ScanStore
     accounts: Accounts
     analyses: Analyses
+    cases: Cases
     reports: Reports
     samples: Path | None = None
     public_url: str | None = None
@@ -34,5 +36,5 @@ class Site:
     ) -> Self:
         scans, database = ScanStore(scan_folder), Database(database_url)
         analyses = Analyses(database, scans, pipeline)
-        accounts, reports = Accounts(database), Reports(database)
-        return cls(pipeline, scans, accounts, analyses, reports, samples, public_url)
+        accounts, cases, reports = Accounts(database), Cases(database, scans), Reports(database)
+        return cls(pipeline, scans, accounts, analyses, cases, reports, samples, public_url)

@@ -1,39 +1,56 @@
-"""The slice viewer. It scrolls in the browser, with no rerun for each slice."""
+"""The viewer. It runs in the browser, so that no step through a scan reruns the page."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Literal
 
 import streamlit as st
 
-from data.vocabulary import Plane
+from inference.analysis import OUTLINE_LEVEL
 from pages.site import Site
-from pages.slices import outline_paths
+from pages.viewer_data import series_data
 from review.tables import StoredAnalysis
 
-ASSETS = Path(__file__).parent / "assets"
-SOURCES = {kind: (ASSETS / f"viewer.{kind}").read_text("utf-8") for kind in ("html", "css", "js")}
-# At the top, right, bottom and left of the picture.
-EDGE_LETTERS = {Plane.AXIAL: "ALPR", Plane.CORONAL: "SLIR", Plane.SAGITTAL: "SPIA"}
+ASSETS = Path(__file__).parent / "assets" / "viewer"
+# A component is one module, so its files are joined, each after those that it uses.
+SCRIPTS = ("volume", "contour", "view", "gestures", "panel", "viewer")
+HTML, CSS = ((ASSETS / f"viewer.{kind}").read_text("utf-8") for kind in ("html", "css"))
+JS = "\n".join((ASSETS / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+
+Link = Literal["position", "step"]
 
 
-def show_viewer(site: Site, stored: StoredAnalysis) -> None:
-    analysis, header = stored.analysis, site.scans.header(stored.scan_id)
-    slices, rows, cols = site.scans.voxels(stored.scan_id).shape
-    plane = analysis.facts.plane
+def show_viewer(site: Site, titled: Mapping[str, StoredAnalysis], *, hidden: bool = False) -> None:
+    """One series, or two side by side. With `hidden`, the browser is told nothing of the answer."""
+    series = list(titled.values())
     data = {
-        "url": f"/scans/{stored.id}",
-        "slices": slices,
-        "rows": rows,
-        "cols": cols,
-        "pixelAspect": header.spacing.pixel_aspect,
-        "imageNumbers": header.image_numbers,
-        "letters": EDGE_LETTERS[plane] if plane else "",
-        "outlineName": analysis.outline,
-        "paths": outline_paths(site.scans.mask(stored.scan_id, stored.id))
-        if analysis.finding
-        else {},
-        "lesionSlices": [lesion.viewer_slice for lesion in analysis.lesions],
+        "series": [
+            _series_data(site, stored, stored.id, hidden=hidden) | {"title": title}
+            for title, stored in titled.items()
+        ],
+        "link": link_between(*series) if len(series) == 2 else None,
     }
-    viewer = st.components.v2.component(
-        "slice_viewer", html=SOURCES["html"], css=SOURCES["css"], js=SOURCES["js"]
-    )
-    viewer(data=data, key=f"viewer-{stored.id}")
+    viewer = st.components.v2.component("scan_viewer", html=HTML, css=CSS, js=JS)
+    viewer(data=data, key="viewer-" + "-".join(stored.scan_id for stored in series))
+    if any(site.scans.header(stored.scan_id).text_blacked_out for stored in series):
+        st.caption("What looks like burned-in text is blacked out in the stored copy.")
+
+
+def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:
+    facts = (first.analysis.facts, second.analysis.facts)
+    if first.space is not None and (first.case_id, first.space) == (second.case_id, second.space):
+        return "position"
+    both_placed = first.space is not None and second.space is not None
+    return "step" if both_placed and min(each.slices for each in facts) > 1 else None
+
+
+@st.cache_data(max_entries=64, ttl="1h", show_spinner=False)
+def _series_data(
+    _site: Site, _stored: StoredAnalysis, analysis_id: str, *, hidden: bool
+) -> dict[str, Any]:
+    analysis, scans, scan_id = _stored.analysis, _site.scans, _stored.scan_id
+    scan = analysis.supplied.applied_to(scans.load(scan_id))
+    outlined = analysis.finding and not hidden
+    mask = scans.firmness(scan_id, analysis_id) >= OUTLINE_LEVEL if outlined else None
+    data = series_data(scan, analysis, mask, scans.header(scan_id).window)
+    return data | {"url": f"/scans/{analysis_id}"}

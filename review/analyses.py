@@ -1,18 +1,19 @@
-"""Analysing uploads and keeping the answers, each for its owner."""
+"""Analysing scans and keeping the answers."""
 
-from sqlalchemy import ColumnElement
+import numpy as np
 from sqlmodel import col, or_, select
 
+from data.blackout import isolated
 from data.scan import Scan
-from data.vocabulary import Sequence
 from inference.analysis import Analysis, Result
 from inference.pipeline import Pipeline
+from inference.supplied import Supplied
 from inference.tumour import Progress
 from models.card import ModelCard
 from review.accounts import Visitor
 from review.database import Database
 from review.scans import ScanStore
-from review.tables import Report, Role, StoredAnalysis, StoredCard
+from review.tables import Report, Role, StoredAnalysis, StoredCard, StoredCase
 
 
 class Analyses:
@@ -28,65 +29,74 @@ class Analyses:
 
     def add(
         self,
-        visitor: Visitor,
+        case: StoredCase,
         scan: Scan,
+        supplied: Supplied,
         *,
-        upload_id: str,
         position: int,
+        space: int | None,
         progress: Progress | None = None,
     ) -> StoredAnalysis:
-        result = self._pipeline.analyze(scan, progress=progress)
-        return self._store(result, visitor.id, upload_id, position, self._scans.add(scan))
-
-    def redo(self, earlier: StoredAnalysis, sequence: Sequence | None) -> StoredAnalysis:
-        """The earlier answer stays, since a report may be about it."""
-        result = self._pipeline.analyze(self._scans.load(earlier.scan_id), sequence=sequence)
-        place = (earlier.owner_id, earlier.upload_id, earlier.position, earlier.scan_id)
-        return self._store(result, *place)
-
-    def of_upload(self, visitor: Visitor, upload_id: str) -> list[StoredAnalysis]:
-        """The latest answer for each series."""
-        query = select(StoredAnalysis).where(StoredAnalysis.upload_id == upload_id, _owned(visitor))
+        """A new case is stored together with its first analysis, so that none is ever empty."""
+        scan = isolated(scan)
+        result = self._pipeline.analyze(scan, supplied, progress=progress)
+        row = self._row(result, case.id, position, space, self._scans.add(scan))
         with self._database.session() as session:
-            rows = session.exec(query.order_by(col(StoredAnalysis.created_at))).all()
-        latest = {row.position: row for row in rows}
-        return [latest[position] for position in sorted(latest)]
+            if position == 0:
+                session.add(case)
+                session.flush()
+            session.add(row)
+            session.commit()
+        return row
 
-    def visible_to(self, visitor: Visitor, analysis_id: str) -> StoredAnalysis | None:
-        """An admin sees other people's scans only once they are reported."""
-        allowed = _owned(visitor)
-        if visitor.role is Role.ADMIN:
-            allowed = or_(allowed, col(StoredAnalysis.id).in_(select(Report.analysis_id)))
-        query = select(StoredAnalysis).where(StoredAnalysis.id == analysis_id, allowed)
-        with self._database.session() as session:
-            return session.exec(query).first()
-
-    def cards_of(self, analysis: Analysis) -> list[ModelCard]:
-        with self._database.session() as session:
-            rows = [session.get_one(StoredCard, used.weights_sha256) for used in analysis.models]
-        return [ModelCard.model_validate(row.card) for row in reversed(rows)]
-
-    def _store(
-        self, result: Result, owner_id: str, upload_id: str, position: int, scan_id: str
-    ) -> StoredAnalysis:
-        analysis = result.analysis
-        row = StoredAnalysis(
-            owner_id=owner_id,
-            upload_id=upload_id,
-            position=position,
-            scan_id=scan_id,
-            sequence=analysis.sequence,
-            model=f"{analysis.models[-1].name} {analysis.models[-1].weights_sha256[:8]}",
-            answer=analysis.model_dump(mode="json"),
-        )
-        # Files come first, so that no row ever points at a missing one.
-        if analysis.finding and result.mask is not None:
-            self._scans.add_mask(scan_id, row.id, result.mask)
+    def redo(self, earlier: StoredAnalysis, **changes: object) -> StoredAnalysis:
+        """With changes to what the user supplied. The earlier answer stays, for its report."""
+        supplied = Supplied.model_validate(earlier.analysis.supplied.model_dump() | changes)
+        result = self._pipeline.analyze(self._scans.load(earlier.scan_id), supplied)
+        row = self._row(result, earlier.case_id, earlier.position, earlier.space, earlier.scan_id)
         with self._database.session() as session:
             session.add(row)
             session.commit()
         return row
 
+    def result_of(self, stored: StoredAnalysis) -> Result:
+        analysis, firmness = stored.analysis, None
+        scan = analysis.supplied.applied_to(self._scans.load(stored.scan_id))
+        if analysis.finding:
+            firmness = self._scans.firmness(stored.scan_id, stored.id)
+        elif analysis.finding is not None:
+            firmness = np.zeros(scan.voxels.shape, np.uint8)
+        return Result(analysis, scan, firmness)
 
-def _owned(visitor: Visitor) -> ColumnElement[bool]:
-    return col(StoredAnalysis.owner_id).in_(visitor.owner_ids)
+    def visible_to(self, visitor: Visitor, analysis_id: str) -> StoredAnalysis | None:
+        """An admin sees other people's scans only once they are reported."""
+        allowed = [col(StoredCase.owner_id).in_(visitor.owner_ids)]
+        if visitor.role is Role.ADMIN:
+            allowed.append(col(StoredAnalysis.id).in_(select(Report.analysis_id)))
+        query = select(StoredAnalysis).join(StoredCase).where(StoredAnalysis.id == analysis_id)
+        with self._database.session() as session:
+            return session.exec(query.where(or_(*allowed))).first()
+
+    def cards_of(self, analysis: Analysis) -> list[ModelCard]:
+        """The last model that took part comes first."""
+        with self._database.session() as session:
+            rows = [session.get_one(StoredCard, used.weights_sha256) for used in analysis.models]
+        return [ModelCard.model_validate(row.card) for row in reversed(rows)]
+
+    def _row(
+        self, result: Result, case_id: str, position: int, space: int | None, scan_id: str
+    ) -> StoredAnalysis:
+        """Files are written before the row, so that no row ever points at a missing one."""
+        analysis = result.analysis
+        row = StoredAnalysis(
+            case_id=case_id,
+            position=position,
+            space=space,
+            scan_id=scan_id,
+            sequence=analysis.sequence,
+            model=f"{analysis.models[-1].name} {analysis.models[-1].weights_sha256[:8]}",
+            answer=analysis.model_dump(mode="json"),
+        )
+        if analysis.finding and result.firmness is not None:
+            self._scans.add_firmness(scan_id, row.id, result.firmness)
+        return row

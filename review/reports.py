@@ -8,7 +8,7 @@ from sqlmodel import col, func, select, update
 
 from review.accounts import Visitor
 from review.database import Database
-from review.tables import Report, ReportKind, ReportStatus, StoredAnalysis, now
+from review.tables import Report, ReportKind, ReportStatus, StoredAnalysis, StoredCase, now
 
 LONGEST_COMMENT = 2000
 LONGEST_QUEUE = 200
@@ -37,7 +37,9 @@ class Reports:
         self, visitor: Visitor, about: StoredAnalysis, kind: ReportKind, comment: str
     ) -> Report:
         """An analysis has one report: sending it again returns the first."""
-        if about.owner_id not in visitor.owner_ids:
+        with self._database.session() as session:
+            case = session.get(StoredCase, about.case_id)
+        if case is None or case.owner_id not in visitor.owner_ids:
             raise PermissionError("only its owner may report an analysis")
         if len(comment) > LONGEST_COMMENT:
             raise ValueError(f"a comment holds at most {LONGEST_COMMENT} characters")

@@ -1,5 +1,8 @@
-"""Stored scans: one folder each, with `voxels.npy`, `scan.json` and a mask for each analysis."""
+"""Stored scans: a folder each, with `voxels.npy`, `scan.json` and an outline for each analysis."""
 
+import hashlib
+import math
+import shutil
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,10 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from data.geometry import Grid, Spacing
+from data.blackout import for_keeping
+from data.dicom.origin import Origin
+from data.files import InputFile
+from data.geometry import Grid, Rectangle, Spacing
+from data.reading import read_files
 from data.scan import Intensities, Scan
-from data.vocabulary import FileKind, Plane, Sequence
-from inference.normalize import SURVEY_PX, intensity_window
+from data.vocabulary import FileKind, Plane, Purpose, Sequence
+from data.window import intensity_window
 from review.tables import new_id
 
 VOXELS_FILE = "voxels.npy"
@@ -35,14 +42,26 @@ class ScanHeader(BaseModel):
     grid: StoredGrid | None
     volumes: int
     modality: str | None
+    series_number: int | None
+    purpose: Purpose
     stated_sequence: Sequence | None
     image_numbers: tuple[int | None, ...] | None
     evenly_spaced: bool
     colour_share: float
-    age_years: float | None
+    viewport: Rectangle
+    text_blacked_out: bool
+    age_years: int | None
     warnings: tuple[str, ...]
     window: tuple[float, float]
     """The values shown as black and white."""
+    fingerprint: str
+
+
+def fingerprint(scan: Scan) -> str:
+    """Recognizes the same series when it is uploaded again, without keeping any of its UIDs."""
+    digest = hashlib.sha256(np.ascontiguousarray(scan.voxels).data)
+    digest.update(scan.grid.source_to_ras_mm.round(3).tobytes() if scan.grid else b"")
+    return digest.hexdigest()
 
 
 class ScanStore:
@@ -51,14 +70,15 @@ class ScanStore:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
 
     def add(self, scan: Scan) -> str:
-        stride = max(1, min(scan.voxels.shape[1:]) // SURVEY_PX)
-        grid = scan.grid
+        uploaded, scan = fingerprint(scan), for_keeping(scan)
+        grid, age = scan.grid, scan.age_years
         header = ScanHeader.model_validate(
             vars(scan)
             | {
                 "grid": grid and vars(grid) | {"source_to_ras_mm": grid.source_to_ras_mm.tolist()},
-                "age_years": scan.age_years and min(scan.age_years, OLDEST_STORED_AGE),
-                "window": intensity_window(scan.voxels[:, ::stride, ::stride]),
+                "age_years": age and min(math.floor(age), OLDEST_STORED_AGE),
+                "window": intensity_window(scan.voxels[:, *scan.area.index]),
+                "fingerprint": uploaded,
             }
         )
         scan_id = new_id()
@@ -76,22 +96,33 @@ class ScanStore:
         return np.asarray(np.load(self._folder / scan_id / VOXELS_FILE, mmap_mode="r"))
 
     def load(self, scan_id: str) -> Scan:
+        """Its voxels stay on disk, in the type they were stored in, until they are used."""
         header = self.header(scan_id)
         kept = {name: value for name, value in header if name in Scan.__dataclass_fields__}
         if grid := header.grid:
             affine = np.array(grid.source_to_ras_mm)
             kept["grid"] = Grid(affine, grid.source_shape, grid.plane, grid.oriented)
-        return Scan(source="", voxels=self.voxels(scan_id).astype(np.float32), **kept)
+        return Scan(source="", voxels=self.voxels(scan_id), **kept)
 
-    def add_mask(self, scan_id: str, analysis_id: str, mask: NDArray[np.bool_]) -> None:
-        np.savez_compressed(self._mask_file(scan_id, analysis_id), mask=mask)
+    def origin_among(self, scan_id: str, files: list[InputFile]) -> Origin | None:
+        """The identifiers of a stored scan, from its files if they are among these."""
+        wanted = self.header(scan_id).fingerprint
+        scans = (each for each in read_files("", files) if isinstance(each, Scan))
+        return next((scan.origin for scan in scans if fingerprint(scan) == wanted), None)
 
-    def mask(self, scan_id: str, analysis_id: str) -> NDArray[np.bool_]:
-        with np.load(self._mask_file(scan_id, analysis_id)) as arrays:
-            return np.asarray(arrays["mask"])
+    def add_firmness(self, scan_id: str, analysis_id: str, firmness: NDArray[np.uint8]) -> None:
+        np.savez_compressed(self._outline_file(scan_id, analysis_id), firmness=firmness)
 
-    def _mask_file(self, scan_id: str, analysis_id: str) -> Path:
-        return self._folder / scan_id / f"mask-{analysis_id}.npz"
+    def firmness(self, scan_id: str, analysis_id: str) -> NDArray[np.uint8]:
+        with np.load(self._outline_file(scan_id, analysis_id)) as arrays:
+            return np.asarray(arrays["firmness"])
+
+    def delete(self, scan_id: str) -> None:
+        if (self._folder / scan_id).exists():
+            shutil.rmtree(self._folder / scan_id)
+
+    def _outline_file(self, scan_id: str, analysis_id: str) -> Path:
+        return self._folder / scan_id / f"outline-{analysis_id}.npz"
 
 
 def _narrowest(voxels: NDArray[np.float32]) -> NDArray[Any]:

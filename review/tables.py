@@ -1,5 +1,6 @@
 """The database's tables. A change here needs a migration in `review/migrations/versions`."""
 
+import secrets
 import uuid
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -43,6 +44,12 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
+def new_code() -> str:
+    """Easy to read aloud: no look-alike signs, and no vowels to spell a word with."""
+    signs = "".join(secrets.choice("23456789BCDFGHJKMNPQRTVWX") for _ in range(8))
+    return f"{signs[:4]}-{signs[4:]}"
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -76,16 +83,31 @@ class StoredCard(SQLModel, table=True):
     card: dict[str, Any] = Field(sa_type=JSON)
 
 
+class StoredCase(SQLModel, table=True):
+    """One study of one patient, or the loose files of one folder."""
+
+    __tablename__ = "scan_case"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    code: str = Field(default_factory=new_code, index=True)
+    owner_id: str = Field(index=True)
+    """An account's ID, or the hash of a guest's cookie."""
+    upload_id: str = Field(index=True)
+    label: str = ""
+    answer_hidden: bool = False
+    created_at: datetime = Field(default_factory=now)
+
+
 class StoredAnalysis(SQLModel, table=True):
     __tablename__ = "analysis"
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    owner_id: str = Field(index=True)
-    """An account's ID, or the hash of a guest's cookie."""
-    upload_id: str = Field(index=True)
+    case_id: str = Field(foreign_key="scan_case.id", index=True)
     position: int
-    """The series' place in its upload. Choosing another sequence adds a row at the same place."""
+    """The series' place in its case. Analysing it again adds a row at the same place."""
     scan_id: str
+    space: int | None
+    """Equal for the series of a case whose positions can be compared."""
     created_at: datetime = Field(default_factory=now)
     sequence: str
     model: str
@@ -98,6 +120,9 @@ class StoredAnalysis(SQLModel, table=True):
 
 
 class Report(SQLModel, table=True):
+    # People quote a report's number, so a deleted one's is not used again.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
     id: int | None = Field(default=None, primary_key=True)
     analysis_id: str = Field(foreign_key="analysis.id", unique=True)
     reporter_id: str

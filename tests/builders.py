@@ -2,20 +2,27 @@
 
 import io
 import zipfile
+from copy import deepcopy
+from functools import cache
 
 import numpy as np
 from PIL import Image
 from pydicom import Dataset
-from pydicom.uid import MRImageStorage, generate_uid
+from pydicom.uid import EnhancedMRImageStorage, MRImageStorage, generate_uid
+from scipy import ndimage
 
+from data.facts import SeriesFacts
 from data.files import InputFile
 from data.geometry import Spacing
 from data.reading import read_files
-from data.sample import built_in_sample
+from data.sample import built_in_sample, sample_pixels
 from data.scan import Intensities, Scan
-from data.vocabulary import FileKind
+from data.vocabulary import FileKind, Label
+from inference.analysis import Result
+from inference.lesions import TOUCHING, measure_lesions
 from pages.site import Site
 from review.accounts import Visitor
+from review.intake import Intake
 from review.tables import Role
 
 AXIAL = (1, 0, 0, 0, 1, 0)
@@ -55,6 +62,33 @@ def dicom_bytes(dataset):
 def dicom_files(volume, **options):
     datasets = dicom_datasets(volume, **options)
     return {f"IM{index}": dicom_bytes(dataset) for index, dataset in enumerate(datasets)}
+
+
+def files_of(datasets):
+    return {str(index): dicom_bytes(dataset) for index, dataset in enumerate(datasets)}
+
+
+def enhanced(datasets):
+    """Single slices as the frames of one enhanced MR file."""
+
+    def item(**tags):
+        dataset = Dataset()
+        dataset.update(tags)
+        return [dataset]
+
+    whole = deepcopy(datasets[0])
+    whole.set_pixel_data(np.stack([each.pixel_array for each in datasets]), "MONOCHROME2", 16)
+    whole.SOPClassUID = EnhancedMRImageStorage
+    whole.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=each.ImagePositionPatient),
+            PlaneOrientationSequence=item(ImageOrientationPatient=each.ImageOrientationPatient),
+            PixelMeasuresSequence=item(PixelSpacing=each.PixelSpacing),
+        )[0]
+        for each in datasets
+    ]
+    del whole.ImagePositionPatient, whole.ImageOrientationPatient, whole.PixelSpacing
+    return whole
 
 
 def picture_bytes(pixels, kind="PNG", **options):
@@ -109,5 +143,29 @@ def make_admin(site):
     return site.accounts.visitor(login_token=token, guest_token=None)
 
 
-def add_sample(site, visitor=GUEST, upload_id="upload"):
-    return site.analyses.add(visitor, sample_scan(), upload_id=upload_id, position=0)
+def add_sample(site, visitor=GUEST):
+    return Intake(site.analyses, visitor).add(sample_scan())
+
+
+def head_volume(slices):
+    """The built-in sample, repeated."""
+    return np.stack([sample_pixels()] * slices)
+
+
+def marked_result(pipeline, scan, mask):
+    """A result as the pipeline would give it had the model outlined `mask`."""
+    regions, count = ndimage.label(mask, TOUCHING)
+    lesions = measure_lesions(scan, regions, dict.fromkeys(range(1, count + 1), 0.9))
+    answer = {
+        "facts": SeriesFacts.of(scan),
+        "finding": bool(lesions),
+        "label": Label.TUMOUR if lesions else Label.NONE,
+        "lesions": lesions,
+    }
+    analysis = _sample_analysis(pipeline).model_copy(update=answer)
+    return Result(analysis, scan, mask.astype(np.uint8) * 255)
+
+
+@cache
+def _sample_analysis(pipeline):
+    return pipeline.analyze(sample_scan()).analysis

@@ -58,10 +58,11 @@ def tumour_card(
         limits=(
             "It knows no other disease, and can mark one as a tumour.",
             "Every meningioma and pituitary tumour that it saw is from one source.",
+            "It was taught to ignore lettering, arrows and calipers, with drawn ones only.",
             "It saw few tumours on plain T1 and T2, and none on DWI.",
             "It was not tested on children, or separately on scans after treatment.",
             "False alarms on healthy people's FLAIR and contrast T1 studies are not measured.",
-            "The error of its diameters, volumes and sides is not measured.",
+            "The error of its diameters and sides is not measured.",
         ),
         sources=_sources(cases),
         terms=TERMS,

@@ -6,6 +6,7 @@ import pandas as pd
 from bench.scoring import dice, overlap_counts, true_mask
 from bench.splits import Split
 from bench.uploads import group_rows, read_upload
+from data.blackout import isolated
 from data.manifest import Case
 from data.reading import read_one
 from data.vocabulary import Label
@@ -54,7 +55,7 @@ def validation_counts(run: Run, model: TumourModel) -> pd.DataFrame:
     rows = []
     for group in run.track(groups, "Detection threshold", len(groups)):
         upload = read_upload(group)
-        found = model.candidates(upload.scan)
+        found = model.candidates(isolated(upload.scan))
         masks = {threshold: found.mask(threshold) for threshold in THRESHOLDS}
         for row, case in enumerate(upload.cases):
             if (truth := true_mask(case, upload.parts[row].voxels.shape)) is not None:

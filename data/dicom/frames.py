@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.pixels.decoders import JPEGExtended12BitDecoder
 
-from data.dicom.header import image_type, is_secondary_capture
+from data.dicom.header import image_type, is_secondary_capture, storage_class, whole_number
+from data.dicom.origin import SourceImage
 from data.errors import UnreadableError
 from data.limits import check_size
 from data.picture import to_grey
@@ -17,6 +19,8 @@ from data.scan import Intensities
 
 PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 COMPONENTS = {"P": "PHASE", "R": "REAL", "I": "IMAGINARY"}
+
+JPEGExtended12BitDecoder.add_plugin("imagecodecs", ("data.dicom.jpeg12", "decode_frame"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +45,12 @@ class Frame:
     number: int | None
     contrast: tuple[str, ...]
     """Echo and component: frames that differ in these are different images of one place."""
+    image: SourceImage
+    encoding: str
+    inverted: bool
     colour: Intensities | None = None
     """For a colour frame, the values over its channels."""
-    colour_share: float = 0.0
+    coloured: NDArray[np.bool_] | None = None
 
 
 def read_frames(source: str, dataset: Dataset) -> Iterator[Frame]:
@@ -64,9 +71,10 @@ def read_frames(source: str, dataset: Dataset) -> Iterator[Frame]:
 
 
 def _frame(dataset: Dataset, index: int, stored: NDArray[Any], *, multi_frame: bool) -> Frame:
+    per_frame = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]
+
     def macro(keyword: str) -> Dataset:
         """Where this frame's attributes stand: a functional group (PS3.3 C.7.6.16) or the top."""
-        per_frame = (dataset.get("PerFrameFunctionalGroupsSequence") or [])[index : index + 1]
         for groups in (*per_frame, *(dataset.get("SharedFunctionalGroupsSequence") or [])):
             if groups.get(keyword):
                 item: Dataset = groups[keyword][0]
@@ -74,33 +82,37 @@ def _frame(dataset: Dataset, index: int, stored: NDArray[Any], *, multi_frame: b
         return dataset
 
     if stored.ndim == 3:
-        (values, colour_share), colour = to_grey(stored), Intensities.of(stored)
+        (values, coloured), colour = to_grey(stored), Intensities.of(stored)
     else:
         rescaled = apply_modality_lut(stored, macro("PixelValueTransformationSequence"))
-        values, colour_share, colour = rescaled.astype(np.float32), 0.0, None
+        values, coloured, colour = rescaled.astype(np.float32), None, None
 
     # A screen capture may copy the geometry of the image it shows, but its pixels do not obey it.
     measurable = not is_secondary_capture(dataset)
     position_holder = macro("PlanePositionSequence")
     placed = measurable and not (multi_frame and position_holder is dataset)
-    spacing = _numbers(macro("PixelMeasuresSequence"), "PixelSpacing", 2)
-    spaced = measurable and spacing is not None and (spacing > 0).all()
+    spacing_mm = _spacing_mm(macro("PixelMeasuresSequence")) if measurable else None
     placement = _placement(position_holder, macro("PlaneOrientationSequence")) if placed else None
-    number = index + 1 if multi_frame else dataset.get("InstanceNumber")
+    number = index + 1 if multi_frame else whole_number(dataset, "InstanceNumber")
     echo = macro("MREchoSequence").get("EffectiveEchoTime") or dataset.get("EchoNumbers")
     component = macro("MRImageFrameTypeSequence").get("ComplexImageComponent") or next(
         (COMPONENTS[word] for word in image_type(dataset)[2:] if word in COMPONENTS), "MAGNITUDE"
     )
     return Frame(
         values=np.nan_to_num(values, copy=False, posinf=0, neginf=0),
-        placement=placement if spaced else None,
-        spacing_mm=(float(spacing[0]), float(spacing[1]))
-        if spaced and spacing is not None
-        else None,
-        number=None if number in (None, "") else int(str(number)),
+        placement=placement if spacing_mm else None,
+        spacing_mm=spacing_mm,
+        number=number,
         contrast=(str(echo), str(component)),
+        image=SourceImage(
+            storage_class(dataset),
+            str(dataset.get("SOPInstanceUID", "")),
+            index + 1 if multi_frame else None,
+        ),
+        encoding=dataset.file_meta.TransferSyntaxUID,
+        inverted=dataset.PhotometricInterpretation == "MONOCHROME1",
         colour=colour,
-        colour_share=colour_share,
+        coloured=coloured,
     )
 
 
@@ -109,6 +121,13 @@ def _numbers(holder: Dataset, keyword: str, count: int) -> NDArray[np.float64] |
         return None
     values = np.array(holder[keyword].value, np.float64)
     return values if np.isfinite(values).all() else None
+
+
+def _spacing_mm(holder: Dataset) -> tuple[float, float] | None:
+    spacing = _numbers(holder, "PixelSpacing", 2)
+    if spacing is None or (spacing <= 0).any():
+        return None
+    return float(spacing[0]), float(spacing[1])
 
 
 def _placement(position_holder: Dataset, orientation_holder: Dataset) -> Placement | None:

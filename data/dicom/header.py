@@ -1,28 +1,28 @@
 """What a DICOM header says about its series."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO, Any
 
 import pydicom
 from pydicom import Dataset
-from pydicom.uid import UID, ImplicitVRLittleEndian
+from pydicom.filereader import read_dataset as read_elements
+from pydicom.filereader import read_preamble
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.valuerep import DA
 
 from data.errors import UnreadableError
 from data.files import InputFile
-from data.vocabulary import Sequence
+from data.limits import MAX_BYTES
 
 # Without the preamble, a file starts with the file meta group or the identifying group.
 FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
 SECONDARY_CAPTURE_CLASSES = "1.2.840.10008.5.1.4.1.1.7"
 YEARS_PER_AGE_UNIT = {"D": 1 / 365, "W": 1 / 52, "M": 1 / 12, "Y": 1.0}
-
-DIFFUSION_WORDS = r"\b([ei]?so)?([ed]?dwi|dti|diff|diffusion|[ed]?adc|tracew)\d*\b"
-OTHER_WORDS = (
-    r"\b(r?s?fmri|bold|swi|swan|tof|mra|angio|perf|perfusion|asl|localizer|scout|survey)\b"
-)
-T1_WORDS = r"t1|mprage|spgr|bravo"
-CONTRAST_WORDS = r"(?<![a-z])(post|gad|gado|gd|ce|km)(?![a-z])|\+ ?c\b|\bc\+|t1c\b"
+# Inflating holds several copies at once.
+MAX_INFLATED_BYTES = MAX_BYTES // 4
 
 
 def looks_like_dicom(head: bytes) -> bool:
@@ -42,10 +42,26 @@ def damage_named(source: str) -> Iterator[None]:
 
 def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
     with file.open() as stream:
+        _check_inflated_size(file.name, stream)
+        stream.seek(0)
         dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # the default, PS3.5 10.1
     return dataset
+
+
+def _check_inflated_size(source: str, stream: IO[bytes]) -> None:
+    """pydicom inflates a deflated file whole, before any of its sizes can be checked."""
+    if DeflatedExplicitVRLittleEndian.encode() not in stream.read(1024):
+        return
+    stream.seek(0)
+    content: Any = stream
+    read_preamble(content, force=True)
+    read_elements(content, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    while not inflater.eof and (packed := stream.read(1 << 16)):
+        if (size := size + len(inflater.decompress(packed))) > MAX_INFLATED_BYTES:
+            raise UnreadableError(source, f"it inflates to more than {MAX_INFLATED_BYTES >> 20} MB")
 
 
 def storage_class(dataset: Dataset) -> UID:
@@ -61,26 +77,18 @@ def image_type(dataset: Dataset) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 
+def whole_number(dataset: Dataset, keyword: str) -> int | None:
+    text = str(dataset.get(keyword, ""))
+    return int(text) if re.fullmatch(r"-?\d{1,6}", text) else None
+
+
 def age_years(dataset: Dataset) -> float | None:
-    """Patient's Age (PS3.5 6.2, AS). Zero is what anonymizers write, so it counts as unknown."""
+    """Patient's Age (PS3.5 6.2, AS), or else from the dates. Anonymizers write zero."""
     match = re.fullmatch(r"(\d+)([DWMY])", str(dataset.get("PatientAge", "")).strip().upper())
-    return (int(match[1]) * YEARS_PER_AGE_UNIT[match[2]] or None) if match else None
-
-
-def stated_sequence(dataset: Dataset) -> Sequence | None:
-    """The sequence where the header leaves no doubt. The rest is left to the pixels.
-
-    A name such as "T1 axial" does not rule out contrast, so it settles nothing.
-    """
-    name = re.sub(r"[_\-/.]", " ", str(dataset.get("SeriesDescription", ""))).lower()
-    if {"DIFFUSION", "ADC"} & set(image_type(dataset)) or re.search(DIFFUSION_WORDS, name):
-        return Sequence.DWI
-    if re.search(T1_WORDS, name):
-        if re.search(r"(?<![a-z])pre(?![a-z])|pre ?(contrast|gad)|non ?c|\bw o\b", name):
-            return Sequence.T1
-        return Sequence.T1C if re.search(CONTRAST_WORDS, name) else None
-    if re.search(r"flair|dark ?fluid", name):
-        return Sequence.FLAIR
-    if re.search(OTHER_WORDS, name) or "EP" in (dataset.get("ScanningSequence") or ""):
-        return Sequence.OTHER
-    return None
+    if match and int(match[1]):
+        return int(match[1]) * YEARS_PER_AGE_UNIT[match[2]]
+    try:
+        born, scanned = (DA(str(dataset.get(key))) for key in ("PatientBirthDate", "StudyDate"))
+    except ValueError:
+        return None
+    return (scanned - born).days / 365.25 if born and scanned and scanned > born else None

@@ -30,8 +30,9 @@ def untile(source: str, dataset: Dataset, sheet: Frame) -> list[Frame]:
     else:
         return [sheet]
     tiles = [tile for band in np.vsplit(sheet.values, down) for tile in np.hsplit(band, across)]
+    tiled = replace(sheet, image=replace(sheet.image, is_tile=True))
     return [
-        replace(sheet, values=tile, placement=replace(sheet.placement, position=position))
+        replace(tiled, values=tile, placement=replace(sheet.placement, position=position))
         for tile, position in zip(tiles, positions, strict=False)
     ]
 

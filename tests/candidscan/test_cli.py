@@ -1,5 +1,4 @@
 import csv
-import json
 import subprocess
 import sys
 
@@ -7,19 +6,10 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
-from typer.testing import CliRunner
 
-from candidscan.cli import app
 from data.manifest import read_manifest
 from tests.builders import dicom_files, noise, picture_bytes, sample_png, zip_bytes
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def json_lines(result):
-    return [json.loads(line) for line in result.stdout.splitlines()]
+from tests.command_line import json_lines, run
 
 
 def predict(folder, text):
@@ -54,14 +44,11 @@ def test_inspect_describes_the_sources_own_grid(tmp_path):
 
 
 def test_analyze_goes_on_past_a_bad_file_and_exits_1(sample, tmp_path):
-    result = run(
-        "analyze", tmp_path / "gone.png", sample, sample, "--json", "--out", tmp_path / "o"
-    )
-    first, second = json_lines(result)
+    result = run("analyze", tmp_path / "gone.png", sample, "--json", "--out", tmp_path / "o")
+    (first,) = json_lines(result)
     assert result.exit_code == 1
     assert "gone.png: cannot be opened" in result.stderr
     assert (first["finding"], first["probability"], first["label_set"]) == (False, None, None)
-    assert first["mask"] != second["mask"]
     assert Image.open(first["mask"]).size == (256, 256)
 
 

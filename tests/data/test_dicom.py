@@ -4,17 +4,23 @@ from pydicom import Dataset
 from pydicom.uid import (
     DeflatedExplicitVRLittleEndian,
     JPEG2000Lossless,
+    JPEGLSLossless,
     RLELossless,
     SecondaryCaptureImageStorage,
 )
 
-from data.dicom.header import stated_sequence
+from data.dicom.header import age_years
+from data.dicom.naming import purpose, stated_sequence
 from data.geometry import Spacing
-from tests.builders import dicom_bytes, dicom_datasets, dicom_files, noise, only_scan, readings
-
-
-def files_of(datasets):
-    return {str(index): dicom_bytes(dataset) for index, dataset in enumerate(datasets)}
+from tests.builders import (
+    dicom_datasets,
+    dicom_files,
+    enhanced,
+    files_of,
+    noise,
+    only_scan,
+    readings,
+)
 
 
 def test_each_slice_gets_its_own_rescale():
@@ -27,7 +33,9 @@ def test_each_slice_gets_its_own_rescale():
     )
 
 
-@pytest.mark.parametrize("syntax", [RLELossless, JPEG2000Lossless, DeflatedExplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    "syntax", [RLELossless, JPEG2000Lossless, JPEGLSLossless, DeflatedExplicitVRLittleEndian]
+)
 def test_lossless_compression_changes_no_pixel(syntax):
     volume = noise(1, 64, 64)
     (dataset,) = dicom_datasets(volume)
@@ -67,14 +75,94 @@ def test_a_secondary_capture_has_no_scale_or_orientation():
     assert (scan.plane, scan.spacing) == (None, Spacing())
 
 
-def test_two_patients_are_kept_apart_and_warned_of():
+@pytest.mark.parametrize(
+    ("tag", "values", "words"),
+    [
+        ("PatientID", ("A", "B"), "patient"),
+        ("PatientName", ("A^B", "C^D"), "patient"),
+        ("StudyInstanceUID", ("1.2.3", "1.2.4"), "study"),
+    ],
+)
+def test_patients_and_studies_are_kept_apart_and_warned_of(tag, values, words):
     datasets = [
-        *dicom_datasets(noise(2, 4, 4), PatientID="A", SeriesInstanceUID="1.2"),
-        *dicom_datasets(noise(3, 4, 4), PatientID="B", SeriesInstanceUID="1.2"),
+        *dicom_datasets(noise(2, 4, 4), SeriesInstanceUID="1.2", **{tag: values[0]}),
+        *dicom_datasets(noise(3, 4, 4), SeriesInstanceUID="1.2", **{tag: values[1]}),
     ]
     scans = readings(files_of(datasets))
     assert [len(scan.voxels) for scan in scans] == [2, 3]
-    assert all("more than one patient" in scan.warnings[-1] for scan in scans)
+    assert all(f"more than one {words}" in scan.warnings[-1] for scan in scans)
+
+
+def test_a_slice_sent_again_under_a_new_number_counts_once_and_is_named():
+    volume = noise(3, 4, 4)
+    datasets, (_, again, _) = (dicom_datasets(volume, SeriesInstanceUID="1.2") for _ in "ab")
+    again.InstanceNumber = 999
+    scan = only_scan(files_of([again, *datasets]))
+    assert np.array_equal(scan.voxels, volume)
+    assert scan.intensities.mean == pytest.approx(volume.mean())
+    assert "repeated" in scan.warnings[0]
+
+
+def test_enhanced_frames_are_sorted_by_position():
+    volume = noise(4, 5, 6)
+    datasets = dicom_datasets(volume)
+    scan = only_scan(files_of([enhanced([datasets[index] for index in (2, 0, 3, 1)])]))
+    assert np.array_equal(scan.voxels, volume)
+    assert scan.image_numbers == (2, 4, 1, 3)
+
+
+def test_each_echo_is_a_series_of_its_own():
+    volume = noise(2, 4, 4)
+    echoes = [dicom_datasets(volume // n, SeriesInstanceUID="1.2", EchoNumbers=n) for n in (1, 2)]
+    scans = readings(files_of([*echoes[0], *echoes[1]]))
+    assert [(scan.volumes, scan.voxels.max()) for scan in scans] == [
+        (1, volume.max()),
+        (1, volume.max() // 2),
+    ]
+
+
+def test_a_few_slices_in_each_of_several_planes_are_a_localizer():
+    planes = [(1, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, -1), (0, 1, 0, 0, 0, -1)]
+    datasets = [
+        dataset
+        for plane, slices in zip(planes, (20, 3, 1), strict=True)
+        for dataset in dicom_datasets(noise(slices, 4, 4), orientation=plane, SeriesInstanceUID="1")
+    ]
+    assert [(scan.plane, scan.purpose) for scan in readings(files_of(datasets))] == [
+        ("axial", "diagnostic"),
+        ("coronal", "localizer"),
+        ("sagittal", "localizer"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"SeriesDescription": "3-plane localizer"}, "localizer"),
+        ({"SeriesDescription": "AAHead_Scout"}, "localizer"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "MPR"]}, "derived"),
+        ({"SeriesDescription": "T1_post_SUB"}, "derived"),
+        ({"ImageType": ["DERIVED", "SECONDARY", "OTHER"]}, "diagnostic"),
+        ({"SeriesDescription": "t1_mpr_sag", "ImageType": ["ORIGINAL", "PRIMARY"]}, "diagnostic"),
+    ],
+)
+def test_localizers_and_derived_series_are_told_from_the_header(tags, expected):
+    (dataset := Dataset()).update(tags)
+    assert purpose(dataset) == expected
+
+
+@pytest.mark.parametrize(
+    ("tags", "years"),
+    [
+        ({"PatientAge": "018M"}, 1.5),
+        ({"PatientAge": "000Y"}, None),
+        ({"PatientBirthDate": "20100601", "StudyDate": "20200601"}, 10),
+        ({"PatientBirthDate": "", "StudyDate": "20200601"}, None),
+    ],
+)
+def test_age_comes_from_its_tag_or_from_the_dates(tags, years):
+    (dataset := Dataset()).update(tags)
+    assert age_years(dataset) == pytest.approx(years, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +175,7 @@ def test_two_patients_are_kept_apart_and_warned_of():
         ("T1 axial", None),
         ("t2_tirm_tra_dark-fluid", "FLAIR"),
         ("ep2d_diff_3scan_trace", "DWI"),
-        ("3-plane localizer", "other"),
+        ("SWI axial", "other"),
         ("", None),
     ],
 )

@@ -83,3 +83,13 @@ def test_an_upload_without_any_image_is_an_error():
 def test_files_are_recognized_by_content_not_by_name():
     assert only_scan({"slice.jpg": DICOM}).kind == "dicom"
     assert only_scan({"slice.dcm": PNG}).kind == "picture"
+
+
+def test_a_viewer_programs_pictures_are_skipped_but_other_pictures_are_read():
+    large = picture_bytes(noise(200, 200, dtype=np.uint8))
+    export = {"DICOM/IM0": DICOM, "logo.png": PNG, "Viewer/splash.png": large, "key.png": large}
+    results = readings({"cd.zip": zip_bytes(export | {"Viewer/run.exe": b"MZ", "lock.txt": b""})})
+    assert {each.source for each in results if not isinstance(each, Skipped)} == {
+        "cd.zip/DICOM/IM0",
+        "cd.zip/key.png",
+    }

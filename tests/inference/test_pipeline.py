@@ -5,8 +5,9 @@ from matplotlib import cbook
 from data.reading import read_one, read_path
 from data.scan import Scan
 from data.vocabulary import Sequence
+from inference.supplied import Supplied
 from inference.wording import headline
-from tests.builders import noise, only_scan, plain_scan, sample_scan
+from tests.builders import noise, only_scan, picture_bytes, plain_scan, sample_scan
 
 
 def test_the_built_in_sample_is_brain_mri_with_no_lesion_marked(pipeline):
@@ -18,7 +19,7 @@ def test_the_built_in_sample_is_brain_mri_with_no_lesion_marked(pipeline):
 
 
 def test_dwi_gets_no_finding(pipeline):
-    result = pipeline.analyze(sample_scan(), sequence=Sequence.DWI)
+    result = pipeline.analyze(sample_scan(), Supplied(sequence=Sequence.DWI))
     assert (result.analysis.finding, result.analysis.label, result.mask) == (None, None, None)
     assert headline(result.analysis) == "No model covers this sequence"
 
@@ -51,7 +52,7 @@ def test_the_corpus_glioblastoma_is_outlined_in_the_left_parietal_lobe(pipeline,
 
 
 def test_a_type_is_given_only_on_contrast_t1(pipeline, tumour_zip):
-    analysis = pipeline.analyze(read_one(tumour_zip), sequence=Sequence.FLAIR).analysis
+    analysis = pipeline.analyze(read_one(tumour_zip), Supplied(sequence=Sequence.FLAIR)).analysis
     assert headline(analysis) == "Tumour, type unknown"
     assert (analysis.verdict, analysis.outline) == ("caution", "whole abnormality")
 
@@ -61,3 +62,20 @@ def test_every_wrong_dicom_upload_is_refused(pipeline, corpus):
     scans = [each for path in paths for each in read_path(path) if isinstance(each, Scan)]
     assert len(scans) >= len(paths) > 0
     assert {pipeline.analyze(scan).analysis.verdict for scan in scans} == {"refused"}
+
+
+def test_a_picture_has_a_side_and_a_size_only_once_the_user_supplies_them(pipeline, tumour_zip):
+    scan = read_one(tumour_zip)
+    in_series = pipeline.analyze(scan).analysis.lesions[0]
+    picture = only_scan({"a.png": picture_bytes(scan.voxels[in_series.viewer_slice].astype("u2"))})
+    bare = pipeline.analyze(picture).analysis.lesions[0]
+    assert (bare.side, bare.longest_mm, bare.volume_ml) == (None, None, None)
+    told = pipeline.analyze(picture, Supplied(pixel_mm=0.6875, plane="axial")).analysis.lesions[0]
+    assert (told.side, told.volume_ml) == ("left", None)
+    assert told.longest_mm == pytest.approx(in_series.longest_mm, abs=2)
+
+
+def test_what_a_file_states_is_not_overridden(tumour_zip):
+    scan = read_one(tumour_zip)
+    told = Supplied(pixel_mm=9, slice_mm=9, plane="coronal").applied_to(scan)
+    assert (told.spacing, told.plane) == (scan.spacing, "axial")

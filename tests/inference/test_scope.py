@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from data.vocabulary import Sequence
+from data.vocabulary import Purpose, Sequence
 from inference.gate import SEQUENCE_OUTPUTS, Look
 from inference.scope import judge
+from inference.supplied import Supplied
 from tests.builders import noise, plain_scan
 
 THRESHOLDS = {"refuse_below": 0.5, "doubt_below": 0.9, "novel_above": 0.2}
@@ -23,19 +24,27 @@ LOOK = Look(0.99, 0.1, dict.fromkeys(SEQUENCE_OUTPUTS, 0.01) | {Sequence.T1C: 0.
         ({}, {"brain_score": 0.7}, "caution", "not sure"),
         ({}, {"novelty": 0.3}, "caution", "unlike"),
         ({}, {"head_px": 90}, "caution", "Low resolution"),
+        ({"purpose": Purpose.LOCALIZER}, {}, "caution", "localizer"),
         ({"age_years": 9}, {}, "caution", "child"),
         ({"stated_sequence": Sequence.DWI}, {}, "caution", "No model covers DWI"),
         ({"stated_sequence": Sequence.FLAIR}, {}, "caution", "look more like T1c"),
     ],
 )
 def test_each_doubt_gives_its_verdict_and_one_reason(scan, look, verdict, words):
-    scope = judge(replace(SCAN, **scan), replace(LOOK, **look), None, THRESHOLDS)
+    scope = judge(replace(SCAN, **scan), replace(LOOK, **look), Supplied(), THRESHOLDS)
     assert scope.verdict == verdict
     assert [words in reason for reason in scope.reasons] == ([True] if words else [])
 
 
 def test_the_users_sequence_overrides_the_header_but_not_a_refusal():
     scan = replace(SCAN, stated_sequence=Sequence.DWI)
-    scope = judge(scan, LOOK, Sequence.T1C, THRESHOLDS)
+    chosen = Supplied(sequence=Sequence.T1C)
+    scope = judge(scan, LOOK, chosen, THRESHOLDS)
     assert (scope.verdict, scope.sequence, scope.basis) == ("in_scope", "T1c", "user")
-    assert judge(scan, replace(LOOK, brain_score=0), Sequence.T1C, THRESHOLDS).verdict == "refused"
+    assert judge(scan, replace(LOOK, brain_score=0), chosen, THRESHOLDS).verdict == "refused"
+
+
+@pytest.mark.parametrize(("box", "words"), [("after_treatment", "treatment"), ("child", "child")])
+def test_a_ticked_box_gives_caution(box, words):
+    scope = judge(SCAN, LOOK, Supplied(**{box: True}), THRESHOLDS)
+    assert (scope.verdict, words in scope.reasons[0]) == ("caution", True)

@@ -28,7 +28,7 @@ def test_from_upload_to_report_to_admin_review_across_a_restart(visit, tmp_path)
         expect_text(page, "Report 1 is stored")
         page.reload()
         expect_text(page, "Report 1 is stored: missed tumour")
-        expect_text(visit(page.url), "no upload of yours")
+        expect_text(visit(page.url), "no case of yours")
         expect_text(visit(f"{server.url}/admin"), "Only an admin can review reports")
 
     with serve(tmp_path) as server:

@@ -18,7 +18,9 @@ def test_a_report_sent_many_times_at_once_is_stored_once(site):
 
 def test_reports_are_counted_by_kind_sequence_and_model(site):
     admin, first = make_admin(site), add_sample(site)
-    answers = [site.analyses.redo(first, s) for s in (Sequence.T2, Sequence.T2, Sequence.DWI)]
+    answers = [
+        site.analyses.redo(first, sequence=s) for s in (Sequence.T2, Sequence.T2, Sequence.DWI)
+    ]
     kinds = [ReportKind.MISSED_TUMOUR, ReportKind.OTHER, ReportKind.OTHER]
     reports = [
         site.reports.file(GUEST, a, kind, "") for a, kind in zip(answers, kinds, strict=True)

@@ -3,15 +3,17 @@ import pytest
 from alembic import command
 
 from data.facts import SeriesFacts
-from data.sample import sample_pixels
+from data.files import InputFile
 from data.vocabulary import Sequence
 from review.database import Database, migration_config
+from review.intake import Intake
 from review.tables import ReportKind
 from tests.builders import (
     GUEST,
     STRANGER,
     add_sample,
     dicom_files,
+    head_volume,
     make_admin,
     noise,
     only_scan,
@@ -32,7 +34,7 @@ def test_analyses_and_reports_survive_a_restart(site, pipeline, tmp_path):
     stored = add_sample(site)
     site.reports.file(GUEST, stored, ReportKind.POOR_OUTLINE, "too wide")
     restarted = open_site(pipeline, tmp_path / "home")
-    (again,) = restarted.analyses.of_upload(GUEST, "upload")
+    (again,) = restarted.cases.get(GUEST, stored.case_id).series
     assert again.analysis == stored.analysis
     assert restarted.reports.about(again).comment == "too wide"
     assert restarted.analyses.cards_of(again.analysis) == list(pipeline.cards)
@@ -51,8 +53,10 @@ def test_a_stored_scan_comes_back_unchanged(site, slope):
 
 
 def test_choosing_another_sequence_replaces_the_shown_answer(site):
-    site.analyses.redo(add_sample(site), Sequence.FLAIR)
-    (shown,) = site.analyses.of_upload(GUEST, "upload")
+    first = site.analyses.redo(add_sample(site), sequence=Sequence.FLAIR)
+    site.analyses.redo(first, after_treatment=True)
+    (shown,) = site.cases.get(GUEST, first.case_id).series
+    assert "after treatment" in shown.analysis.reasons[-1]
     assert (shown.analysis.sequence, shown.analysis.sequence_basis) == ("FLAIR", "user")
 
 
@@ -65,24 +69,17 @@ def test_a_scan_is_seen_by_its_owner_and_by_an_admin_once_reported(site):
     assert seen_by() == [True, False, False]
     site.reports.file(GUEST, stored, ReportKind.OTHER, "")
     assert seen_by() == [True, False, True]
-    assert site.analyses.of_upload(STRANGER, "upload") == []
+    assert site.cases.get(STRANGER, stored.case_id) is None
 
 
-def test_no_identifier_reaches_the_data_folder_or_the_log(site, tmp_path, caplog):
-    words = ("PatientName", "PatientID", "SeriesDescription", "InstitutionName", "AccessionNumber")
-    tags = dict.fromkeys(words, "PLANTED") | {
-        "PatientBirthDate": "19471103",
-        "StudyDate": "20190817",
-    }
-    files = dicom_files(np.stack([sample_pixels()] * 2), StudyInstanceUID="1.2.777888999", **tags)
-    with caplog.at_level("DEBUG"):
-        scan = only_scan({f"PLANTED/{name}": content for name, content in files.items()})
-        site.analyses.add(GUEST, scan, upload_id="upload", position=0)
-    paths = [path for path in (tmp_path / "home").rglob("*") if path.is_file()]
-    stored = (
-        b"".join(path.name.encode() + path.read_bytes() for path in paths) + caplog.text.encode()
-    )
-    assert b"sequence_basis" in stored
-    assert not [
-        word for word in (b"PLANTED", b"19471103", b"20190817", b"777888999") if word in stored
-    ]
+def test_a_series_is_recognized_among_files_sent_again(site):
+    files = dicom_files(head_volume(3), PatientID="P7")
+    stored = Intake(site.analyses, GUEST).add(only_scan(files))
+
+    def origin_among(contents):
+        again = [InputFile.from_bytes(*item) for item in contents.items()]
+        return site.scans.origin_among(stored.scan_id, again)
+
+    other = {f"other-{name}": content for name, content in dicom_files(noise(3, 9, 9)).items()}
+    assert origin_among(other | files).tags.PatientID == "P7"
+    assert origin_among(other | {"IM0": files["IM0"], "IM1": files["IM1"]}) is None

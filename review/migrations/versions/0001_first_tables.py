@@ -1,4 +1,4 @@
-"""Accounts, analyses and reports."""
+"""Accounts, cases, analyses and reports."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -31,11 +31,21 @@ def upgrade() -> None:
         sa.Column("card", sa.JSON, nullable=False),
     )
     op.create_table(
-        "analysis",
+        "scan_case",
         sa.Column("id", sa.String, primary_key=True),
+        sa.Column("code", sa.String, nullable=False, index=True),
         sa.Column("owner_id", sa.String, nullable=False, index=True),
         sa.Column("upload_id", sa.String, nullable=False, index=True),
+        sa.Column("label", sa.String, nullable=False),
+        sa.Column("answer_hidden", sa.Boolean, nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+    )
+    op.create_table(
+        "analysis",
+        sa.Column("id", sa.String, primary_key=True),
+        sa.Column("case_id", sa.String, sa.ForeignKey("scan_case.id"), nullable=False, index=True),
         sa.Column("position", sa.Integer, nullable=False),
+        sa.Column("space", sa.Integer),
         sa.Column("scan_id", sa.String, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("sequence", sa.String, nullable=False),
@@ -55,4 +65,5 @@ def upgrade() -> None:
         sa.Column("status", sa.String, nullable=False, index=True),
         sa.Column("decided_by", sa.String, sa.ForeignKey("account.id")),
         sa.Column("decided_at", TIME),
+        sqlite_autoincrement=True,
     )

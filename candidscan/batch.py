@@ -1,0 +1,106 @@
+"""`analyze --out`: exports for each series, a summary table, and a record to resume from."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from candidscan.terminal import tell
+from data.blackout import for_keeping
+from data.errors import UnreadableError
+from data.reading import Part
+from data.spreadsheet import write_table
+from data.vocabulary import Export
+from inference.analysis import Result
+from inference.exports.kinds import export
+from inference.product import VERSION
+from inference.supplied import Supplied
+from inference.wording import AUTOMATIC
+from models.card import ModelCard
+
+Line = dict[str, Any]
+"""One series, as `analyze --json` prints it."""
+
+SUMMARY_FILE = "summary.csv"
+DONE_FOLDER = ".done"
+FILE_FIELDS = ("mask", "overlay", "json", "pdf", "seg", "sr")
+SUMMARY_COLUMNS = (
+    *("source", "description", "series_number", "verdict", "sequence", "finding", "label"),
+    *("score", "lesion_count", "side", "longest_mm", "volume_ml", "reasons", "caveats", "error"),
+    *FILE_FIELDS,
+    "notice",
+)
+
+
+class Batch:
+    def __init__(
+        self, out: Path, kinds: Iterable[Export], supplied: Supplied, cards: Iterable[ModelCard]
+    ) -> None:
+        self.out = out
+        self._kinds, self._cards = sorted(set(kinds)), list(cards)
+        hashes = [card.weights_sha256 for card in self._cards]
+        self._settings = [VERSION, hashes, supplied.model_dump_json(), self._kinds]
+        self._rows: list[Line] = []
+        (out / DONE_FOLDER).mkdir(parents=True, exist_ok=True)
+
+    def earlier_lines(self, part: Part) -> list[Line] | None:
+        """None unless the same files were done with the same settings, and their exports exist."""
+        try:
+            lines: list[Line] = json.loads(self._record(part).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        for line in lines:
+            line |= {key: str(self.out / Path(line[key]).name) for key in FILE_FIELDS if line[key]}
+        files = (line[key] for line in lines for key in FILE_FIELDS if line[key])
+        return lines if all(Path(file).exists() for file in files) else None
+
+    def mark_done(self, part: Part, lines: list[Line]) -> None:
+        self._record(part).write_text(json.dumps(lines), encoding="utf-8")
+
+    def write_exports(self, part: Part, number: int, result: Result) -> dict[str, str]:
+        """`number` counts the part's scans. Returns each file's path by its field."""
+        name = re.sub(r"[^\w-]", "_", Path(result.scan.source).name.partition(".")[0])[:50]
+        code = self._record(part).stem[:10] + (f"-{number}" if number > 1 else "")
+        if {Export.OVERLAY, Export.PDF} & set(self._kinds):
+            result = replace(result, scan=for_keeping(result.scan))
+        paths = {}
+        for kind in self._kinds:
+            try:
+                files = export(kind, result, self._cards, code)
+            except UnreadableError as error:
+                tell(error)
+                continue
+            for file in files:
+                path = self.out / f"{name}-{code}{file.suffix}"
+                path.write_bytes(file.content)
+                paths[file.field] = str(path)
+        return paths
+
+    def add_line(self, line: Line) -> None:
+        largest = line["lesions"][0] if line["lesions"] else {}
+        self._rows.append(
+            line
+            | {key: largest.get(key) for key in ("side", "longest_mm")}
+            | {key: line[key] and Path(line[key]).name for key in FILE_FIELDS}
+            | {
+                "lesion_count": None if line["finding"] is None else len(line["lesions"]),
+                "reasons": " ".join(line["reasons"]),
+                "caveats": " ".join([*line["caveats"], *line["warnings"]]),
+            }
+        )
+
+    def add_error(self, error: UnreadableError) -> None:
+        self._rows.append({"source": error.source, "error": error.cause, "notice": AUTOMATIC})
+
+    def write_summary(self) -> Path:
+        # Excel reads UTF-8 only after a byte order mark.
+        write_table(self.out / SUMMARY_FILE, SUMMARY_COLUMNS, self._rows, encoding="utf-8-sig")
+        return self.out / SUMMARY_FILE
+
+    def _record(self, part: Part) -> Path:
+        files = [(str(Path(file.name).absolute()), file.stamp) for file in part.files]
+        key = hashlib.sha256(json.dumps([files, self._settings]).encode()).hexdigest()
+        return self.out / DONE_FOLDER / f"{key[:24]}.json"

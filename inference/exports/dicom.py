@@ -1,0 +1,36 @@
+"""A result as DICOM. It carries the source's identifiers, so it is only ever built in memory."""
+
+import io
+import logging
+import warnings
+
+from highdicom import UID
+from pydicom import Dataset
+
+from data.errors import UnreadableError
+from inference.analysis import Result
+from inference.exports.references import StandIns
+from inference.exports.seg import segmentation
+from inference.exports.sr import measurement_report
+
+# highdicom quotes names that it finds oddly formed.
+logging.getLogger("highdicom").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", module="highdicom")
+warnings.filterwarnings("ignore", message=".*person name")
+
+
+def seg_and_sr(result: Result) -> tuple[bytes, bytes]:
+    tracking_uids = [UID() for _ in result.analysis.lesions]
+    try:
+        stand_ins = StandIns(result.scan)
+        seg = segmentation(result, stand_ins.images, tracking_uids)
+        sr = measurement_report(result, stand_ins.images, seg, tracking_uids)
+        return _encoded(stand_ins.resolved(seg)), _encoded(stand_ins.resolved(sr))
+    except (ValueError, TypeError) as error:
+        cause = "no DICOM SEG or SR was written, since its patient or study tags are not valid"
+        raise UnreadableError(result.scan.source, cause) from error
+
+
+def _encoded(dataset: Dataset) -> bytes:
+    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    return content.getvalue()

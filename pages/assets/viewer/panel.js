@@ -1,0 +1,96 @@
+// One series: its views, its controls, and the voxel that all its planes pass through.
+
+function button(label, onclick) {
+  return Object.assign(document.createElement("button"), { textContent: label, onclick });
+}
+
+class Panel {
+  constructor(viewer, series, volume) {
+    Object.assign(this, { viewer, series, volume, focus: series.opening, lesion: 0, views: [] });
+    this.element = viewer.fromTemplate("panel");
+    const find = (this.find = (selector) => this.element.querySelector(selector));
+    Object.assign(find(".title"), { textContent: series.title, hidden: !series.title });
+
+    const choices = series.planes.map((plane) => [plane.name, [plane]]);
+    if (choices.length > 1) choices.push(["All three", series.planes]);
+    this.planeButtons = choices.map(([name, planes], i) => button(name, () => this.showPlanes(planes, i)));
+    find(".planes").append(...this.planeButtons);
+    find(".planes").hidden = choices.length === 1;
+    find(".jumps").append(...series.lesions.map((_, i) => button(`Lesion ${i + 1}`, () => this.jumpTo(i))));
+    find(".jumps").hidden = series.shape[0] === 1;
+    find("[name=slice]").oninput = ({ target }) => this.views[0].show(target.valueAsNumber);
+    ["width", "level"].forEach((name, i) => {
+      find(`[name=${name}]`).onchange = ({ target: { valueAsNumber: value } }) => {
+        if (Number.isFinite(value) && (name === "level" || value > 0)) this.window[i] = value;
+        viewer.draw();
+      };
+    });
+    this.reset();
+    this.showPlanes(series.planes.slice(0, 1), 0);
+  }
+
+  reset() {
+    const [black, white] = this.series.window;
+    this.window = [white - black, (white + black) / 2];
+    this.views.forEach((view) => view.reset());
+  }
+
+  showPlanes(planes, chosen) {
+    this.planeButtons.forEach((each, i) => each.setAttribute("aria-pressed", i === chosen));
+    this.views = planes.map((plane) => new View(this, plane, this.viewer.fromTemplate("view")));
+    this.views.forEach((view) => listen(view, this.viewer));
+    this.find(".views").replaceChildren(...this.views.map((view) => view.element));
+
+    const [main] = this.views;
+    this.find(".track").hidden = main.slices === 1;
+    this.find("[name=slice]").max = main.slices - 1;
+    this.find(".marks").replaceChildren(...main.plane.marked.map((slice) => {
+      const mark = document.createElement("i");
+      mark.style.left = `${(100 * slice) / (main.slices - 1)}%`;
+      return mark;
+    }));
+    this.viewer.draw();
+  }
+
+  // Returns whether the slice shown had to stop short of the voxel.
+  place(voxel) {
+    this.focus = voxel.map((index, axis) => clamp(index, 0, this.series.shape[axis] - 1));
+    const axis = this.views[0].plane.axes[0];
+    return Math.abs(voxel[axis] - this.focus[axis]) > 1;
+  }
+
+  moveTo(voxel) {
+    const before = this.focus;
+    this.place(voxel);
+    this.outOfRange = false;
+    this.viewer.follow(this, before);
+    this.viewer.draw();
+  }
+
+  jumpTo(lesion) {
+    this.lesion = lesion;
+    this.moveTo(this.series.lesions[lesion]);
+    for (const view of this.views.filter(({ zoom }) => zoom > 1)) {
+      view.centre = view.fromVoxel(this.focus).slice(1).reverse();
+    }
+  }
+
+  nextLesion() {
+    if (this.series.lesions.length) this.jumpTo((this.lesion + 1) % this.series.lesions.length);
+  }
+
+  sizeWords(level) {
+    const change = Math.round(100 * (this.volume.voxelsFrom(level) / this.volume.voxelsFrom(REPORTED_LEVEL) - 1));
+    const size = `${this.series.shape[0] > 1 ? "Volume" : "Area"} ${change < 0 ? "" : "+"}${change}%`;
+    return (level === REPORTED_LEVEL ? "" : `${size} at this threshold\n`) + `Outline: ${this.series.outlineName}`;
+  }
+
+  draw(settings) {
+    this.views.forEach((view) => view.draw(settings));
+    this.find("[name=slice]").value = this.views[0].slice;
+    ["width", "level"].forEach((name, i) => {
+      const input = this.find(`[name=${name}]`);
+      if (!input.matches(":focus")) input.value = Number(this.window[i].toPrecision(this.window[0] < 1000 ? 3 : 4));
+    });
+  }
+}

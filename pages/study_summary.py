@@ -1,0 +1,72 @@
+"""A case of several series, opened on one summary."""
+
+import streamlit as st
+
+from data.vocabulary import FileKind
+from inference.wording import headline
+from pages.cards import show_short_card
+from pages.case_header import offer_answer
+from pages.finding import show_finding
+from pages.report_form import show_report_form
+from pages.series_result import series_line
+from pages.site import Site
+from pages.viewer import show_viewer
+from review.accounts import Visitor
+from review.cases import Case
+
+LOOSE_FILES = "These files name no patient. They are shown as one study because they came together."
+
+
+def show_study(site: Site, visitor: Visitor, case: Case) -> None:
+    study, hidden = case.study, case.row.answer_hidden
+    if hidden:
+        offer_answer(site, visitor, case)
+    else:
+        st.subheader(study.headline, anchor=False)
+        if study.disagreements:
+            lines = "\n".join(f"- {line}" for line in study.disagreements)
+            st.warning(f"**The series disagree**\n{lines}", icon=":material/compare_arrows:")
+    if any(stored.analysis.facts.file_kind is not FileKind.DICOM for stored in case.series):
+        st.caption(LOOSE_FILES)
+    if study.best:
+        best = {case.series_names[index]: case.series[index] for index in study.best}
+        show_viewer(site, best, hidden=hidden)
+        for column, index in zip(st.columns(len(best)), study.best, strict=True):
+            with column:
+                _show_best(site, visitor, case, index)
+    if study.others:
+        st.markdown("**Other series with an answer**")
+        for index in study.others:
+            analysis = case.series[index].analysis
+            verdict = analysis.verdict.replace("_", " ")
+            _show_row(case, index, "" if hidden else f"{headline(analysis)} ({verdict})")
+    if study.folded:
+        with st.expander(f"Series set aside: {len(study.folded)}", expanded=not study.best):
+            for index, reason in study.folded.items():
+                _show_row(case, index, reason)
+
+
+def _show_best(site: Site, visitor: Visitor, case: Case, index: int) -> None:
+    stored = case.series[index]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.text(series_line(stored), width="stretch")
+        _open_button(index, "Open, correct or export")
+    if not case.row.answer_hidden:
+        show_finding(stored.analysis)
+        show_report_form(site, visitor, stored)
+        with st.expander("Development metrics (not real-world accuracy)", icon=":material/rule:"):
+            for card in site.analyses.cards_of(stored.analysis):
+                show_short_card(card, stored.analysis.sequence)
+
+
+def _show_row(case: Case, index: int, words: str) -> None:
+    name, line, note, action = st.columns([2, 4, 5, 1], vertical_alignment="center")
+    name.markdown(f"**{case.series_names[index]}**")
+    line.text(series_line(case.series[index]))
+    note.text(words)
+    with action:
+        _open_button(index, "Open")
+
+
+def _open_button(index: int, label: str) -> None:
+    st.button(label, f"open-{index}", on_click=st.query_params.update, kwargs={"series": index + 1})

@@ -1,0 +1,120 @@
+"""A user's own cases: finding, labelling and deleting them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlalchemy import ColumnElement
+from sqlmodel import col, delete, func, or_, select, update
+
+from inference.study import Study
+from inference.wording import series_name, series_words
+from review.accounts import Visitor
+from review.database import Database
+from review.scans import ScanStore
+from review.tables import Report, StoredAnalysis, StoredCase
+
+LONGEST_LABEL = 60
+
+
+@dataclass(frozen=True)
+class Case:
+    row: StoredCase
+    series: list[StoredAnalysis]
+    """The latest answer for each, by position."""
+
+    @cached_property
+    def study(self) -> Study:
+        return Study.of([stored.analysis for stored in self.series])
+
+    @cached_property
+    def series_names(self) -> list[str]:
+        answers = [stored.analysis for stored in self.series]
+        return [series_name(answers, index) for index in range(len(answers))]
+
+    @property
+    def contents(self) -> str:
+        if self.series[1:]:
+            best = " and ".join(self.series[index].sequence for index in self.study.best)
+            return f"{len(self.series)} series" + (f", with {best}" if best else "")
+        analysis = self.series[0].analysis
+        sequence = f"{analysis.sequence}, " if analysis.sequence_basis else ""
+        return sequence + series_words(analysis.facts)
+
+    @property
+    def main_series(self) -> StoredAnalysis:
+        return self.series[next(iter(self.study.best), 0)]
+
+
+class Cases:
+    def __init__(self, database: Database, scans: ScanStore) -> None:
+        self._database = database
+        self._scans = scans
+
+    def get(self, visitor: Visitor, case_id: str) -> Case | None:
+        return next(iter(self._where(visitor, col(StoredCase.id) == case_id)), None)
+
+    def of_upload(self, visitor: Visitor, upload_id: str) -> list[Case]:
+        return self._where(visitor, col(StoredCase.upload_id) == upload_id)[::-1]
+
+    def search(self, visitor: Visitor, words: str, *, skip: int, count: int) -> list[Case]:
+        """By code or label, newest first."""
+        return self._where(visitor, _matches(words), skip=skip, count=count)
+
+    def count(self, visitor: Visitor, words: str) -> int:
+        query = select(func.count()).select_from(StoredCase).where(_owned(visitor), _matches(words))
+        with self._database.session() as session:
+            return session.exec(query).one()
+
+    def code_of(self, stored: StoredAnalysis) -> str:
+        with self._database.session() as session:
+            return session.get_one(StoredCase, stored.case_id).code
+
+    def set_label(self, visitor: Visitor, case_id: str, label: str) -> None:
+        printable = "".join(filter(str.isprintable, label)).strip()
+        self._update(visitor, case_id, label=printable[:LONGEST_LABEL])
+
+    def hide_answer(self, visitor: Visitor, case_id: str, *, hidden: bool) -> None:
+        self._update(visitor, case_id, answer_hidden=hidden)
+
+    def delete(self, visitor: Visitor, case_id: str) -> None:
+        """With its scans, answers and reports. Pixels go first, so that none are ever orphaned."""
+        case = self.get(visitor, case_id)
+        if case is None:
+            return
+        for stored in case.series:
+            self._scans.delete(stored.scan_id)
+        in_case = col(StoredAnalysis.case_id) == case_id
+        reported = col(Report.analysis_id).in_(select(StoredAnalysis.id).where(in_case))
+        with self._database.session() as session:
+            session.exec(delete(Report).where(reported))
+            session.exec(delete(StoredAnalysis).where(in_case))
+            session.exec(delete(StoredCase).where(col(StoredCase.id) == case_id))
+            session.commit()
+
+    def _update(self, visitor: Visitor, case_id: str, **values: object) -> None:
+        this = (col(StoredCase.id) == case_id, _owned(visitor))
+        with self._database.session() as session:
+            session.exec(update(StoredCase).where(*this).values(values))
+            session.commit()
+
+    def _where(
+        self, visitor: Visitor, wanted: ColumnElement[bool], skip: int = 0, count: int | None = None
+    ) -> list[Case]:
+        query = select(StoredCase).where(_owned(visitor), wanted).offset(skip).limit(count)
+        with self._database.session() as session:
+            rows = session.exec(query.order_by(col(StoredCase.created_at).desc())).all()
+            latest: dict[str, dict[int, StoredAnalysis]] = {row.id: {} for row in rows}
+            answers = select(StoredAnalysis).where(col(StoredAnalysis.case_id).in_(latest))
+            order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
+            for stored in session.exec(answers.order_by(*order)):
+                latest[stored.case_id][stored.position] = stored
+        return [Case(row, list(latest[row.id].values())) for row in rows]
+
+
+def _owned(visitor: Visitor) -> ColumnElement[bool]:
+    return col(StoredCase.owner_id).in_(visitor.owner_ids)
+
+
+def _matches(words: str) -> ColumnElement[bool]:
+    columns = (col(StoredCase.code), col(StoredCase.label))
+    return or_(*(column.icontains(words.strip(), autoescape=True) for column in columns))

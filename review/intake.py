@@ -1,0 +1,43 @@
+"""Sorting an upload into cases while its identifiers are still known."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from data.dicom.origin import StudyKey
+from data.scan import Scan
+from inference.supplied import NOTHING, Supplied
+from inference.tumour import Progress
+from review.accounts import Visitor
+from review.analyses import Analyses
+from review.tables import StoredAnalysis, StoredCase, new_id
+
+
+@dataclass
+class Intake:
+    analyses: Analyses
+    owner: Visitor
+    supplied: Supplied = NOTHING
+    answer_hidden: bool = False
+    upload_id: str = field(default_factory=new_id)
+    cases: dict[StudyKey | PurePath, StoredCase] = field(default_factory=dict, repr=False)
+    _spaces: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
+
+    def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
+        """Files that name no patient are grouped by their folder."""
+        key = scan.origin.study if scan.origin else PurePath(scan.source).parent
+        case = self.cases.get(key) or StoredCase(
+            owner_id=self.owner.id, upload_id=self.upload_id, answer_hidden=self.answer_hidden
+        )
+        spaces = self._spaces[case.id]
+        spaces.append(scan.origin.frame_of_reference if scan.origin else "")
+        stored = self.analyses.add(
+            case,
+            scan,
+            self.supplied,
+            position=len(spaces) - 1,
+            space=spaces.index(spaces[-1]) if scan.grid and scan.plane else None,
+            progress=progress,
+        )
+        self.cases[key] = case
+        return stored

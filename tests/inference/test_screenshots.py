@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from bench.splits import Split, cases_in, read_sources
+from tests.builders import only_scan, picture_bytes
+from tests.screenshots import THEMES, annotated, screenshot
+
+SIDE_PX = 560
+
+
+@pytest.fixture(scope="module")
+def slices(corpus, pipeline):
+    """Validation slices with and without a tumour, each with its clean result."""
+    cases = cases_in(Split.VALIDATION, read_sources(corpus, ("cheng", "lgg")))
+    cases = [c for c in cases if c.text("dataset") == "cheng" or 8 < (c.slice_index or 0) < 22]
+    size, method = (SIDE_PX, SIDE_PX), Image.Resampling.BICUBIC
+    pictures = [Image.open(case.image).resize(size, method) for case in cases[:: len(cases) // 24]]
+    results = [(picture, analyze(pipeline, picture)) for picture in pictures]
+    return [(picture, result) for picture, result in results if result.mask is not None]
+
+
+def analyze(pipeline, picture):
+    return pipeline.analyze(only_scan({"a.png": picture_bytes(picture, compress_level=1)}))
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_a_screenshot_gives_the_answer_of_the_clean_slice(pipeline, slices, theme):
+    same, overlap, total = [], 0, 0
+    for picture, clean in slices:
+        shot = screenshot(picture, theme, SIDE_PX)
+        result = analyze(pipeline, shot.picture)
+        same.append(result.analysis.label == clean.analysis.label)
+        if same[-1]:
+            overlap += (result.mask[0][shot.place] & clean.mask[0]).sum()
+            total += result.mask.sum() + clean.mask.sum()
+    # Resampling differs by a pixel, which can tip a close call.
+    assert np.mean(same) >= 0.9
+    assert 2 * overlap / total > 0.93
+
+
+@pytest.mark.parametrize("colour", ["white", "yellow", "red"])
+def test_arrows_and_calipers_are_not_marked(pipeline, slices, colour):
+    rng, marked = np.random.default_rng(0), []
+    for picture, clean in slices:
+        drawn = annotated(picture, rng.uniform(0.4, 0.6, 2) * SIDE_PX, colour, rng.uniform(0, 6))
+        ink = (np.asarray(drawn) != np.asarray(picture.convert("RGB"))).any(axis=-1)
+        if (mask := analyze(pipeline, drawn).mask) is not None:
+            marked.append(mask[0][ink & ~clean.mask[0]].mean())
+    assert len(marked) >= 0.9 * len(slices)
+    assert np.mean(marked) < 0.03
