@@ -11,6 +11,8 @@ from data.scan import Scan
 from data.viewport import Viewport, find_viewport
 from data.window import intensity_window, scaled
 
+# A small head on a picture of a slice's size is the top of the skull, not a wide border.
+LARGEST_USUAL_SLICE_PX = 700
 FEWEST_INKED_PX = 8
 SEVERAL_IMAGES = "The picture shows several images; only the largest was analysed."
 
@@ -40,7 +42,9 @@ def _needs_cropping(scan: Scan, found: Viewport) -> bool:
         return found.in_chrome
     bright = scaled(scan.voxels[0], intensity_window(scan.voxels[0])) > 0.5
     share = bright[found.area.index].size / bright.size
-    return share < (0.5 if bright.sum() > bright[found.area.index].sum() else 0.2)
+    if bright.sum() > bright[found.area.index].sum():
+        return share < 0.5
+    return share < 0.2 and max(bright.shape) > LARGEST_USUAL_SLICE_PX
 
 
 def for_keeping(scan: Scan) -> Scan:

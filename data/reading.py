@@ -1,17 +1,17 @@
 """From whatever was uploaded to scans. One bad file never stops the others."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
+from data.companions import why_no_scan
 from data.dicom import header
 from data.dicom.series import SeriesKey, read_series, series_key
 from data.errors import UnreadableError
 from data.files import InputFile, Unpacker, files_under
 from data.nifti import is_nifti, read_nifti
-from data.picture import is_picture, is_smaller_than, read_picture
+from data.picture import is_picture, read_picture
 from data.scan import Scan
 from data.vocabulary import FileKind
 
@@ -22,12 +22,6 @@ IMAGE_SUFFIXES = (
 MIXED_PATIENTS = "The upload holds more than one patient; each is kept apart."
 MIXED_STUDIES = "The upload holds more than one study; each is kept apart."
 NO_IMAGE = "it holds no picture, DICOM image or NIfTI file"
-ICON_PX = 128
-VIEWER_PROGRAM = "part of the export's viewer program or web pages"
-# Folders in which an export keeps its viewer's icons and its web previews (IHE PDI).
-VIEWER_FOLDERS = (
-    r"/(ihe_pdi|[^/]*viewer[^/]*|weasis[^/]*|[^/]+\.app|resources|icons?|skins?|html?)/"
-)
 
 
 @dataclass(frozen=True)
@@ -120,8 +114,17 @@ def survey(files: Iterable[InputFile]) -> list[Part | Skipped | UnreadableError]
     mixed = MIXED_PATIENTS if len({study.patient for study in studies}) > 1 else MIXED_STUDIES
     warnings = (mixed,) if len(studies) > 1 else ()
     if series:
-        found = list(map(_unless_viewer_picture, found))
+        folders = {PurePath(file.name).parent for members in series.values() for file in members}
+        found = [_unless_companion(each, folders) for each in found]
     found += [Part(FileKind.DICOM, members, warnings) for members in series.values()]
+    return found
+
+
+def _unless_companion(
+    found: Part | Skipped | UnreadableError, dicom_folders: set[PurePath]
+) -> Part | Skipped | UnreadableError:
+    if isinstance(found, Part) and (why := why_no_scan(found.files[0], found.kind, dicom_folders)):
+        return Skipped(found.files[0].name, why)
     return found
 
 
@@ -142,19 +145,6 @@ def _identify(file: InputFile, head: bytes) -> Part | Skipped | SeriesKey:
     if file.name.lower().endswith(IMAGE_SUFFIXES) or not (head or PurePath(file.name).suffix):
         raise UnreadableError(file.name, cause)
     return Skipped(file.name, cause)
-
-
-def _unless_viewer_picture(
-    found: Part | Skipped | UnreadableError,
-) -> Part | Skipped | UnreadableError:
-    """For an upload with DICOM images, where logos and icons come along."""
-    if not isinstance(found, Part) or found.kind is not FileKind.PICTURE or found.files[0].chosen:
-        return found
-    file = found.files[0]
-    with file.open() as stream:
-        is_icon = is_smaller_than(stream, ICON_PX)
-    in_viewer = re.search(VIEWER_FOLDERS, "/".join(["", *PurePath(file.name.lower()).parts[-3:]]))
-    return Skipped(file.name, VIEWER_PROGRAM) if is_icon or in_viewer else found
 
 
 def _identify_dicom(file: InputFile) -> Skipped | SeriesKey:

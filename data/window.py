@@ -31,6 +31,14 @@ def intensity_window(values: NDArray[Any]) -> tuple[float, float]:
     return low, float(np.percentile(tissue, CLIP_PERCENTILE))
 
 
+def reading_window(voxels: NDArray[Any]) -> tuple[float, float]:
+    """For the screen: set on the middle of the head, since scalp fat would leave the brain dim."""
+    low, high = intensity_window(voxels)
+    middle = voxels[tuple(slice(size * 3 // 10, size - size * 3 // 10) for size in voxels.shape)]
+    brain_high = low + 1.25 * (float(np.percentile(surveyed(middle), CLIP_PERCENTILE)) - low)
+    return low, float(np.clip(brain_high, low + 0.4 * (high - low), high))
+
+
 def scaled(values: NDArray[Any], window: tuple[float, float]) -> NDArray[np.float32]:
     """From 0 at the window's low end to 1 at its high end."""
     low, high = window

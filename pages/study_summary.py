@@ -3,6 +3,7 @@
 import streamlit as st
 
 from data.vocabulary import FileKind
+from inference.analysis import Verdict
 from inference.wording import headline
 from pages.cards import show_short_card
 from pages.case_header import offer_answer
@@ -23,9 +24,13 @@ def show_study(site: Site, visitor: Visitor, case: Case) -> None:
         offer_answer(site, visitor, case)
     else:
         st.subheader(study.headline, anchor=False)
+        doubted = [i for i in study.best if case.series[i].analysis.verdict is Verdict.CAUTION]
+        if doubted:
+            names = " and ".join(case.series_names[index] for index in doubted)
+            st.markdown(f":orange-badge[Caution] on {names}. The reasons stand under the images.")
         if study.disagreements:
-            lines = "\n".join(f"- {line}" for line in study.disagreements)
-            st.warning(f"**The series disagree**\n{lines}", icon=":material/compare_arrows:")
+            lines = " ".join(study.disagreements)
+            st.warning(f"**The series disagree.** {lines}", icon=":material/compare_arrows:")
     if any(stored.analysis.facts.file_kind is not FileKind.DICOM for stored in case.series):
         st.caption(LOOSE_FILES)
     if study.best:

@@ -46,8 +46,15 @@ def show_upload(site: Site, visitor: Visitor) -> None:
         st.markdown(WELCOME)
     if files:
         intake = Intake(site.analyses, visitor, supplied, answer_hidden=hidden)
-        with progress:
-            remember(_analyse(intake, files))
+        try:
+            with progress:
+                remember(_analyse(intake, files))
+        except (
+            BaseException
+        ):  # a click or a closed tab stops the script; half a study would mislead
+            for case in intake.cases.values():
+                site.cases.delete(visitor, case.id)
+            raise
         if intake.cases:
             st.query_params.from_dict({"case": next(iter(intake.cases.values())).id})
         st.rerun()

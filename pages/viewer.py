@@ -44,7 +44,7 @@ def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:
     return "step" if both_placed and min(each.slices for each in facts) > 1 else None
 
 
-@st.cache_data(max_entries=64, ttl="1h", show_spinner=False)
+@st.cache_resource(max_entries=64, ttl="1h", show_spinner=False)
 def _series_data(
     _site: Site, _stored: StoredAnalysis, analysis_id: str, *, hidden: bool
 ) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from data.geometry import Grid, Rectangle, Spacing
 from data.reading import read_files
 from data.scan import Intensities, Scan
 from data.vocabulary import FileKind, Plane, Purpose, Sequence
-from data.window import intensity_window
+from data.window import reading_window
 from review.tables import new_id
 
 VOXELS_FILE = "voxels.npy"
@@ -77,7 +77,7 @@ class ScanStore:
             | {
                 "grid": grid and vars(grid) | {"source_to_ras_mm": grid.source_to_ras_mm.tolist()},
                 "age_years": age and min(math.floor(age), OLDEST_STORED_AGE),
-                "window": intensity_window(scan.voxels[:, *scan.area.index]),
+                "window": reading_window(scan.voxels[:, *scan.area.index]),
                 "fingerprint": uploaded,
             }
         )

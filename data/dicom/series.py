@@ -77,8 +77,8 @@ def _shared_name(files: list[InputFile]) -> str:
 def _identity(frames: list[Frame]) -> int:
     """Equal for copies of one file. UIDs cannot tell: converters change them, or repeat one."""
     first, middle = frames[0], frames[len(frames) // 2]
-    position = first.placement.position.tobytes() if first.placement else None
-    return hash((first.number, first.contrast, position, middle.values.tobytes()))
+    place = first.placement and (*first.placement.position, *first.placement.normal)
+    return hash((first.number, first.contrast, place, middle.values.tobytes()))
 
 
 def _describe(source: str, dataset: Dataset) -> Scan:

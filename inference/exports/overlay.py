@@ -5,7 +5,7 @@ import io
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from data.window import intensity_window
+from data.window import reading_window
 from inference.analysis import Result, Verdict
 from inference.wording import AUTOMATIC, headline
 
@@ -30,7 +30,7 @@ def draw_slice(axes: Axes, result: Result, *, font_pt: float) -> None:
     scan, lesions = result.scan, result.analysis.lesions
     index = lesions[0].viewer_slice if lesions else len(scan.voxels) // 2
     area = scan.area.index
-    black, white = intensity_window(scan.voxels[:, *area])
+    black, white = reading_window(scan.voxels[:, *area])
     axes.imshow(scan.voxels[index][area], "gray", vmin=black, vmax=white, interpolation="hanning")
     if lesions and result.mask is not None:
         axes.contour(result.mask[index][area], [0.5], colors=OUTLINE_COLOUR, linewidths=1.2)

@@ -147,7 +147,7 @@ def test_a_few_slices_in_each_of_several_planes_are_a_localizer():
     ],
 )
 def test_localizers_and_derived_series_are_told_from_the_header(tags, expected):
-    (dataset := Dataset()).update(tags)
+    (dataset,) = dicom_datasets(noise(1, 2, 2), **tags)
     assert purpose(dataset) == expected
 
 

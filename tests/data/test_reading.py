@@ -85,11 +85,18 @@ def test_files_are_recognized_by_content_not_by_name():
     assert only_scan({"slice.dcm": PNG}).kind == "picture"
 
 
-def test_a_viewer_programs_pictures_are_skipped_but_other_pictures_are_read():
+def test_what_comes_along_with_an_export_is_skipped_but_other_scans_are_read():
     large = picture_bytes(noise(200, 200, dtype=np.uint8))
-    export = {"DICOM/IM0": DICOM, "logo.png": PNG, "Viewer/splash.png": large, "key.png": large}
+    converted = {"DICOM/copy.nii": NIFTI, "flair.nii": NIFTI}
+    export = converted | {
+        "DICOM/IM0": DICOM,
+        "logo.png": PNG,
+        "Viewer/splash.png": large,
+        "key.png": large,
+    }
     results = readings({"cd.zip": zip_bytes(export | {"Viewer/run.exe": b"MZ", "lock.txt": b""})})
     assert {each.source for each in results if not isinstance(each, Skipped)} == {
         "cd.zip/DICOM/IM0",
         "cd.zip/key.png",
+        "cd.zip/flair.nii",
     }

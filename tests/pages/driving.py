@@ -1,5 +1,10 @@
 """Steps that several browser tests share."""
 
+import base64
+import io
+
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.builders import PASSWORD
@@ -31,3 +36,42 @@ def expect_text(page, text):
 
 def expect_slice(page, index):
     expect(page.locator("canvas[data-shown]").first).to_have_attribute("data-shown", str(index))
+
+
+def click(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def download(page, link):
+    with page.expect_download() as waiting:
+        page.get_by_role("link", name=link).click()
+    return waiting.value.path().read_bytes()
+
+
+def drag(page, start, end):
+    """Between two places on the first view, given in pixels from its centre."""
+    box = page.locator("canvas").first.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x + start[0], y + start[1])
+    page.mouse.down()
+    page.mouse.move(x + end[0], y + end[1], steps=3)
+    page.mouse.up()
+
+
+def canvas_pixels(page, index=0):
+    """As (row, column, RGB), once pending drawing is done."""
+    url = (
+        page.locator("canvas")
+        .nth(index)
+        .evaluate("""async (canvas) => {
+        await new Promise(requestAnimationFrame);
+        return canvas.toDataURL();
+    }""")
+    )
+    png = base64.b64decode(url.partition(",")[2])
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int)
+
+
+def outline_pixels(page):
+    red, _, blue = canvas_pixels(page).transpose(2, 0, 1)
+    return np.argwhere(red - blue > 100)

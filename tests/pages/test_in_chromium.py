@@ -62,18 +62,6 @@ def test_the_sample_can_be_analysed_as_another_sequence(visit, server):
     expect_text(page, "Report Incorrect")
 
 
-def test_a_dicom_series_opens_on_its_lesion_and_scrolls(visit, server, tumour_zip):
-    page = visit(server.url)
-    upload(page, {"study.zip": tumour_zip.read_bytes()})
-    expect_heading(page, "Tumour, most like glioma")
-    expect_text(page, "left side")
-    slider = page.get_by_role("slider", name="Slice")
-    assert 15 <= int(slider.input_value()) <= 20
-    slider.fill("3")
-    expect_slice(page, 3)
-    expect_text(page, "Image 4")
-
-
 def test_transparency_is_open_where_guests_are_not(visit, tmp_path):
     with serve(tmp_path, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
         expect_text(visit(server.url), "Sign in to analyse a scan")

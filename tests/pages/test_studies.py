@@ -1,0 +1,118 @@
+import io
+import re
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from data.manifest import read_manifest
+from tests.builders import dicom_files, head_volume, sample_png, zip_bytes
+from tests.pages.driving import click, download, expect_heading, expect_slice, expect_text, upload
+
+
+@pytest.fixture(scope="module")
+def flair(corpus):
+    cases = read_manifest(corpus / "lgg/manifest.csv")
+    series = [case for case in cases if case.text("series_id") == "TCGA_CS_4941-FLAIR"]
+    series.sort(key=lambda case: case.slice_index)
+    return np.stack([np.asarray(Image.open(case.image).convert("L")) for case in series])
+
+
+def study_zip(*series):
+    return zip_bytes(
+        {
+            f"DICOM/{number}/{name}": content
+            for number, (volume, tags) in enumerate(series, start=1)
+            for name, content in dicom_files(volume, SeriesNumber=number, **tags).items()
+        }
+    )
+
+
+def test_a_study_opens_on_one_summary_with_linked_series(visit, server, flair):
+    page = visit(server.url)
+    study = study_zip(
+        (head_volume(3), {"SeriesDescription": "localizer"}),
+        (flair, {"SeriesDescription": "FLAIR"}),
+        (head_volume(12), {"SeriesDescription": "T1 post", "step": 10}),
+        (flair[8:12], {"SeriesDescription": "DWI"}),
+    )
+    upload(page, {"study.zip": study})
+    expect_text(page, "A lesion is marked on FLAIR (series 2), but not on T1c (series 3).")
+    expect(page.locator(".panel .title")).to_have_text(["T1c (series 3)", "FLAIR (series 2)"])
+    page.get_by_role("slider", name="Slice").first.fill("3")
+    expect(page.locator("canvas").last).to_have_attribute("data-shown", "6")
+
+    page.get_by_text("Series set aside: 2").click()
+    expect_text(page, "A localizer, made to plan the scan.")
+    expect_text(page, "No model covers DWI")
+    page.get_by_text("After treatment").click()
+    expect_text(page, "The scan is from after treatment")
+    click(page, "Open")
+    expect_heading(page, "No model covers this sequence")
+    expect_text(page, "Study summary")
+
+
+def test_two_cases_are_kept_apart_compared_and_deleted(visit, server, flair):
+    page = visit(server.url)
+    tags = {"SeriesDescription": "FLAIR", "PatientID": "A"}
+    later = tags | {"StudyInstanceUID": "1.2.3", "step": 6}
+    upload(page, {"studies.zip": study_zip((flair, tags), (flair, later))})
+    expect_text(page, "It was split into 2 cases")
+    page.get_by_label("Label").fill("**baseline** <i>x</i>")
+    page.get_by_label("Label").press("Enter")
+    page.get_by_role("link", name="History").click()
+    expect_text(page, "**baseline** <i>x</i>")
+    expect(page.locator("img[src$='thumbnail.png']").first).to_have_js_property("naturalWidth", 128)
+    for index in range(2):
+        page.get_by_text("Compare", exact=True).nth(index).click()
+    click(page, "Compare the two")
+    expect_heading(page, re.compile(r"ml \(\+20%\)"))
+    expect_text(page, "measured volume error")
+    expect(page.locator("canvas[data-shown]")).to_have_count(2)
+    expect(page.get_by_text(re.compile("progress|regress", re.IGNORECASE))).to_have_count(0)
+    expect_text(visit(page.url), "does not lead to two cases of yours")
+
+    page.get_by_role("button", name="Your cases").click()
+    click(page, "Delete")
+    click(page, "Delete for good")
+    expect(page.get_by_role("button", name="Open")).to_have_count(1)
+
+
+def test_dicom_exports_need_the_files_again_once_the_tab_is_gone(visit, server, flair):
+    page, study = visit(server.url), study_zip((flair, {"PatientID": "P-77"}))
+    upload(page, {"study.zip": study})
+    page.get_by_text("Export", exact=True).click()
+    assert download(page, "PDF").startswith(b"%PDF")
+    click(page, "Build DICOM SEG and SR")
+    fresh = pydicom.dcmread(io.BytesIO(download(page, "Save the SEG")))
+    assert (fresh.PatientID, fresh.pixel_array.any()) == ("P-77", True)
+
+    page.reload()
+    page.get_by_text("Export", exact=True).click()
+    expect_text(page, "identifiers, which were not kept")
+    for name, content in (("other.png", sample_png()), ("study.zip", study)):
+        page.locator("input[type=file]").set_input_files(
+            {"name": name, "mimeType": "a/b", "buffer": content}
+        )
+        if name == "other.png":
+            expect_text(page, "do not hold this series")
+    click(page, "Build DICOM SEG and SR")
+    again = pydicom.dcmread(io.BytesIO(download(page, "Save the SEG")))
+    assert (again.PatientID, again.PixelData) == ("P-77", fresh.PixelData)
+    assert pydicom.dcmread(io.BytesIO(download(page, "Save the SR"))).Modality == "SR"
+
+
+def test_a_picture_gets_letters_only_once_its_plane_is_supplied(visit, server):
+    page = visit(server.url)
+    upload(page, {"slice.png": sample_png()})
+    expect_slice(page, 0)
+    expect(page.locator(".letter")).to_have_text([""] * 4)
+    page.get_by_text("Supply scale and orientation").click()
+    page.get_by_label("Size of one of this picture's pixels").fill("0.9")
+    page.get_by_role("combobox", name="Plane").click()
+    page.get_by_role("option", name="sagittal").click()
+    click(page, "Apply")
+    expect(page.locator(".letter")).to_have_text(list("SPIA"))
+    expect_text(page, "0.9 × 0.9 mm")
