@@ -37,7 +37,7 @@ def find_lettering(values: NDArray[np.float32]) -> list[Rectangle]:
     Sulci and scalp can pass for a short word, so a doubtful line counts only beside a sure one.
     """
     grey = as_bytes(values, (float(values.min()), float(values.max()) + 1e-6))
-    lines = []
+    lines: list[_Line] = []
     for ink in _inks(values):
         if np.count_nonzero(ink) >= FEWEST_STROKES * SHORTEST_GLYPH_PX:
             lines += _level_lines(ink, grey)
@@ -54,7 +54,7 @@ def find_loose_marks(values: NDArray[np.float32]) -> NDArray[np.bool_]:
     grey = as_bytes(values, intensity_window(values))
     bright = (grey > 255 * HEAD_LEVEL).astype(np.uint8)
     square = _stroke_square(grey)
-    _, marks, stats, _ = cv2.connectedComponentsWithStats(bright)
+    marks, stats = _components(bright)
     sizes = stats[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]]
     is_anatomy = sizes.min(axis=1) > 2 * TALLEST_GLYPH_SHARE * min(grey.shape)
     is_anatomy[marks[cv2.erode(bright, square, iterations=2, borderValue=(0,)) > 0]] = True
@@ -64,6 +64,11 @@ def find_loose_marks(values: NDArray[np.float32]) -> NDArray[np.bool_]:
         cv2.fillConvexPoly(anatomy, cv2.convexHull(cv2.findNonZero(anatomy)), (1,))
     clear = cv2.dilate(anatomy, square, iterations=2) == 0
     return np.asarray(clear & (cv2.dilate(bright * clear, square) > 0))
+
+
+def _components(binary: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each pixel's component, and each component's left, top, width, height and area."""
+    return cv2.connectedComponentsWithStats(np.ascontiguousarray(binary, np.uint8))[1:3]
 
 
 def _stroke_square(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -98,14 +103,14 @@ def _strokes(
 def _level_lines(ink: NDArray[np.bool_], grey: NDArray[np.uint8]) -> Iterator[_Line]:
     size = max(ink.shape)
     tallest = max(3 * SHORTEST_GLYPH_PX, TALLEST_GLYPH_SHARE * size)
-    _, marks, stats, _ = cv2.connectedComponentsWithStats(np.ascontiguousarray(ink, np.uint8))
+    marks, stats = _components(ink)
     heights = stats[:, cv2.CC_STAT_HEIGHT]
     is_glyph = (heights >= SHORTEST_GLYPH_PX - 1) & (heights <= tallest)
     is_glyph[0] = False
     glyphs = is_glyph.astype(np.uint8)[marks]
     gap = max(7, round(WORD_GAP_SHARE * size)) | 1
     rows = cv2.morphologyEx(glyphs, cv2.MORPH_CLOSE, np.ones((1, gap), np.uint8))
-    for left, top, width, height, _ in cv2.connectedComponentsWithStats(rows)[2][1:].tolist():
+    for left, top, width, height, _ in _components(rows)[1][1:].tolist():
         box = Rectangle(top, top + height, left, left + width)
         in_a_row = SHORTEST_GLYPH_PX <= height <= tallest and width >= 1.6 * height
         if in_a_row and _has_strokes_on_a_baseline(inked := glyphs[box.index] > 0):

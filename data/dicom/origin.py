@@ -49,10 +49,11 @@ class Origin:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         tags = Dataset()
-        tags.update(dict.fromkeys(FILING_KEYWORDS))
         for keyword in (*FILING_KEYWORDS, *OPTIONAL_KEYWORDS):
             if dataset.get(keyword):
                 tags.add(dataset[keyword])
+            elif keyword in FILING_KEYWORDS:
+                setattr(tags, keyword, None)
         return cls(StudyKey.of(dataset), tags)
 
     @property

@@ -122,7 +122,7 @@ def _belong_together(a: Frame, b: Frame) -> bool:
 
 
 def _direction(frame: Frame) -> int | None:
-    return frame.placement and int(np.abs(frame.placement.normal).argmax())
+    return int(np.abs(frame.placement.normal).argmax()) if frame.placement else None
 
 
 def _are_re_encodings(stack: list[Frame]) -> bool:

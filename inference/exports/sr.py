@@ -38,9 +38,9 @@ def measurement_report(
         imaging_measurements=groups or [_empty_group(analysis)],
     )
     comments = sr.ContainerContentItem(EVALUATIONS, relationship_type="CONTAINS")
-    comments.ContentSequence = [
-        sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(analysis)
-    ]
+    comments.ContentSequence = sr.ContentSequence(
+        [sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS") for text in _comments(analysis)]
+    )
     report[0].ContentSequence.append(comments)
     return sr.Comprehensive3DSR(
         evidence=[*images, seg],
