@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +15,9 @@ from data.window import intensity_window, scaled
 # A small head on a picture of a slice's size is the top of the skull, not a wide border.
 LARGEST_USUAL_SLICE_PX = 700
 FEWEST_INKED_PX = 8
+MOST_MARKS_SHARE = 0.05
+MOST_MARKS_PX = 200_000
+PAINTED_OVER = "Coloured marks were painted over with the surrounding grey before analysis."
 SEVERAL_IMAGES = "The picture shows several images; only the largest was analysed."
 
 
@@ -24,16 +28,34 @@ def isolated(scan: Scan) -> Scan:
     slices, whole = len(scan.voxels), scan.area
     found = None if scan.grid else find_viewport(scan.voxels[slices // 2], scan.coloured)
     area = found.area if found and _needs_cropping(scan, found) else whole
-    if not scan.grid and (slices == 1 or area != whole):
-        voxels = np.full_like(scan.voxels, scan.voxels[:, *area.index].min())
-        voxels[:, *area.index] = scan.voxels[:, *area.index]
-        for values in voxels[:, *area.index]:
-            values[find_loose_marks(values)] = values.min()
-        several = (SEVERAL_IMAGES,) if found and found.rivals and area != whole else ()
-        scan = replace(scan, voxels=voxels, warnings=scan.warnings + several)
     coloured = scan.coloured if scan.coloured is None or scan.grid else scan.coloured[area.index]
     share = 0.0 if coloured is None else float(coloured.mean())
-    return replace(scan, viewport=area, coloured=None, colour_share=share)
+    scan = replace(scan, viewport=area, coloured=None, colour_share=share)
+    if scan.grid or (slices > 1 and area == whole):
+        return scan
+
+    voxels = np.full_like(scan.voxels, scan.voxels[:, *area.index].min())
+    voxels[:, *area.index] = scan.voxels[:, *area.index]
+    warnings = [SEVERAL_IMAGES] if found and found.rivals and area != whole else []
+    for values in voxels[:, *area.index]:
+        loose = find_loose_marks(values)
+        values[loose] = values.min()
+        if slices == 1 and coloured is not None and _paint_over(values, coloured & ~loose):
+            warnings.append(PAINTED_OVER)
+    return replace(scan, voxels=voxels, warnings=(*scan.warnings, *warnings))
+
+
+def _paint_over(values: NDArray[np.float32], marks: NDArray[np.bool_]) -> bool:
+    """In grey, a yellow arrow is as bright as enhancing tumour. Returns whether there were any."""
+    if (
+        not FEWEST_INKED_PX
+        <= np.count_nonzero(marks)
+        <= min(MOST_MARKS_SHARE * marks.size, MOST_MARKS_PX)
+    ):
+        return False
+    with_fringe = cv2.dilate(marks.astype(np.uint8), np.ones((3, 3), np.uint8))
+    values[:] = cv2.inpaint(np.ascontiguousarray(values), with_fringe, 3, cv2.INPAINT_NS)
+    return True
 
 
 def _needs_cropping(scan: Scan, found: Viewport) -> bool:

@@ -84,7 +84,7 @@ def _offer_sequences(site: Site, stored: StoredAnalysis) -> None:
 
 
 def _offer_scale(site: Site, stored: StoredAnalysis) -> None:
-    supplied, planes = stored.analysis.supplied, list(Plane)
+    supplied = stored.analysis.supplied
 
     def distance(label: str, value: float | None) -> float | None:
         return st.number_input(label, FINEST_MM, COARSEST_MM, value, format="%.3f")
@@ -96,9 +96,7 @@ def _offer_scale(site: Site, stored: StoredAnalysis) -> None:
         pixel_mm = distance("Size of one of this picture's pixels, in mm", supplied.pixel_mm)
         several = stored.analysis.facts.slices > 1
         slice_mm = distance("Step between slices, in mm", supplied.slice_mm) if several else None
-        plane = st.selectbox(
-            "Plane", planes, planes.index(supplied.plane) if supplied.plane else None
-        )
+        plane = st.segmented_control("Plane", list(Plane), default=supplied.plane)
         st.caption(
             "Choose a plane only if the patient's right, or on a sagittal slice the face, is on "
             "the picture's left. Phone cameras can mirror a picture."

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 from bench.splits import Split, cases_in, read_sources
 from tests.builders import only_scan, picture_bytes
@@ -15,7 +16,7 @@ def slices(corpus, pipeline):
     cases = cases_in(Split.VALIDATION, read_sources(corpus, ("cheng", "lgg")))
     cases = [c for c in cases if c.text("dataset") == "cheng" or 8 < (c.slice_index or 0) < 22]
     size, method = (SIDE_PX, SIDE_PX), Image.Resampling.BICUBIC
-    pictures = [Image.open(case.image).resize(size, method) for case in cases[:: len(cases) // 24]]
+    pictures = [Image.open(case.image).resize(size, method) for case in cases[:: len(cases) // 50]]
     results = [(picture, analyze(pipeline, picture)) for picture in pictures]
     return [(picture, result) for picture, result in results if result.mask is not None]
 
@@ -34,18 +35,28 @@ def test_a_screenshot_gives_the_answer_of_the_clean_slice(pipeline, slices, them
         if same[-1]:
             overlap += (result.mask[0][shot.place] & clean.mask[0]).sum()
             total += result.mask.sum() + clean.mask.sum()
+    print(f"{theme}: the same label on {sum(same)} of {len(same)} slices")
     # Resampling differs by a pixel, which can tip a close call.
-    assert np.mean(same) >= 0.9
+    assert np.mean(same) >= 0.94
     assert 2 * overlap / total > 0.93
 
 
 @pytest.mark.parametrize("colour", ["white", "yellow", "red"])
 def test_arrows_and_calipers_are_not_marked(pipeline, slices, colour):
-    rng, marked = np.random.default_rng(0), []
+    rng, same, marked = np.random.default_rng(0), [], []
     for picture, clean in slices:
         drawn = annotated(picture, rng.uniform(0.4, 0.6, 2) * SIDE_PX, colour, rng.uniform(0, 6))
         ink = (np.asarray(drawn) != np.asarray(picture.convert("RGB"))).any(axis=-1)
-        if (mask := analyze(pipeline, drawn).mask) is not None:
-            marked.append(mask[0][ink & ~clean.mask[0]].mean())
-    assert len(marked) >= 0.9 * len(slices)
-    assert np.mean(marked) < 0.03
+        result = analyze(pipeline, drawn)
+        same.append(result.analysis.label == clean.analysis.label)
+        new = [] if result.mask is None else new_lesions(result.mask[0], clean.mask[0])
+        marked.append(any((lesion & ink).any() for lesion in new))
+    print(f"{colour}: the same label on {sum(same)} of {len(same)}, marked on {sum(marked)}")
+    assert np.mean(marked) <= 0.04
+    # White marks cannot be told from fat and vessels safely, so they stay and can hide a lesion.
+    assert np.mean(same) >= (0.8 if colour == "white" else 0.96)
+
+
+def new_lesions(mask, before):
+    regions, count = ndimage.label(mask)
+    return [regions == n for n in range(1, count + 1) if not before[regions == n].any()]
