@@ -90,8 +90,8 @@ def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: Sequence
         doubts.append(f"{told} {sequence}, but the images look more like {look.sequence}.")
     if sequence in (Sequence.T1, Sequence.T2):
         doubts.append(
-            f"Unfamiliar sequence: the model saw few tumours on {sequence}, too few to measure "
-            "it there. Contrast T1 and FLAIR are what it was tested on."
+            f"Unfamiliar sequence: the model saw few tumours on {sequence}, and was hardly tested "
+            "on it. It is made for contrast T1 and FLAIR."
         )
     if sequence is Sequence.FLAIR and scan.plane not in (None, Plane.AXIAL):
         doubts.append(f"This FLAIR series is {scan.plane}; the model saw only axial ones.")

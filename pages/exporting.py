@@ -13,7 +13,7 @@ from inference.exports.kinds import export
 from pages.scan_routes import file_stem
 from pages.site import Site
 from pages.tab_memory import tab_memory
-from pages.upload import as_input_files
+from pages.uploader import as_input_files
 from review.tables import StoredAnalysis
 
 DOWNLOADS_JS = (Path(__file__).parent / "assets" / "downloads.js").read_text("utf-8")
@@ -73,9 +73,9 @@ def _ask_for_files(site: Site, stored: StoredAnalysis) -> Origin | None:
             accept_multiple_files=True,
             key=f"again-{stored.scan_id}",
         )
-        if not uploads:
+        if not (files := as_input_files(uploads)):
             return None
-        origin = site.scans.origin_among(stored.scan_id, as_input_files(uploads))
+        origin = site.scans.origin_among(stored.scan_id, files)
         if origin is None:
             st.error("These files do not hold this series, or not all of it.")
             return None

@@ -4,10 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from data.files import InputFile, files_under
-from data.limits import MAX_BYTES, MAX_FILES
 from data.reading import Skipped, read_files
 from data.sample import built_in_sample
 from data.scan import Scan
@@ -15,6 +13,7 @@ from inference.supplied import Supplied
 from pages.options import AFTER_TREATMENT, CHILD, READ_FIRST
 from pages.site import Site
 from pages.tab_memory import TabMemory, remember, tab_memory
+from pages.uploader import as_input_files
 from review.accounts import Visitor
 from review.intake import Intake
 
@@ -49,9 +48,8 @@ def show_upload(site: Site, visitor: Visitor) -> None:
         try:
             with progress:
                 remember(_analyse(intake, files))
-        except (
-            BaseException
-        ):  # a click or a closed tab stops the script; half a study would mislead
+        except BaseException:
+            # A click or a closed tab stops the script, and half a study would mislead.
             for case in intake.cases.values():
                 site.cases.delete(visitor, case.id)
             raise
@@ -69,13 +67,6 @@ def show_problems() -> None:
     if skipped:
         with st.expander(f"Skipped, since they are not scans: {len(skipped)}", type="compact"):
             st.text("\n".join(map(str, skipped)))
-
-
-def as_input_files(uploads: list[UploadedFile]) -> list[InputFile]:
-    if len(uploads) > MAX_FILES or sum(upload.size for upload in uploads) > MAX_BYTES:
-        st.error(f"An upload holds at most {MAX_FILES:,} files and {MAX_BYTES >> 30} GB.")
-        return []
-    return [InputFile.from_bytes(upload.name, upload.getvalue()) for upload in uploads]
 
 
 def _choose_files(site: Site) -> list[InputFile]:

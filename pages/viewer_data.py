@@ -95,7 +95,8 @@ def _plane_data(
     """`turn` holds, for the plane's slices, rows and columns, the volume's axis and direction."""
     axes, signs = turn.T
     _, down, across = (to_mm[:3, axes] * signs).T
-    marked = [] if mask is None else np.asarray(mask.any(axis=tuple(axes[1:])))[:: signs[0]]
+    marked = np.zeros(0) if mask is None else np.asarray(mask.any(axis=tuple(axes[1:])))
+    marked = marked[:: signs[0]]
     return {
         "name": str(plane).capitalize(),
         "axes": axes.tolist(),

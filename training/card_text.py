@@ -92,6 +92,7 @@ def gate_card(
             "MRI of the spine and neck is the wrong upload that it most often lets through.",
             "It can refuse a lone slice through the very top or the base of the head.",
             "It confuses plain T1 with contrast T1 and with T2 more often on unfamiliar scans.",
+            "It often takes skull-stripped FLAIR from other hospitals for plain T1.",
             "It saw only a handful of DWI images, and no other sequence beyond the five it names.",
         ),
         sources=_sources(cases),
