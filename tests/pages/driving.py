@@ -16,7 +16,7 @@ def upload(page, files):
         {"name": name, "mimeType": "application/octet-stream", "buffer": content}
         for name, content in files.items()
     ]
-    page.locator("input[type=file]").first.set_input_files(payload)
+    page.locator("input[type=file]:not([webkitdirectory])").set_input_files(payload)
 
 
 def create_admin(page):
