@@ -48,7 +48,9 @@ def read(content):
 
 @pytest.mark.parametrize("orientation", ORIENTATIONS)
 def test_simpleitk_finds_the_segment_on_the_sources_voxels(pipeline, orientation, tmp_path):
-    datasets = dicom_datasets(two_lesions(), orientation=orientation, spacing=(0.7, 1.1))
+    # Eight frames fill whole bytes. SimpleITK leaves the voxels of a last, partial byte unset.
+    volume = np.concatenate([two_lesions(), noise(2, 21, 27)])
+    datasets = dicom_datasets(volume, orientation=orientation, spacing=(0.7, 1.1))
     for name, content in (files := files_of(datasets)).items():
         (tmp_path / name).write_bytes(content)
     source = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path)))
