@@ -3,7 +3,7 @@
 import csv
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 
@@ -58,12 +58,6 @@ def _stratum(case: Case) -> tuple[str, str]:
     dataset = case.text("dataset")
     column = {"cheng": "label", "lgg": "site", "not-brain-mri": "note", "other-disease": "note"}
     return dataset, case.text(column.get(dataset, "dataset"))
-
-
-def write_splits(splits: Mapping[str, Split], path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        rows = [("patient_id", "split"), *sorted(splits.items())]
-        csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 def cases_in(split: Split, cases: Iterable[Case]) -> list[Case]:
