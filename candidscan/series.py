@@ -135,5 +135,5 @@ def _answer_lines(line: Line) -> Iterator[str]:
     yield verdict_words(analysis)
     for number, lesion in enumerate(analysis.lesions, start=1):
         yield f"Lesion {number} ({analysis.outline}): {lesion_words(lesion)}"
-    yield from (f"Caveat: {note}" for note in (*analysis.caveats, *analysis.facts.warnings))
+    yield from (f"Caveat: {note}" for note in analysis.notes)
     yield from (f"Wrote {line[field]}" for field in FILE_FIELDS if line[field])

@@ -84,6 +84,10 @@ class ModelUsed(_Frozen):
     name: str
     weights_sha256: str
 
+    @property
+    def short_name(self) -> str:
+        return f"{self.name} {self.weights_sha256[:8]}"
+
 
 class Analysis(_Frozen):
     """Holds nothing that names a patient or a file, so it is safe to store."""
@@ -105,6 +109,11 @@ class Analysis(_Frozen):
     volume_ml: float | None = None
     caveats: tuple[str, ...] = ()
     models: tuple[ModelUsed, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that a reader is shown as caveats: the model's, then the warnings from reading."""
+        return (*self.caveats, *self.facts.warnings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,12 +21,14 @@ def sample_words(metric: Metric) -> str:
     return f"{metric.cases:,} {metric.unit}, {patients}"
 
 
-def metric_words(metric: Metric) -> str:
+def evidence_words(metric: Metric) -> str:
     interval = f"95% interval {interval_words(metric)}; " if metric.value is not None else ""
-    return (
-        f"{metric.name}, on {metric.population}: {value_words(metric)} "
-        f"({interval}{sample_words(metric)})"
-    )
+    return interval + sample_words(metric)
+
+
+def metric_words(metric: Metric) -> str:
+    figure = f"{value_words(metric)} ({evidence_words(metric)})"
+    return f"{metric.name}, on {metric.population}: {figure}"
 
 
 def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:

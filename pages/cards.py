@@ -6,7 +6,7 @@ import streamlit as st
 
 from data.vocabulary import Sequence
 from models.card import Metric, ModelCard, Tier
-from models.figures import interval_words, metrics_for, sample_words, value_words
+from models.figures import evidence_words, metrics_for, value_words
 
 
 def show_short_card(card: ModelCard, sequence: Sequence) -> None:
@@ -21,6 +21,5 @@ def show_short_card(card: ModelCard, sequence: Sequence) -> None:
 
 
 def _line(metric: Metric) -> str:
-    interval = f"95% interval {interval_words(metric)}; " if metric.value is not None else ""
-    detail = f":small[:gray[{interval}{sample_words(metric)}]]"
+    detail = f":small[:gray[{evidence_words(metric)}]]"
     return f":small[{metric.name}: **{value_words(metric)}**]  \n{detail}"

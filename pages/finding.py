@@ -15,7 +15,7 @@ def show_finding(analysis: Analysis) -> None:
         st.markdown(f"**Outlined: {analysis.outline}**")
         lines = (f"{n}. {lesion_words(each)}" for n, each in enumerate(analysis.lesions, start=1))
         st.markdown("\n".join(lines))
-    if notes := (*analysis.caveats, *analysis.facts.warnings):
+    if notes := analysis.notes:
         st.markdown("**Caveats for this scan**")
         st.markdown(_bullets(notes))
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import streamlit as st
 
-from inference.analysis import OUTLINE_LEVEL
 from pages.site import Site
 from pages.viewer_data import series_data
 from review.tables import StoredAnalysis
@@ -48,9 +47,8 @@ def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:
 def _series_data(
     _site: Site, _stored: StoredAnalysis, analysis_id: str, *, hidden: bool
 ) -> dict[str, Any]:
-    analysis, scans, scan_id = _stored.analysis, _site.scans, _stored.scan_id
-    scan = analysis.supplied.applied_to(scans.load(scan_id))
-    outlined = analysis.finding and not hidden
-    mask = scans.firmness(scan_id, analysis_id) >= OUTLINE_LEVEL if outlined else None
-    data = series_data(scan, analysis, mask, scans.header(scan_id).window)
+    result = _site.analyses.result_of(_stored)
+    mask = result.mask if result.analysis.finding and not hidden else None
+    window = _site.scans.header(_stored.scan_id).window
+    data = series_data(result.scan, result.analysis, mask, window)
     return data | {"url": f"/scans/{analysis_id}"}

@@ -94,7 +94,7 @@ class Analyses:
             space=space,
             scan_id=scan_id,
             sequence=analysis.sequence,
-            model=f"{analysis.models[-1].name} {analysis.models[-1].weights_sha256[:8]}",
+            model=analysis.models[-1].short_name,
             answer=analysis.model_dump(mode="json"),
         )
         if analysis.finding and result.firmness is not None:

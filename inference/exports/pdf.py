@@ -77,7 +77,7 @@ def _answer(analysis: Analysis) -> Iterator[Paragraph]:
             yield Paragraph(f"{number}. {lesion_words(lesion)}")
         if unlisted := lesions[LISTED_LESIONS:]:
             yield Paragraph(f"Smaller lesions, listed in the JSON export: {len(unlisted)}")
-    if notes := (*analysis.caveats, *analysis.facts.warnings):
+    if notes := analysis.notes:
         yield Paragraph("Caveats for this scan", True)
         yield from (Paragraph(f"• {note}") for note in notes)
 
@@ -89,7 +89,7 @@ def _figures(analysis: Analysis, cards: list[ModelCard]) -> Iterator[Paragraph]:
         if metrics := metrics_for(card, tier, analysis.sequence):
             yield Paragraph(heading, True)
             yield from (Paragraph(f"• {metric_words(metric)}") for metric in metrics)
-    used = ", ".join(f"{model.name} {model.weights_sha256[:8]}" for model in analysis.models)
+    used = ", ".join(model.short_name for model in analysis.models)
     yield Paragraph(f"Models: {used}. No field accuracy has been measured.", True)
 
 

@@ -101,4 +101,4 @@ def _comments(analysis: Analysis) -> Iterator[str]:
     yield f"{headline(analysis)}. Sequence {analysis.sequence}; outline: {analysis.outline}."
     yield score_words(analysis)
     yield verdict_words(analysis)
-    yield from (f"Caveat: {note}" for note in (*analysis.caveats, *analysis.facts.warnings))
+    yield from (f"Caveat: {note}" for note in analysis.notes)
