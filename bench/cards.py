@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from bench.measures import CARD_FIGURES, card_metrics
+from bench.partition import Split
 from bench.predict import Failure, Prediction
 from bench.scoring import score_cases
-from bench.splits import EXTERNAL_SOURCES, Split, cases_in, read_sources
+from bench.splits import EXTERNAL_SOURCES, cases_in, read_sources
 from data.manifest import Case
 from models.bundle import Bundle, write_card
 from models.card import Metric

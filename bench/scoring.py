@@ -7,20 +7,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bench.predict import Failure, Prediction
-from data.errors import UnreadableError
 from data.manifest import Case
-from data.reading import read_one
+from data.masks import read_mask
+from data.scan import Scan
 from data.vocabulary import Label
 
 
-def true_mask(case: Case, shape: tuple[int, ...]) -> NDArray[np.bool_] | None:
+def true_mask(case: Case, scan: Scan) -> NDArray[np.bool_] | None:
     """On the displayed grid; None when the case has no outline."""
     if case.mask is None:
-        return np.zeros(shape, bool) if case.label == Label.NONE else None
-    mask = read_one(case.mask).voxels > 0
-    if mask.shape != shape:
-        raise UnreadableError(str(case.mask), "the mask is not on its image's grid")
-    return mask
+        return np.zeros(scan.voxels.shape, bool) if case.label == Label.NONE else None
+    return read_mask(case.mask, scan)
 
 
 def overlap_counts(truth: NDArray[np.bool_], marked: NDArray[np.bool_] | None) -> dict[str, int]:
@@ -41,7 +38,7 @@ def score_cases(answers: Iterable[Prediction | Failure]) -> pd.DataFrame:
         if isinstance(answer, Failure):
             raise answer.error
         case = answer.case
-        truth = true_mask(case, answer.scan.voxels.shape)
+        truth = true_mask(case, answer.scan)
         row = {
             "case_id": case.case_id,
             "patient_id": case.patient_id,

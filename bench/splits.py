@@ -1,12 +1,12 @@
 """Patient-level splits of the corpus."""
 
 import csv
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from enum import StrEnum
 from pathlib import Path
 
+from bench.partition import Split, cut, hashed_order
+from data.errors import UnreadableError
 from data.manifest import Case, read_manifest
 
 SPLITS_FILE = Path(__file__).with_name("splits.csv")
@@ -25,12 +25,6 @@ VALIDATION_SHARE = 0.12
 SMALLEST_SPLIT_STRATUM = 4
 
 
-class Split(StrEnum):
-    TRAIN = "train"
-    VALIDATION = "validation"
-    TEST = "test"
-
-
 def read_sources(corpus: Path, sources: Iterable[str] = DEVELOPMENT_SOURCES) -> list[Case]:
     return [case for name in sources for case in read_manifest(corpus / name / "manifest.csv")]
 
@@ -42,15 +36,12 @@ def assign_patients(cases: Iterable[Case]) -> dict[str, Split]:
     """
     stratum_of = {case.patient_id: _stratum(case) for case in cases}
     strata = defaultdict(list)
-    for patient in sorted(stratum_of, key=lambda name: hashlib.sha256(name.encode()).digest()):
+    for patient in hashed_order(stratum_of):
         strata[stratum_of[patient]].append(patient)
     splits = dict.fromkeys(stratum_of, Split.TRAIN)
     for patients in strata.values():
         if len(patients) >= SMALLEST_SPLIT_STRATUM:
-            tests = max(1, round(TEST_SHARE * len(patients)))
-            validations = max(1, round(VALIDATION_SHARE * len(patients)))
-            splits |= dict.fromkeys(patients[:tests], Split.TEST)
-            splits |= dict.fromkeys(patients[tests : tests + validations], Split.VALIDATION)
+            splits |= cut(patients, test_share=TEST_SHARE, validation_share=VALIDATION_SHARE)
     return splits
 
 
@@ -65,3 +56,17 @@ def cases_in(split: Split, cases: Iterable[Case]) -> list[Case]:
     with SPLITS_FILE.open(encoding="utf-8") as file:
         patients = {row["patient_id"] for row in csv.DictReader(file) if row["split"] == split}
     return [case for case in cases if case.patient_id in patients]
+
+
+def without_test_patients(cases: list[Case]) -> list[Case]:
+    reserved = {case.case_id for case in cases_in(Split.TEST, cases)}
+    return [case for case in cases if case.case_id not in reserved]
+
+
+def trainable_cases(manifest: Path) -> list[Case]:
+    """What a study may train on: no external set, and no test patient of the shipped models."""
+    cases = read_manifest(manifest)
+    for name in {case.dataset for case in cases} & set(EXTERNAL_SOURCES):
+        cause = f"{name} is an external test set, which nothing may train on"
+        raise UnreadableError(str(manifest), cause)
+    return without_test_patients(cases)

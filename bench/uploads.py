@@ -34,7 +34,7 @@ def group_rows(cases: Iterable[Case]) -> list[list[Case]]:
 
 def read_upload(cases: list[Case]) -> Upload:
     if len(cases) > 1:
-        cases = _in_slice_order(cases)
+        cases = in_slice_order(cases)
     parts = [read_one(case.image) for case in cases]
     scan = parts[0] if len(parts) == 1 else _stack(cases[0].text("series_id"), parts)
     first, known = cases[0], scan.spacing
@@ -47,7 +47,7 @@ def read_upload(cases: list[Case]) -> Upload:
     return Upload(replace(scan, spacing=spacing, age_years=age_years), cases, parts)
 
 
-def _in_slice_order(cases: list[Case]) -> list[Case]:
+def in_slice_order(cases: list[Case]) -> list[Case]:
     indices = {case.slice_index for case in cases} - {None}
     if len(indices) < len(cases):
         cause = "each of its rows needs a slice_index of its own"

@@ -67,9 +67,12 @@ def _time(site: Site, name: str, files: list[InputFile], repeats: int) -> Timing
         start = time.perf_counter()
         _upload(site, name, files)
         seconds.append(round(time.perf_counter() - start, 3))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak_mb = round(peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
-    return Timing(name, slices, outlined, statistics.median(seconds), max(seconds), peak_mb)
+    peak = peak_mb(resource.getrusage(resource.RUSAGE_SELF))
+    return Timing(name, slices, outlined, statistics.median(seconds), max(seconds), peak)
+
+
+def peak_mb(usage: resource.struct_rusage) -> int:
+    return round(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def _upload(site: Site, name: str, files: list[InputFile]) -> tuple[int, int]:

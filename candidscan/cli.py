@@ -3,8 +3,6 @@
 import os
 import runpy
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,12 +11,12 @@ import typer
 from typer import Argument, Option
 
 from candidscan import APP_FOLDER
+from candidscan.commands import audits, importing, metadata, scoring, splitting, studies
+from candidscan.commands.options import AsJson, Corpus, failures_named, needs_extra
 from candidscan.settings import Settings
 from candidscan.terminal import tell, track
-from data.errors import UnreadableError
 from data.limits import COARSEST_MM, FINEST_MM
 from data.vocabulary import Export, Plane, Sequence
-from models.bundle import BundleError
 
 if TYPE_CHECKING:
     from inference.pipeline import Pipeline
@@ -31,27 +29,12 @@ app = typer.Typer(
 )
 
 Paths = Annotated[list[Path], Argument(help="Files, folders or zips.", readable=False)]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON line for each result.")]
 
 
 class Stage(StrEnum):
     GATE = "gate"
     TUMOUR = "tumour"
     CARDS = "cards"
-
-
-@contextmanager
-def _failures_named() -> Iterator[None]:
-    try:
-        yield
-    except (UnreadableError, BundleError) as error:
-        tell(error)
-        raise typer.Exit(1) from error
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        tell(f"{error.filename}: {error.strerror}" if error.filename else error)
-        raise typer.Exit(1) from error
 
 
 def _distance(what: str) -> Any:
@@ -82,12 +65,12 @@ def serve(
         os.environ["CANDIDSCAN_SAMPLES"] = str(samples.resolve())
     options = [f"--server.port={port}", f"--server.address={host}"]
     sys.argv = ["streamlit", "run", str(APP_FOLDER / "app.py"), *options]
-    with _failures_named():
+    with failures_named():
         runpy.run_module("streamlit", run_name="__main__")
 
 
 @app.command()
-@_failures_named()
+@failures_named()
 def inspect(paths: Paths, as_json: AsJson = False) -> None:
     """Describe each image series: its plane, size, spacing and values."""
     from candidscan.series import Walk, inspect_all
@@ -98,7 +81,7 @@ def inspect(paths: Paths, as_json: AsJson = False) -> None:
 
 
 @app.command()
-@_failures_named()
+@failures_named()
 def analyze(
     paths: Paths,
     as_json: AsJson = False,
@@ -151,34 +134,9 @@ def analyze(
 
 
 @app.command()
-@_failures_named()
-def predict(
-    manifest: Annotated[Path, Argument(help="A CSV with the columns case_id and image.")],
-    out: Annotated[Path, Option(file_okay=False, help="A folder for predictions.csv and masks.")],
-) -> None:
-    """Run every row of a manifest through the same pipeline as an upload."""
-    from bench.predict import PREDICTIONS_FILE, predict, write_predictions
-    from data.manifest import read_manifest
-
-    cases = read_manifest(manifest)
-    answers = track(predict(_pipeline(), cases), "Rows", len(cases))
-    errors = write_predictions(cases, answers, out)
-    for error in errors:
-        tell(error)
-    tell(f"Wrote {out / PREDICTIONS_FILE}")
-    if errors:
-        raise typer.Exit(1)
-
-
-@app.command()
-@_failures_named()
+@failures_named()
 def train(
-    corpus: Annotated[
-        Path,
-        Option(
-            envvar="CANDIDSCAN_CORPUS", exists=True, file_okay=False, help="The imaging corpus."
-        ),
-    ],
+    corpus: Corpus,
     out: Annotated[Path, Option(file_okay=False, help="Where bundles go.")] = Path("runs/bundles"),
     work: Annotated[
         Path, Option(file_okay=False, help="Checkpoints; a run goes on from those it finds.")
@@ -199,13 +157,10 @@ def train(
 
     stages = stage or list(Stage)
     if {Stage.GATE, Stage.TUMOUR} & set(stages):
-        try:
+        with needs_extra("train"):
             from training.gate_bundle import train_gate
             from training.run import Run
             from training.tumour_bundle import train_tumour
-        except ModuleNotFoundError as error:
-            tell(f"Training needs {error.name}. In a clone, run: pip install '.[train]'")
-            raise typer.Exit(2) from error
         run = Run(corpus=corpus, work=work, out=out, seed=seed, track=track)
         if Stage.GATE in stages:
             train_gate(run)
@@ -218,7 +173,7 @@ def train(
 
 
 @app.command()
-@_failures_named()
+@failures_named()
 def benchmark(
     paths: Annotated[
         list[Path] | None, Argument(help="Scans to time, instead of the built-in ones.")
@@ -230,3 +185,11 @@ def benchmark(
     from candidscan.benchmark import run_benchmark
 
     run_benchmark(_pipeline(), paths or [], repeats=repeats, as_json=as_json)
+
+
+app.add_typer(scoring.app)
+app.add_typer(metadata.app)
+app.add_typer(importing.app, name="import")
+app.add_typer(splitting.app, name="split")
+app.add_typer(audits.app, name="audit")
+app.add_typer(studies.app, name="study")

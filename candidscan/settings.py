@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field
+from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from models.bundle import SHIPPED
@@ -17,6 +17,7 @@ class Settings(BaseSettings):
     bundles: Path = SHIPPED
     samples: Path | None = None
     public_url: str | None = None
+    llm_key: SecretStr = SecretStr("")
 
     @property
     def data_folder(self) -> Path:

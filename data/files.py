@@ -85,18 +85,18 @@ class Unpacker:
     ) -> Iterator[tuple[InputFile, bytes] | UnreadableError]:
         """Each file with its first bytes."""
         for file in files:
-            if not file.chosen and _is_system_litter(file.name):
+            if not file.chosen and is_system_litter(file.name):
                 continue
             try:
                 head = file.head()
                 if head.startswith(ZIP_MAGIC):
-                    yield from self.unpack(self._members(file, depth), depth + 1)
+                    yield from self.unpack(self.members(file, depth), depth + 1)
                 else:
                     yield file, head
             except UnreadableError as error:
                 yield error
 
-    def _members(self, file: InputFile, depth: int) -> list[InputFile]:
+    def members(self, file: InputFile, depth: int = 0) -> list[InputFile]:
         if depth >= MAX_ZIP_DEPTH:
             raise UnreadableError(file.name, f"zips are nested more than {MAX_ZIP_DEPTH} deep")
         with file.open() as stream:
@@ -147,5 +147,5 @@ def _member(zip_name: str, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> I
     )
 
 
-def _is_system_litter(name: str) -> bool:
+def is_system_litter(name: str) -> bool:
     return PurePosixPath(name).name.startswith(("._", ".DS_Store", "Thumbs.db"))

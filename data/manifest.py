@@ -1,20 +1,19 @@
-"""Manifests: CSV files with one row per case, as spreadsheets really save them."""
+"""Manifests: CSV files with one row per case."""
 
-import csv
-import io
-import math
-import re
+import os
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from data.errors import UnreadableError
+from data.spreadsheet import write_table
+from data.table import Row, read_table, require_cells, require_unique
 
 REQUIRED_COLUMNS = ("case_id", "image")
-SEPARATORS = ",;\t|"
-HEADER_SEARCH_LINES = 50
-NOT_STATED = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
+READER_PREFIX = "mask_by_"
+"""A column named `mask_by_<reader>` holds that reader's outline."""
+AGE_UNIT = r"y|yrs?|years?|\+"
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,10 @@ class Case:
     pixel_mm: float | None
     slice_mm: float | None
     age: float | None
-    columns: Mapping[str, str]
-    """Every cell as text, by lower-case column name."""
+    row: Row
 
     def text(self, column: str) -> str:
-        return self.columns.get(column, "")
+        return self.row.text(column)
 
     @property
     def patient_id(self) -> str:
@@ -40,75 +38,66 @@ class Case:
     def label(self) -> str:
         return self.text("label").lower()
 
+    @property
+    def dataset(self) -> str:
+        return self.text("dataset") or self.row.table.resolve().parent.name
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Every file that the row names, by column."""
+        named = {name: self.row.file(name) for name in self.row.cells if _holds_files(name)}
+        return {name: path for name, path in named.items() if path} | {"image": self.image}
+
+    @property
+    def cells(self) -> dict[str, object]:
+        """The row as `write_manifest` takes it."""
+        return {**self.row.cells, **self.files}
+
 
 def read_manifest(path: Path) -> list[Case]:
-    cases = [_case(path, line, cells) for line, cells in _rows(path)]
-    if not cases:
+    rows = read_table(path, REQUIRED_COLUMNS)
+    if not rows:
         raise UnreadableError(str(path), "the manifest has a header but no cases")
+    require_cells(rows, *REQUIRED_COLUMNS)
+    require_unique(rows, "case_id")
+    return [_case(row) for row in rows]
+
+
+def read_manifests(paths: Iterable[Path]) -> list[Case]:
+    cases = [case for path in paths for case in read_manifest(path)]
     case_id, count = Counter(case.case_id for case in cases).most_common(1)[0]
     if count > 1:
-        raise UnreadableError(str(path), f"case_id {case_id!r} stands in {count} rows")
+        tables = " and ".join(str(case.row.table) for case in cases if case.case_id == case_id)
+        raise UnreadableError(tables, f"each has a case_id {case_id!r}; give it a prefix in one")
     return cases
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    try:
-        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
-        start, separator, header = _find_header(path, lines)
-        reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-        rows = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except UnicodeDecodeError as error:
-        raise UnreadableError(str(path), "not UTF-8 text; save it as 'CSV UTF-8'") from error
-    except (OSError, csv.Error) as error:
-        raise UnreadableError(str(path), f"cannot be read ({error})") from error
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            cause = f"line {line} has more cells than the header; quote cells with {separator!r}"
-            raise UnreadableError(str(path), cause)
-        if any(cells):
-            yield line, dict(zip(header, cells, strict=False))
+def write_manifest(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Paths are written relative to the manifest."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    folder = path.parent.resolve()
+
+    def cell(value: object) -> object:
+        if not isinstance(value, Path):
+            return value
+        return Path(os.path.relpath(value.parent.resolve() / value.name, folder)).as_posix()
+
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    write_table(path, columns, ({name: cell(row[name]) for name in row} for row in rows))
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    for index, line in enumerate(lines[:HEADER_SEARCH_LINES]):
-        for separator in SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
-            if all(column in header for column in REQUIRED_COLUMNS):
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise UnreadableError(str(path), f"the column {twice[0]} appears twice")
-                return index, separator, header
-    raise UnreadableError(str(path), "no header row with the columns case_id and image")
+def _holds_files(column: str) -> bool:
+    return column in ("mask", "uncertain") or column.startswith(READER_PREFIX)
 
 
-def _case(path: Path, line: int, cells: dict[str, str]) -> Case:
-    def number(column: str, *, unit: str = "", positive: bool = False) -> float | None:
-        text = cells.get(column, "").lower()
-        if text in NOT_STATED:
-            return None
-        try:
-            value = float(re.sub(f"({unit})$", "", text).replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value) or (positive and value <= 0):
-            wanted = "a number above zero" if positive else "a number"
-            cause = f"line {line}: {column} is {cells[column]!r}, which is not {wanted}"
-            raise UnreadableError(str(path), cause)
-        return value
-
-    def file(column: str) -> Path:
-        return path.parent / cells[column].replace("\\", "/")
-
-    for column in REQUIRED_COLUMNS:
-        if not cells.get(column):
-            raise UnreadableError(str(path), f"line {line} has no {column}")
+def _case(row: Row) -> Case:
     return Case(
-        case_id=cells["case_id"],
-        image=file("image"),
-        mask=file("mask") if cells.get("mask") else None,
-        slice_index=number("slice_index"),
-        pixel_mm=number("pixel_mm", unit="mm", positive=True),
-        slice_mm=number("slice_mm", unit="mm", positive=True),
-        age=number("age", unit=r"y|yrs?|years?|\+"),
-        columns=cells,
+        case_id=row.text("case_id"),
+        image=row.table.parent / row.text("image").replace("\\", "/"),
+        mask=row.file("mask"),
+        slice_index=row.number("slice_index"),
+        pixel_mm=row.number("pixel_mm", unit="mm", positive=True),
+        slice_mm=row.number("slice_mm", unit="mm", positive=True),
+        age=row.number("age", unit=AGE_UNIT),
+        row=row,
     )

@@ -4,6 +4,12 @@ import csv
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA = re.compile(r"\s*[=+\-@](?![\d.]*$)|[\t\r]")
 
 
 def write_table(
@@ -19,9 +25,18 @@ def write_table(
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
 
+def write_frame(path: Path, frame: "pd.DataFrame", *, decimals: int = 6) -> None:
+    cells = frame.round(decimals).astype(object).where(frame.notna(), None)
+    write_table(path, list(frame.columns), cells.to_dict("records"))
+
+
 def _cell(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
     if isinstance(value, bool):
         return str(value).lower()
-    is_formula = isinstance(value, str) and re.match(r"\s*[=+\-@](?![\d.]*$)|[\t\r]", value)
-    return f"'{value}" if is_formula else value
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that writing puts before a formula."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell

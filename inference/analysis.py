@@ -1,5 +1,6 @@
 """The answer about one series. Its fields are what `analyze --json` prints and the app stores."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -125,6 +126,8 @@ class Result:
     """The raw outline score, out of 255, in and around the lesions; None with no finding given."""
     slice_scores: NDArray[np.float64] | None = None
     """The raw score of a lesion being on each displayed slice."""
+    type_scores: Mapping[Label, float] | None = None
+    """The raw score of each type, if there is a tumour; None where the sequence gives no type."""
 
     @cached_property
     def mask(self) -> NDArray[np.bool_] | None:

@@ -55,10 +55,11 @@ class Pipeline:
         mask = found.mask(threshold)
         scores = {number: float(found.scores[number]) for number in found.kept(threshold)}
         lesions = measure_lesions(scan, found.regions, scores)
+        types = found.type_vote(mask) if checked.sequence is Sequence.T1C else None
         if not lesions:
             label, score = Label.NONE, 1 - float(found.slice_scores.max())
-        elif checked.sequence is Sequence.T1C:
-            label, score = found.tumour_type(mask)
+        elif types:
+            label, score = max(types.items(), key=lambda vote: vote[1])
         else:
             label, score = Label.TUMOUR, max(scores.values())
         each_ml = voxel_ml(scan)
@@ -71,9 +72,8 @@ class Pipeline:
             "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
             "models": (*checked.models, _used(self.tumour.card)),
         }
-        return Result(
-            checked.model_copy(update=answer), scan, found.firmness(mask), found.slice_scores
-        )
+        analysis = checked.model_copy(update=answer)
+        return Result(analysis, scan, found.firmness(mask), found.slice_scores, types)
 
 
 def _used(card: ModelCard) -> ModelUsed:

@@ -56,10 +56,13 @@ class Candidates:
             firmness[index] = np.where(inside, scores, around)
         return firmness
 
-    def tumour_type(self, mask: NDArray[np.bool_]) -> tuple[Label, float]:
-        """Each slice votes by the area marked on it."""
-        scores = np.average(self.type_scores, axis=0, weights=mask.sum(axis=(1, 2)))
-        return TUMOUR_TYPES[int(scores.argmax())], float(scores.max())
+    def type_vote(self, mask: NDArray[np.bool_]) -> dict[Label, float]:
+        """Each slice votes by the area marked on it; with nothing marked, the likeliest decides."""
+        if mask.any():
+            scores = np.average(self.type_scores, axis=0, weights=mask.sum(axis=(1, 2)))
+        else:
+            scores = self.type_scores[self.slice_scores.argmax()]
+        return dict(zip(TUMOUR_TYPES, scores.tolist(), strict=True))
 
 
 class TumourModel:

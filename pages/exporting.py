@@ -1,8 +1,6 @@
 """The export menu of a result."""
 
-import base64
 from dataclasses import replace
-from pathlib import Path
 
 import streamlit as st
 
@@ -10,13 +8,12 @@ from data.dicom.origin import Origin
 from data.errors import UnreadableError
 from data.vocabulary import Export, FileKind
 from inference.exports.kinds import export
+from pages.downloads import Download, offer_downloads
 from pages.scan_routes import file_stem
 from pages.site import Site
 from pages.tab_memory import tab_memory
 from pages.uploader import as_input_files
 from review.tables import StoredAnalysis
-
-DOWNLOADS_JS = (Path(__file__).parent / "assets" / "downloads.js").read_text("utf-8")
 
 
 def show_exports(site: Site, stored: StoredAnalysis, case_code: str) -> None:
@@ -54,15 +51,11 @@ def _offer_dicom(site: Site, stored: StoredAnalysis, case_code: str) -> None:
     except UnreadableError as error:
         st.error(f"Sorry, {error.cause}.")
         return
-    data = [
-        {
-            "label": f"Save the {file.field.upper()}",
-            "name": file_stem(stored, case_code) + file.suffix,
-            "base64": base64.b64encode(file.content).decode(),
-        }
+    stem = file_stem(stored, case_code)
+    offer_downloads(
+        Download(f"Save the {file.field.upper()}", stem + file.suffix, file.content)
         for file in files
-    ]
-    st.components.v2.component("downloads", html="<div></div>", js=DOWNLOADS_JS)(data=data)
+    )
 
 
 def _ask_for_files(site: Site, stored: StoredAnalysis) -> Origin | None:

@@ -15,6 +15,7 @@ from inference.wording import RESEARCH_ONLY
 from pages.access import Door
 from pages.admin import admin_page
 from pages.analyze import analyze_page
+from pages.audit import audit_page
 from pages.history import history_page
 from pages.scan_routes import scan_routes
 from pages.sign_in import sign_in_routes
@@ -33,8 +34,8 @@ def navigate(site: Site) -> None:
     st.logo(LOGO)
 
     def page(show: Callable[[Site], None], title: str, icon: str) -> st.Page:
-        run = partial(show, site)
-        return st.Page(run, title=title, url_path=title.lower(), icon=f":material/{icon}:")
+        run, path = partial(show, site), title.split()[0].lower()
+        return st.Page(run, title=title, url_path=path, icon=f":material/{icon}:")
 
     def open_case(case_id: str) -> None:
         st.switch_page(pages[0], query_params={"case": case_id})
@@ -43,6 +44,7 @@ def navigate(site: Site) -> None:
         page(analyze_page, "Analyze", "neurology"),
         page(partial(history_page, open_case), "History", "history"),
         page(transparency_page, "Transparency", "visibility"),
+        page(audit_page, "Audit a model", "fact_check"),
         page(admin_page, "Admin", "rule"),
     ]
     st.navigation(pages, position="top").run()

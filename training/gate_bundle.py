@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bench.splits import Split
+from bench.partition import Split
 from data.reading import read_one
 from inference.gate import SEQUENCE_OUTPUTS
 from inference.normalize import normalize_slice

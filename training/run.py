@@ -1,11 +1,11 @@
 """What every stage of one training run shares."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from bench.splits import Split, cases_in, read_sources
+from bench.jobs import Track
+from bench.partition import Split
+from bench.splits import cases_in, read_sources
 from data.manifest import Case
 from models.bundle import WEIGHTS_FILE
 
@@ -16,8 +16,7 @@ class Run:
     work: Path
     out: Path
     seed: int
-    track: Callable[[Iterable[Any], str, int], Iterable[Any]]
-    """Wraps a loop in a progress bar, given its title and length."""
+    track: Track
 
     def cases(self, split: Split) -> list[Case]:
         return cases_in(split, read_sources(self.corpus))

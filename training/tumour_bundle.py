@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bench.partition import Split
 from bench.scoring import dice, overlap_counts, true_mask
-from bench.splits import Split
 from bench.uploads import group_rows, read_upload
 from data.blackout import isolated
 from data.manifest import Case
@@ -58,7 +58,7 @@ def validation_counts(run: Run, model: TumourModel) -> pd.DataFrame:
         found = model.candidates(isolated(upload.scan))
         masks = {threshold: found.mask(threshold) for threshold in THRESHOLDS}
         for row, case in enumerate(upload.cases):
-            if (truth := true_mask(case, upload.parts[row].voxels.shape)) is not None:
+            if (truth := true_mask(case, upload.parts[row])) is not None:
                 rows += [
                     _group_of(case)
                     | {"threshold": threshold}

@@ -25,7 +25,11 @@ def sample(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", ["serve", "inspect", "analyze", "predict", "train", "benchmark"]
+    "command",
+    [
+        *("serve", "inspect", "analyze", "predict", "evaluate", "extract", "train", "benchmark"),
+        *("import", "split", "audit", "study"),
+    ],
 )
 def test_every_command_has_help_and_exits_2_on_a_wrong_call(command):
     assert f"{command} [OPTIONS]" in run(command, "--help").stdout

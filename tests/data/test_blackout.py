@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from bench.splits import Split, cases_in, read_sources
+from bench.partition import Split
+from bench.splits import cases_in, read_sources
 from data.blackout import for_keeping, isolated
 from data.reading import read_one
 from data.sample import sample_pixels

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from bench.splits import Split, cases_in, read_sources
+from bench.partition import Split
+from bench.splits import cases_in, read_sources
 from tests.builders import only_scan, picture_bytes
 from tests.screenshots import THEMES, annotated, screenshot
 

@@ -4,7 +4,8 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
-from bench.splits import Split, cases_in, read_sources  # noqa: E402
+from bench.partition import Split  # noqa: E402
+from bench.splits import cases_in, read_sources  # noqa: E402
 from data.sample import sample_pixels  # noqa: E402
 from inference.normalize import normalize_slice  # noqa: E402
 from inference.runtime import Network  # noqa: E402

@@ -1,0 +1,1 @@
+"""Checks on data rather than on a model: duplicates, leaks, make-up and readers."""

@@ -1,0 +1,35 @@
+"""Charts as SVG, in colours that colour-blind readers can tell apart (Okabe and Ito)."""
+
+import base64
+import io
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+
+
+def new_chart(width: float, height: float, *, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    """The size is in inches."""
+    figure = Figure((width, height), layout="constrained")
+    axes = list(figure.subplots(1, columns, squeeze=False)[0])
+    for each in axes:
+        each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def as_text(name: object) -> str:
+    """Matplotlib would read what stands between dollar signs as a formula."""
+    return str(name).replace("$", r"\$")
+
+
+def as_svg(figure: Figure) -> bytes:
+    """The same chart gives the same bytes."""
+    with matplotlib.rc_context({"svg.hashsalt": "candidscan", "svg.fonttype": "none"}):
+        figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
+    return content.getvalue()
+
+
+def as_data_url(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure)).decode()

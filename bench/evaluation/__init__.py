@@ -1,0 +1,1 @@
+"""Scoring any model's predictions: from files to per-case counts, figures and a report."""

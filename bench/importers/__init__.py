@@ -1,0 +1,1 @@
+"""Other people's dataset layouts, as manifest rows."""

@@ -1,0 +1,74 @@
+"""Extraction by a language model behind any OpenAI-compatible endpoint."""
+
+import json
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import openai
+from openai.types.chat import ChatCompletionMessageParam
+
+from bench.metadata.fields import CHOICES, FIELDS, PHASE, RACE, Statement, checked_value
+
+LONGEST_REPLY_TOKENS = 120
+TIMEOUT_SECONDS = 300
+INSTRUCTION = (
+    "Read the medical report. Reply with JSON only. For each field that the report states, give "
+    '[value, "the exact words"]. Leave out the other fields. Fields: age (years), sex (M, F), '
+    f"race ({', '.join(CHOICES[RACE])}), contrast_phase ({', '.join(CHOICES[PHASE])}), "
+    "slice_thickness_mm."
+)
+EXAMPLES = {
+    "A 63 y/o Asian woman with cough. Arterial phase CT, 2 mm slices.": {
+        "age": [63, "63 y/o"],
+        "sex": ["F", "woman"],
+        "race": ["Asian", "Asian"],
+        "contrast_phase": ["arterial", "Arterial phase"],
+        "slice_thickness_mm": [2, "2 mm slices"],
+    },
+    "Knee pain for 3 years.": {},
+    "17 year old male with fever.": {"age": [17, "17 year old"], "sex": ["M", "male"]},
+}
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    url: str
+    model: str
+    key: str = field(default="", repr=False)
+
+    def __call__(self, report: str) -> dict[str, Statement]:
+        messages: list[ChatCompletionMessageParam] = [{"role": "system", "content": INSTRUCTION}]
+        for example, answer in EXAMPLES.items():
+            messages.append({"role": "user", "content": example})
+            messages.append({"role": "assistant", "content": json.dumps(answer)})
+        try:
+            reply = _client(self).chat.completions.create(
+                model=self.model,
+                messages=[*messages, {"role": "user", "content": report}],
+                temperature=0,
+                max_tokens=LONGEST_REPLY_TOKENS,
+            )
+            return supported_statements(reply.choices[0].message.content or "", report)
+        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise OSError(f"{self.url} gave no answer for {self.model}: {error}") from error
+
+
+@lru_cache(maxsize=1)
+def _client(model: LanguageModel) -> openai.OpenAI:
+    # Always a key of our own, or the library would send OPENAI_API_KEY to whatever host is named.
+    return openai.OpenAI(base_url=model.url, api_key=model.key or "none", timeout=TIMEOUT_SECONDS)
+
+
+def supported_statements(reply: str, report: str) -> dict[str, Statement]:
+    """Only values that the field can take, with words that really stand in the report."""
+    try:
+        claims = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
+    except ValueError:
+        return {}
+    statements, text = {}, " ".join(report.lower().split())
+    for name in FIELDS:
+        match claims.get(name):
+            case [claimed, str(words)] if words.strip() and " ".join(words.lower().split()) in text:
+                if value := checked_value(name, claimed):
+                    statements[name] = Statement(value, words)
+    return statements

@@ -1,0 +1,40 @@
+"""The HTML templates of reports and datasheets. Values are escaped, and there is no script."""
+
+from pathlib import Path
+
+import jinja2
+
+from bench.evaluation.resampling import Figure
+
+TOO_FEW = "too few to tell"
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def number(value: float, *, signed: bool = False) -> str:
+    return f"{value:{'+' if signed else ''}.{3 if abs(value) < 10 else 1}f}"
+
+
+def interval(figure: Figure, *, signed: bool = False) -> str:
+    if figure.low is None or figure.high is None:
+        return ""
+    return f"{number(figure.low, signed=signed)} to {number(figure.high, signed=signed)}"
+
+
+def figure_words(figure: Figure) -> str:
+    if figure.value is None:
+        return f"{TOO_FEW} ({figure.patients} patients)"
+    return f"{number(figure.value)} ({interval(figure)}; {figure.patients:,} patients)"
+
+
+_templates.filters |= {"number": number, "interval": interval, "count": "{:,}".format}
+
+
+def render(template: str, **values: object) -> str:
+    return _templates.get_template(template).render(too_few=TOO_FEW, **values)

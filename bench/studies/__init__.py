@@ -1,0 +1,1 @@
+"""The design of each study, and its stored results. What trains lives in `training`."""

@@ -1,0 +1,69 @@
+"""A study's folder: the per-case results from which its summary and figure are drawn."""
+
+import gzip
+from pathlib import Path
+
+import pandas as pd
+
+from bench.evaluation import evaluate
+from bench.evaluation.page import group_name
+from bench.evaluation.report import Report, Worst
+from bench.evaluation.resampling import Resamples
+from bench.evaluation.statistics import ratio
+from bench.scoring import dice
+from data.errors import UnreadableError
+from data.spreadsheet import write_frame
+
+RESULTS = Path(__file__).parents[1] / "results"
+CASES_FILE, TRIALS_FILE = "cases.csv.gz", "trials.csv"
+SUMMARY_FILE, FIGURE_FILE = "summary.csv", "figure.svg"
+POOLED = "pooled"
+NAMES = {"case_id": str, "patient_id": str}
+
+
+def store_trials(folder: Path, trials: pd.DataFrame, cases: pd.DataFrame) -> None:
+    write_frame(folder / TRIALS_FILE, trials)
+    write_cases(folder, cases)
+
+
+def write_cases(folder: Path, cases: pd.DataFrame) -> None:
+    # No time in the gzip header, so that equal results are equal files.
+    cases.to_csv(folder / CASES_FILE, index=False, compression={"method": "gzip", "mtime": 0})
+
+
+def stored_trials(folder: Path) -> pd.DataFrame:
+    """Each test slice of each trial, beside that trial's design."""
+    cases = pd.read_csv(folder / CASES_FILE, dtype=NAMES)
+    return cases.assign(dice=dice(cases)).merge(pd.read_csv(folder / TRIALS_FILE), on="trial")
+
+
+def dice_figure(values: pd.Series, patients: pd.Series) -> dict[str, object]:
+    figure = Resamples(patients).draw(ratio(values.to_numpy(), 1)).figure()
+    interval = {"dice": figure.value, "low": figure.low, "high": figure.high}
+    return {"patients": figure.patients, "slices": figure.cases, **interval}
+
+
+def store_report(report: Report, scored: Path, folder: Path) -> None:
+    """Of what `evaluate` wrote, the per-case tables, and the headline figures drawn from them."""
+    for problem in report.problems:
+        raise UnreadableError(problem.case_id, problem.cause)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (evaluate.CASES_FILE, evaluate.SERIES_FILE, evaluate.HTML_FILE):
+        if (scored / name).exists():
+            (folder / f"{name}.gz").write_bytes(
+                gzip.compress((scored / name).read_bytes(), mtime=0)
+            )
+    rows = [
+        {"unit": unit, "metric": key, **result.overall.model_dump()}
+        | ({"macro": result.macro.value} if result.macro else {})
+        | (_worst_cells(result.worst) if result.worst else {})
+        for unit, level in (("case", report.by_case), ("series", report.by_series))
+        for key, result in (level.metrics.items() if level else ())
+    ]
+    write_frame(folder / SUMMARY_FILE, pd.DataFrame(rows).convert_dtypes(), decimals=3)
+
+
+def _worst_cells(worst: Worst) -> dict[str, object]:
+    gap = {"gap": worst.gap.value, "gap_low": worst.gap.low, "gap_high": worst.gap.high}
+    group = {"worst_group": group_name(worst.levels), "worst_patients": worst.figure.patients}
+    return {**group, "worst_value": worst.figure.value, **gap, "searched": worst.groups_searched}

@@ -1,0 +1,86 @@
+"""Options and ways of failing that several commands share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from candidscan.terminal import tell, track
+from data.errors import UnreadableError
+from models.bundle import BundleError
+
+if TYPE_CHECKING:
+    from bench.jobs import Workers
+
+AsJson = Annotated[bool, Option("--json", help="Print one JSON line for each result.")]
+Corpus = Annotated[
+    Path,
+    Option(envvar="CANDIDSCAN_CORPUS", exists=True, file_okay=False, help="The imaging corpus."),
+]
+Manifest = Annotated[Path, Argument(help="A CSV with the columns case_id and image.")]
+Manifests = Annotated[list[Path], Argument(help="CSVs with the columns case_id and image.")]
+OutFolder = Annotated[Path, Option(file_okay=False, help="A folder for the results.")]
+OutFile = Annotated[Path, Option(dir_okay=False, help="The CSV to write.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on this Dask scheduler. Workers must see the same paths."),
+]
+
+
+@contextmanager
+def failures_named() -> Iterator[None]:
+    try:
+        yield
+    except (UnreadableError, BundleError) as error:
+        tell(error)
+        raise typer.Exit(1) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        tell(f"{error.filename}: {error.strerror}" if error.filename else error)
+        raise typer.Exit(1) from error
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        tell(f"This needs {error.name}. In a clone, run: pip install '.[{extra}]'")
+        raise typer.Exit(2) from error
+
+
+@contextmanager
+def workers_at(scheduler: str | None) -> Iterator["Workers"]:
+    from bench.jobs import Workers
+
+    if scheduler is None:
+        yield Workers(track=track)
+        return
+    with needs_extra("cluster"):
+        from candidscan.cluster import cluster_runner
+    with cluster_runner(scheduler) as runner:
+        yield Workers(runner, track)
+
+
+def for_workers(path: Path, scheduler: str | None) -> Path:
+    """A cluster's workers do not share this command's working folder."""
+    return path.absolute() if scheduler else path
+
+
+def keep_inputs(out: Path, *inputs: Path) -> None:
+    if out.resolve() in [path.resolve() for path in inputs]:
+        raise typer.BadParameter(f"it would overwrite the input {out}", param_hint="--out")
+
+
+def finish(written: Path, problems: Iterable[object] = ()) -> None:
+    """Name each problem, and exit 1 if there was one."""
+    named = list(dict.fromkeys(map(str, problems)))
+    for problem in named:
+        tell(problem)
+    tell(f"Wrote {written}")
+    if named:
+        raise typer.Exit(1)

@@ -1,0 +1,174 @@
+"""`candidscan study`: each study is one command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from bench.studies.plan import Architecture, Budget, Trial, leakage_trials, transfer_trials
+from candidscan.commands.metadata import LlmModel, LlmUrl, Reports, language_model
+from candidscan.commands.options import (
+    Corpus,
+    Manifest,
+    Manifests,
+    OutFolder,
+    Scheduler,
+    failures_named,
+    finish,
+    needs_extra,
+    workers_at,
+)
+from candidscan.settings import Settings
+from candidscan.terminal import track
+
+app = typer.Typer(help="Run a study, and store its per-case results.", no_args_is_help=True)
+
+
+def _multiple_of_32(value: int) -> int:
+    if value % 32:
+        raise typer.BadParameter("give a multiple of 32")
+    return value
+
+
+Seeds = Annotated[int, Option(min=1, help="Each seed holds out another third.")]
+Steps = Annotated[int, Option(min=10, help="Batches in each trial.")]
+SizePx = Annotated[int, Option(min=32, callback=_multiple_of_32, help="The networks' input size.")]
+Work = Annotated[Path, Option(file_okay=False, help="For files that are not results.")]
+COMPARED = (Architecture.CNN, Architecture.TRANSFORMER, Architecture.HYBRID)
+
+
+def _sweep(trials: list[Trial], out: Path, scheduler: str | None) -> None:
+    with needs_extra("train"):
+        from training.studies.sweep import run_sweep
+    with workers_at(scheduler) as workers:
+        run_sweep(trials, out, workers)
+
+
+def _resolved(paths: list[Path] | None) -> list[Path]:
+    return list(dict.fromkeys(path.resolve() for path in paths or []))
+
+
+@app.command()
+@failures_named()
+def leakage(
+    manifests: Manifests,
+    out: OutFolder,
+    network: Annotated[Architecture, Option(help="What to train.")] = Architecture.CNN,
+    seeds: Seeds = 3,
+    steps: Steps = Budget.steps,
+    size_px: SizePx = Budget.size_px,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train with slices mixed and with patients apart, on outlines and on boxes."""
+    budget = Budget(steps=steps, size_px=size_px)
+    _sweep(leakage_trials(_resolved(manifests), network, budget, seeds), out, scheduler)
+    from bench.studies.leakage import draw_leakage
+
+    draw_leakage(out)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def transfer(
+    manifests: Manifests,
+    out: OutFolder,
+    test_only: Annotated[
+        list[Path] | None, Option(help="A manifest to score and never train on. May be repeated.")
+    ] = None,
+    network: Annotated[
+        list[Architecture] | None,
+        Option(help="May be repeated; the first fills the matrix. Else cnn, transformer, hybrid."),
+    ] = None,
+    seeds: Seeds = 3,
+    steps: Steps = Budget.steps,
+    size_px: SizePx = Budget.size_px,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train on each manifest and on all of them, test on each, and compare architectures."""
+    sources, others = _resolved(manifests), _resolved(test_only)
+    budget, networks = (
+        Budget(steps=steps, size_px=size_px),
+        list(dict.fromkeys(network or COMPARED)),
+    )
+    _sweep(transfer_trials(sources, others, networks, budget, seeds), out, scheduler)
+    from bench.studies.transfer import draw_transfer
+
+    draw_transfer(out)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def nnunet(
+    manifest: Manifest,
+    out: OutFolder,
+    programs: Annotated[
+        Path, Option(exists=True, file_okay=False, help="The folder of nnUNetv2_train.")
+    ],
+    work: Work = Path("runs/nnunet"),
+) -> None:
+    """Export a split, train the real nnU-Net on it for one epoch, and score its predictions."""
+    from training.studies.nnunet import run_nnunet_study
+
+    with workers_at(None) as workers:
+        run_nnunet_study(manifest, programs, out, work.resolve(), workers)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def subgroups(
+    corpus: Corpus, out: OutFolder, work: Work = Path("runs/subgroups"), scheduler: Scheduler = None
+) -> None:
+    """Report on the models in use: on their test patients, and on the external sets."""
+    from bench.studies.shipped import run_subgroups_study
+
+    with workers_at(scheduler) as workers:
+        run_subgroups_study(corpus.resolve(), Settings().bundles, out, work.resolve(), workers)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def duplicates(corpus: Corpus, out: OutFolder) -> None:
+    """Search the corpus for reposted and planted copies."""
+    from bench.studies.duplicates import run_duplicates_study
+
+    run_duplicates_study(corpus, out, track)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def metadata(
+    reports: Reports, out: OutFolder, llm_url: LlmUrl = None, llm_model: LlmModel = None
+) -> None:
+    """Measure the rules, and a language model, on real and on synthetic reports."""
+    from bench.metadata.fields import Extractor
+    from bench.metadata.rules import extract_by_rules
+    from bench.studies.metadata import run_metadata_study
+
+    extractors: dict[str, Extractor] = {"rules": extract_by_rules}
+    if model := language_model(llm_url, llm_model):
+        extractors[str(llm_model)] = model
+    with workers_at(None) as workers:
+        run_metadata_study(reports, extractors, out, workers)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def scale(
+    manifest: Manifest,
+    out: OutFolder,
+    cases: Annotated[
+        list[int] | None, Option(min=1, help="A size to run. May be repeated; else 1000 and 10000.")
+    ] = None,
+) -> None:
+    """Time predict and evaluate on a manifest that is repeated up to each size."""
+    from candidscan.scale import run_scale_study
+
+    run_scale_study(manifest, cases or [1000, 10_000], out)
+    finish(out)

@@ -1,0 +1,39 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.builders import picture_bytes, zip_bytes
+from tests.pages.driving import click, create_admin, download, expect_heading, expect_text
+from tests.tables import square
+
+NAME = "![x](http://example.invalid/x.png) <b>bold</b>"
+
+
+def score(page, files):
+    payload = {"name": "mine.zip", "mimeType": "application/zip", "buffer": zip_bytes(files)}
+    page.locator("input[type=file]").set_input_files(payload)
+    page.wait_for_timeout(500)
+    click(page, "Score it")
+
+
+def test_a_researcher_signs_in_tries_the_example_and_scores_a_zip(server, visit):
+    page = visit(f"{server.url}/audit")
+    expect_text(page, "Sign in to audit a model.")
+    expect(page.locator("input[type=file]")).to_have_count(0)
+    page.goto(server.setup_link)
+    create_admin(page)
+    expect_heading(page, "Reports")
+    page.get_by_role("link", name="Audit a model").click()
+
+    click(page, "Show a synthetic example")
+    expect_text(page, "This example is synthetic")
+    expect(page.get_by_role("img", name="FROC")).to_be_visible()
+    dice = json.loads(download(page, "Save report.json"))["by_case"]["metrics"]["dice"]
+    assert (dice["worst"]["levels"]["vendor"], dice["worst"]["gap"]["high"] < 0) == ("B", True)
+    expect_text(page, f"{dice['overall']['value']:.3f}")
+
+    manifest = f"case_id,image,mask\na,a.png,a.png\n{NAME},a.png,a.png"
+    files = {"manifest.csv": manifest, "a.png": picture_bytes(square(4, 4, 8))}
+    score(page, files | {"predictions.csv": "case_id,mask\na,a.png"})
+    expect_text(page, f"{NAME}: it has no prediction")
+    expect(page.get_by_text("This example is synthetic")).to_have_count(0)

@@ -1,0 +1,1 @@
+"""Studies that train small networks to learn about evaluation itself."""
