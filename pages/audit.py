@@ -53,12 +53,13 @@ def audit_page(site: Site) -> None:
         st.header("Audit a model", anchor=False)
         st.markdown(
             "Score any model's predictions, overall and by subgroup. "
-            "The upload is deleted once it is scored, and the report stays in this tab."
+            "Nothing is stored: the upload and its report last only as long as this tab."
         )
         if request := _ask():
             st.session_state.pop(key, None)
             try:
-                st.session_state[key] = evaluate_zip(*request, Workers(track=_with_progress))
+                with st.spinner("Scoring the cases, then each subgroup", show_time=True):
+                    st.session_state[key] = evaluate_zip(*request, Workers(track=_with_progress))
             except UnreadableError as error:
                 with st.container(border=True):
                     st.error("This zip cannot be scored.", icon=":material/error:")
@@ -90,12 +91,12 @@ def _ask() -> tuple[InputFile, Options] | None:
     return None
 
 
-def _with_progress(items: Iterable[Any], title: str, total: int) -> Iterator[Any]:
-    bar = st.progress(0.0, title)
+def _with_progress(items: Iterable[Any], _title: str, total: int) -> Iterator[Any]:
+    bar = st.progress(0.0)
     for done, item in enumerate(items, start=1):
         yield item
         if done % (1 + total // 50) == 0:
-            bar.progress(done / total, title)
+            bar.progress(done / total)
     bar.empty()
 
 

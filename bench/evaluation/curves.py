@@ -9,8 +9,8 @@ from bench.evaluation.resampling import Figure, Resamples
 from bench.evaluation.statistics import Sensitivity, calibration_bin
 
 NO_ANSWER = "no answer"
-# The operating points of the LUNA16 challenge.
-FALSE_POSITIVES_PER_SCAN = (0.125, 0.25, 0.5, 1, 2, 4, 8)
+# The LUNA16 challenge starts at an eighth; single slices need less.
+FALSE_POSITIVES_PER_SCAN = (0.03125, 0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8)
 
 
 class Confusion(BaseModel, frozen=True):

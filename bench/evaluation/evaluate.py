@@ -151,8 +151,7 @@ def _notes(cases: Sequence[Case], table: pd.DataFrame) -> list[str]:
         )
     lacking = [name for name in FACTORS if (table[GROUP_PREFIX + name] == UNSTATED).all()]
     if lacking:
-        named = "; ".join(f"{name.replace('_', ' ')} (needs {FACTORS[name]})" for name in lacking)
-        notes.append(f"No subgroups by {named}.")
+        notes.append(f"No case states these subgroups: {', '.join(lacking).replace('_', ' ')}.")
     return notes
 
 

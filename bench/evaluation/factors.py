@@ -15,22 +15,10 @@ SIZE_BANDS = {0: "under 10 mm", 10: "10 to 30 mm", 30.000001: "over 30 mm"}
 THICKNESS_BANDS = {0: "up to 1.5 mm", 1.500001: "1.5 to 4 mm", 4.000001: "over 4 mm"}
 SEXES = {"m": "male", "man": "male", "f": "female", "w": "female", "woman": "female"}
 VENDORS = ("Siemens", "Philips", "GE", "Toshiba", "Canon", "Hitachi", "Fujifilm", "United Imaging")
-FACTORS = {
-    "dataset": "dataset",
-    "age": "age",
-    "sex": "sex",
-    "race": "race",
-    "lesion_size": "reference outlines with their spacing",
-    "location": "location, or reference outlines",
-    "sequence": "sequence",
-    "contrast_phase": "contrast_phase",
-    "slice_thickness": "slice_thickness_mm or slice_mm",
-    "vendor": "vendor, manufacturer or scanner",
-    "field_strength": "field_strength",
-    "year": "year or study_date",
-    "site": "site",
-}
-"""Each with what a manifest needs for it."""
+FACTORS = (
+    *("dataset", "age", "sex", "race", "lesion_size", "location", "sequence", "contrast_phase"),
+    *("slice_thickness", "vendor", "field_strength", "year", "site"),
+)
 ORDER = [*AGE_BANDS.values(), *SIZE_BANDS.values(), *THICKNESS_BANDS.values()]
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 
 from bench.charts import BLUE, GREY, ORANGE, as_data_url, new_chart
 from bench.evaluation.metrics import METRICS, Metric
@@ -87,7 +88,7 @@ def _charts(level: Level) -> Iterator[tuple[str, str]]:
         )
         axes.fill_between(allowed, low, high, color=BLUE, alpha=0.2, linewidth=0)
         axes.semilogx(allowed, recall, "o-", color=BLUE, base=2)
-        axes.set_xticks(allowed, [f"{each:g}" for each in allowed])
+        axes.set_xticks(allowed, [str(Fraction(each)) for each in allowed])
         axes.set(
             title="FROC", xlabel="False positives per scan", ylabel="Lesion recall", ylim=(0, 1)
         )

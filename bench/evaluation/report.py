@@ -143,13 +143,13 @@ def _result(
     overall = table.resamples.draw(statistic)
     return Result(
         overall=overall.figure(is_share=metric.is_share),
-        macro=_macro(statistic, table, overall),
+        macro=_macro(metric, statistic, table, overall),
         worst=_worst(metric, table.groups, figures),
         comparison=None if table.rival is None else _compare(metric, statistic, table),
     )
 
 
-def _macro(statistic: Statistic, table: _Table, overall: Draws) -> Figure | None:
+def _macro(metric: Metric, statistic: Statistic, table: _Table, overall: Draws) -> Figure | None:
     datasets = table.cases[f"{GROUP_PREFIX}dataset"].to_numpy()
     names = sorted(set(datasets))
     if len(names) == 1 or not overall.is_defined:
@@ -158,7 +158,9 @@ def _macro(statistic: Statistic, table: _Table, overall: Draws) -> Figure | None
     defined = [draws.values for draws in each if draws.is_defined]
     if len(defined) < 2:
         return None
-    return replace(overall, values=mean_of_defined(np.array(defined).T)).figure()
+    return replace(overall, values=mean_of_defined(np.array(defined).T)).figure(
+        is_share=metric.is_share
+    )
 
 
 def _worst(metric: Metric, groups: Sequence[Group], figures: Sequence[GroupFigure]) -> Worst | None:
@@ -187,12 +189,14 @@ def _compare(metric: Metric, statistic: Statistic, table: _Table) -> Comparison 
     difference = first.minus(second)
     if difference.values is None or not difference.is_defined:
         return None
-    error = max(float(np.nanstd(difference.values)), 1e-9)
+    # Read off the same resamples as the interval, so that the two never disagree.
+    defined = difference.values[np.isfinite(difference.values)]
+    other_side = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
     return Comparison(
         first=first.figure(is_share=metric.is_share),
         second=second.figure(is_share=metric.is_share),
         difference=difference.figure(),
-        q=2 * stats.t.sf(abs(difference.values[0]) / error, first.patients - 1),
+        q=min(2 * (other_side + 1) / len(defined), 1),
     )
 
 

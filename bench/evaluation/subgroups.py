@@ -14,6 +14,7 @@ from bench.evaluation.resampling import Draws, Figure, Resamples
 from bench.evaluation.statistics import Flags, Statistic
 
 FALSE_DISCOVERY_RATE = 0.05
+NO_SPREAD = 1e-9
 
 
 class Gap(BaseModel, frozen=True):
@@ -72,7 +73,12 @@ def group_figures(
     keys = [np.packbits(group.members & statistic.counted).tobytes() for group in groups]
     distinct = dict(zip(keys, groups, strict=True))
     draws = {key: resamples.draw(statistic, group.members) for key, group in distinct.items()}
-    tested = [key for key, each in draws.items() if each.is_defined and each.cases < overall.cases]
+    varies = overall.values is not None and np.nanstd(overall.values) > NO_SPREAD
+    tested = [
+        key
+        for key, each in draws.items()
+        if varies and each.is_defined and each.cases < overall.cases
+    ]
     gaps = dict(zip(tested, _gaps([draws[key] for key in tested], overall), strict=True))
     figures = {key: each.figure(is_share=is_share).model_dump() for key, each in draws.items()}
     return [GroupFigure(**figures[key], gap=gaps.get(key)) for key in keys]
@@ -89,7 +95,7 @@ def _gaps(groups: list[Draws], overall: Draws) -> list[Gap]:
     differences = np.array([group.values for group in groups]) - overall.values
     patients = np.array([group.patients for group in groups])
     by_chance = np.nanstd(overall.values) * np.sqrt(overall.patients / patients - 1)
-    errors = np.maximum(np.nanstd(differences, axis=1), by_chance).clip(1e-9)
+    errors = np.maximum(np.nanstd(differences, axis=1), by_chance).clip(NO_SPREAD)
     gaps = differences[:, 0]
     reach = stats.t.ppf(1 - 0.025 / len(groups), patients - 1) * errors
     q = stats.false_discovery_control(2 * stats.t.sf(np.abs(gaps) / errors, patients - 1))

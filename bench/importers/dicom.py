@@ -42,11 +42,14 @@ def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
                 raise UnreadableError(file.name, "the series that it outlines is not here")
             parts = kept_parts(Path(file.name), outlines.part_names(dataset), keep)
             scan = _one_volume(file.name, series[uid])
-            mask = outlines.read_outline(file, parts, scan)
+            outline = outlines.read_outline(file, parts, scan)
+            if outline.cut_off:
+                cause = "part of its outline lies on slices that are not here, and is left out"
+                draft.problems.append(f"{file.name}: {cause}")
             name = _pseudonym(dataset.SOPInstanceUID)
             (image := draft.new_file(name, ".nii.gz")).write_bytes(nifti_bytes(scan, scan.voxels))
             facts = _facts(scan, header.read_dataset(series[uid][0], pixels=False))
-            draft.add(name, image, mask=draft.new_mask(name, scan, mask), **facts)
+            draft.add(name, image, mask=draft.new_mask(name, scan, outline.mask), **facts)
     if bare := len(set(series) - outlined):
         draft.notes.append(f"{bare:,} series have no SEG or RTSTRUCT, and are not imported.")
 

@@ -39,7 +39,7 @@ def checked_value(field: str, value: object) -> str | None:
     except ValueError:
         number = math.nan
     low, high = RANGES[field]
-    return f"{round(number, 2):g}" if low <= number <= high else None
+    return f"{round(number, 3):g}" if low <= number <= high else None
 
 
 def same_value(field: str, extracted: str, stated: str) -> bool:

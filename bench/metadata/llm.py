@@ -1,32 +1,32 @@
 """Extraction by a language model behind any OpenAI-compatible endpoint."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
 import openai
 from openai.types.chat import ChatCompletionMessageParam
 
-from bench.metadata.fields import CHOICES, FIELDS, PHASE, RACE, Statement, checked_value
+from bench.metadata.fields import CHOICES, FIELDS, PHASE, RACE, RANGES, Statement, checked_value
 
-LONGEST_REPLY_TOKENS = 120
+LONGEST_REPLY_TOKENS = 100
 TIMEOUT_SECONDS = 300
 INSTRUCTION = (
-    "Read the medical report. Reply with JSON only. For each field that the report states, give "
-    '[value, "the exact words"]. Leave out the other fields. Fields: age (years), sex (M, F), '
-    f"race ({', '.join(CHOICES[RACE])}), contrast_phase ({', '.join(CHOICES[PHASE])}), "
-    "slice_thickness_mm."
+    'Reply in JSON. For each field that the report states, give [value, "its exact words"]. '
+    f"Fields: age (years), sex (M, F), race ({', '.join(CHOICES[RACE])}), "
+    f"contrast_phase ({', '.join(CHOICES[PHASE])}), slice_thickness_mm."
 )
 EXAMPLES = {
-    "A 63 y/o Asian woman with cough. Arterial phase CT, 2 mm slices.": {
+    "63 y/o Asian lady. Arterial phase CT, 2 mm cuts.": {
         "age": [63, "63 y/o"],
-        "sex": ["F", "woman"],
+        "sex": ["F", "lady"],
         "race": ["Asian", "Asian"],
         "contrast_phase": ["arterial", "Arterial phase"],
-        "slice_thickness_mm": [2, "2 mm slices"],
+        "slice_thickness_mm": [2, "2 mm cuts"],
     },
+    "A 17 year old male with fever.": {"age": [17, "17 year old"], "sex": ["M", "male"]},
     "Knee pain for 3 years.": {},
-    "17 year old male with fever.": {"age": [17, "17 year old"], "sex": ["M", "male"]},
 }
 
 
@@ -60,15 +60,26 @@ def _client(model: LanguageModel) -> openai.OpenAI:
 
 
 def supported_statements(reply: str, report: str) -> dict[str, Statement]:
-    """Only values that the field can take, with words that really stand in the report."""
+    """Only values that the field can take, with words that really stand in the report.
+
+    A small model often rewords what it quotes, so for a number the number itself is enough.
+    """
     try:
         claims = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
     except ValueError:
         return {}
-    statements, text = {}, " ".join(report.lower().split())
+    statements = {}
     for name in FIELDS:
         match claims.get(name):
-            case [claimed, str(words)] if words.strip() and " ".join(words.lower().split()) in text:
-                if value := checked_value(name, claimed):
+            case [claimed, str(quoted)] if value := checked_value(name, claimed):
+                if words := _find(quoted, report) or (name in RANGES and _find(value, report)):
                     statements[name] = Statement(value, words)
     return statements
+
+
+def _find(words: str, report: str) -> str | None:
+    """As the report spells them, and not as part of another word: "male" is not in "female"."""
+    pattern = r"\s+".join(map(re.escape, words.split()))
+    end = r"(?![\d.,]?\d)\S*" if words[-1:].isdigit() else r"(?!\w)"
+    found = re.search(rf"(?<![\w.]){pattern}{end}", report, re.I)
+    return found[0] if found else None

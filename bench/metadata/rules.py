@@ -23,7 +23,7 @@ RELATIVE = r"(?:mother|father|sister|brother|son|daughter|wife|husband|aunt|uncl
 OF_SOMEONE_ELSE = re.compile(
     rf"\b(?:his|her|their|whose|'s|with an?|has an?)\s+(?:\S+\s+){{0,2}}$"
     rf"|\b{RELATIVE}\W+(?:\w+\W+){{0,3}}$"
-    r"|\b(?:gestational|bone|since|at|by)\s+(?:the\s+)?$",
+    r"|\b(?:gestational|bone|since|until|at|by)\s+(?:the\s+)?$",
     re.I,
 )
 
@@ -32,6 +32,8 @@ AGES = (
     rf"{NUMBER}{GAP}{YEARS_OLD}(?=[WBAH]{{0,2}}[MF]?\b|{PERSON})",
     rf"{NUMBER}{GAP}(?P<unit>y(?:ea)?rs?|y|months?|mo?|m/o)\.?{GAP}(?:\w+ )?(?={PERSON})",
     rf"\baged?\b\s*[:=]?\s*{NUMBER}\b(?:\s*(?P<unit>years?|months?|weeks?|days?))?",
+    rf"\b(?:{MALE}|{FEMALE}) of {NUMBER}\b(?![\s-]*(?:[ck]?[mg]\b|lb|week|month|day))",
+    rf"\b(?:mrs?|ms)\.? \w+\.?, {NUMBER},",
     rf"^\W*{NUMBER}\s?y?\s?(?=(?-i:[MF])\b|{PERSON})",
 )
 # A shorthand such as "WF" or "M" counts only straight after an age.
@@ -70,14 +72,15 @@ PHASES = {
     "enhanced": rf"\b(?:with and without|without and with|with|after|post|following)[\s-]{AGENT}"
     r"(?! allergy)|(?<!non-)(?<!non )\b(?:contrast|gadolinium)[\s-]enhanced",
     "non-contrast": rf"\b(?:without|no|non)[\s-]?{AGENT}(?! (?:allergy|enhancement|extravasation))"
-    r"|\b(?:un|non-?)enhanced\b",
+    r"|\b(?:un|non-?)enhanced\b|\bplain CT\b",
 }
 LISTED_PHASES = r"\b(?:arterial|venous|delayed)\b[\w\s,-]{0,40}\bphases\b"
 SLICES = r"(?:slice|section|image|cut|reconstruction|reformat|collimation)s?"
 THICKNESSES = (
     rf"\b{SLICES}\s+(?:thickness|width)\b(?:\W|of|was|is){{0,8}}{DECIMAL}\s?mm\b",
     rf"{DECIMAL}{GAP}mm{GAP}(?:(?:thick|thin|axial|coronal|sagittal|contiguous)\s+){{0,3}}{SLICES}\b",
-    rf"\b(?:reconstructed|acquired|{SLICES})\s+(?:at|of)\s+{DECIMAL}\s?mm\b",
+    rf"\b(?:reconstructed|acquired|{SLICES})\s+(?:at|of|were|are)\s+{DECIMAL}\s?mm\b",
+    rf"\bthin[\s-]{SLICES}(?: \w+)? \({DECIMAL}\s?mm\)",
 )
 
 

@@ -4,6 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from bench.metadata.fields import FIELDS
+from bench.metadata.llm import supported_statements
 from bench.metadata.rules import extract_by_rules
 from bench.studies.metadata import SYNTHETIC_REPORTS
 from tests.command_line import run
@@ -41,10 +43,10 @@ def test_the_rules_reach_95_percent_where_the_text_states_the_value(corpus, tmp_
     assert {row["field"]: float(row["value"]) >= 0.95 for row in rows} == {"age": True, "sex": True}
 
 
-def test_the_synthetic_reports_say_that_they_are():
-    assert {row["report_id"].partition("-")[0] for row in read_csv(SYNTHETIC_REPORTS)} == {
-        "synthetic"
-    }
+@pytest.mark.parametrize("row", read_csv(SYNTHETIC_REPORTS), ids=lambda row: row["report_id"])
+def test_the_rules_read_each_synthetic_report(row):
+    found = {field: each.value for field, each in extract_by_rules(row["report"]).items()}
+    assert found == {field: row[field] for field in FIELDS if row[field]}
 
 
 def test_a_manifest_is_filled_and_keeps_its_own_cells_but_not_the_text(tmp_path):
@@ -63,6 +65,12 @@ def test_a_manifest_is_filled_and_keeps_its_own_cells_but_not_the_text(tmp_path)
     assert "line 3: sex stays male; the report says F" in result.stderr
     assert [path.name for path in out.parent.iterdir()] == ["m.csv"]
     assert "Roe" not in out.read_text()
+
+
+def test_a_reworded_quote_supports_a_number_only_if_the_report_has_it():
+    reply = '{"age": [82, "82 y/o"], "sex": ["M", "male"], "slice_thickness_mm": [2, "2 mm"]}'
+    found = supported_statements(reply, "An 82-year-old female, 2.5 mm slices.")
+    assert {field: each.words for field, each in found.items()} == {"age": "82-year-old"}
 
 
 @pytest.fixture

@@ -215,3 +215,13 @@ def test_a_real_seg_lands_where_its_frames_say(corpus, tmp_path):
             frame > 0
         ].tolist()
     assert sorted(read_one(case.image).voxels[mask_of(case)].tolist()) == sorted(inside) != []
+
+
+def test_a_real_rtstruct_outlines_the_cord_and_its_missing_slices_are_named(corpus, tmp_path):
+    source = corpus / "dicom/rtstruct-lung-with-ct-slice.zip"
+    result, cases = imported("dicom", source, tmp_path, "--keep=SpinalCord")
+    (case,) = cases.values()
+    hounsfield = read_one(case.image).voxels[mask_of(case)]
+    assert 100 < len(hounsfield) < 600
+    assert -50 < np.median(hounsfield) < 80
+    assert "lies on slices that are not here" in result.stderr

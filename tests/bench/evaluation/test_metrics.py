@@ -119,4 +119,4 @@ def test_froc_takes_the_lowest_threshold_within_each_allowance():
     points = froc(
         detection_table([sure, tied, missed, missed] * 3), Resamples(pd.Series(range(12)))
     )
-    assert [point.recall.value for point in points[:3]] == [0.25, 0.5, 0.5]
+    assert [point.recall.value for point in points[2:5]] == [0.25, 0.5, 0.5]

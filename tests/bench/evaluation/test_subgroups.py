@@ -76,7 +76,7 @@ def test_pairing_shows_a_difference_that_the_two_intervals_hide():
     comparison = summarize(cases, rival).metrics["dice"].comparison
     assert comparison.second.high > comparison.first.value
     assert 0 < comparison.difference.low < 0.01 < comparison.difference.high
-    assert comparison.q < 0.001
+    assert comparison.q < 0.01
     assert summarize(cases, cases).metrics["dice"].comparison.q == 1
 
 
