@@ -36,7 +36,7 @@ class Case:
 
     @property
     def label(self) -> str:
-        return self.text("label").lower()
+        return self.row.word("label")
 
     @property
     def dataset(self) -> str:
@@ -93,7 +93,7 @@ def _holds_files(column: str) -> bool:
 def _case(row: Row) -> Case:
     return Case(
         case_id=row.text("case_id"),
-        image=row.table.parent / row.text("image").replace("\\", "/"),
+        image=row.table.parent / row.cells["image"].replace("\\", "/"),
         mask=row.file("mask"),
         slice_index=row.number("slice_index"),
         pixel_mm=row.number("pixel_mm", unit="mm", positive=True),

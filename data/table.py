@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,10 +27,15 @@ class Row:
     """By lower-case column name."""
 
     def text(self, column: str) -> str:
-        return self.cells.get(column, "")
+        """Accents are composed, except in a case_id, which comes back as it was given."""
+        cell = self.cells.get(column, "")
+        return cell if column == "case_id" else unicodedata.normalize("NFC", cell)
+
+    def word(self, column: str) -> str:
+        return _plain(self.text(column))
 
     def number(self, column: str, *, unit: str = "", positive: bool = False) -> float | None:
-        text = self.text(column).lower()
+        text = self.word(column)
         if text in NOT_STATED:
             return None
         try:
@@ -49,13 +55,13 @@ class Row:
         return value
 
     def flag(self, column: str) -> bool | None:
-        text = self.text(column).lower()
+        text = self.word(column)
         if text not in NOT_STATED | YES | NO:
             raise self.wrong(column, "true or false")
         return None if text in NOT_STATED else text in YES
 
     def file(self, column: str) -> Path | None:
-        name = self.text(column)
+        name = self.cells.get(column, "")
         return None if name.lower() in NOT_STATED else self.table.parent / name.replace("\\", "/")
 
     def wrong(self, column: str, wanted: str) -> UnreadableError:
@@ -63,8 +69,13 @@ class Row:
         return UnreadableError(str(self.table), cause)
 
 
+def _plain(text: str) -> str:
+    """Without what typing varies: letter case, wide or decomposed letters, and a full stop."""
+    return unicodedata.normalize("NFKC", text).lower().rstrip(".")
+
+
 def column_name(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+    return re.sub(r"[\s-]+", "_", _plain(heading.strip()))
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
@@ -114,5 +125,6 @@ def _find_header(
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise UnreadableError(str(path), f"the column {twice[0]} appears twice")
                 return index, separator, header
-    columns = f"column{'s' * (len(required) > 1)} {' and '.join(required)}"
+    *first, last = required
+    columns = f"columns {', '.join(first)} and {last}" if first else f"column {last}"
     raise UnreadableError(str(path), f"no header row with the {columns}")

@@ -14,7 +14,7 @@ HASH_COLUMN = "image_sha256"
 def stated_splits(cases: Sequence[Case]) -> dict[str, str]:
     """By case_id: the `split` column, or else the manifest that the case stands in."""
     require_cells((case.row for case in cases if "split" in case.row.cells), "split")
-    names = {case.case_id: case.text("split").lower() or str(case.row.table) for case in cases}
+    names = {case.case_id: case.row.word("split") or str(case.row.table) for case in cases}
     return {case_id: SPLIT_NAMES.get(name, name) for case_id, name in names.items()}
 
 

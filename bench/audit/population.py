@@ -43,6 +43,8 @@ class MakeUp(BaseModel, frozen=True):
 
 def read_target(path: Path) -> Target:
     rows = read_table(path, ("factor", "group", "share"))
+    if not rows:
+        raise UnreadableError(str(path), "it has a header but no groups")
     require_cells(rows, "factor", "group", "share")
     target: dict[str, dict[str, float]] = defaultdict(dict)
     for row in rows:
@@ -62,7 +64,7 @@ def _group(row: Row, factor: str) -> str:
     text = row.text("group")
     if factor == "age" and _age_range(text) is None:
         raise row.wrong("group", "a range of ages such as 18-39, under 18 or 65+")
-    return SEXES.get(text.lower(), text.lower()) if factor == "sex" else text
+    return SEXES.get(row.word("group"), row.word("group")) if factor == "sex" else text
 
 
 def _age_range(text: str) -> tuple[float, float] | None:

@@ -31,7 +31,7 @@ def reader_names(case: Case) -> list[str]:
 
 
 def reader_labels(case: Case) -> dict[str, str]:
-    labels = {name: case.text(LABEL_PREFIX + name).lower() for name in reader_names(case)}
+    labels = {name: case.row.word(LABEL_PREFIX + name) for name in reader_names(case)}
     return {name: label for name, label in labels.items() if label}
 
 

@@ -62,7 +62,7 @@ class Answers:
 def _answer(row: Row) -> Answer:
     shares = {name: row.share(name) for name in row.cells if name.startswith(SCORE_PREFIX)}
     scores = {name: share for name, share in shares.items() if share is not None}
-    label, finding = row.text("label").lower(), row.flag("finding")
+    label, finding = row.word("label"), row.flag("finding")
     if "label" not in row.cells and (len(scores) > 1 or max(scores.values(), default=0) >= 0.5):
         label = max(scores, key=lambda name: scores[name]).removeprefix(SCORE_PREFIX)
     if finding is None and label:
@@ -70,6 +70,6 @@ def _answer(row: Row) -> Answer:
     mask, boxes = row.file("mask"), read_boxes(row)
     # A table that states findings or labels leaves them blank where the model gave no answer.
     silent = bool({"finding", "label"} & set(row.cells)) and finding is None and not (mask or boxes)
-    if silent or row.text("verdict").lower() == "refused":
+    if silent or row.word("verdict") == "refused":
         return Answer()
     return Answer(True, finding, label, row.share("probability"), scores, mask, boxes)

@@ -36,7 +36,7 @@ def case_factors(case: Case, extra: Iterable[str] = ()) -> dict[str, str]:
     return {name: stated(name) for name in plain} | {
         "dataset": case.dataset,
         "age": band(case.age, AGE_BANDS),
-        "sex": SEXES.get(stated("sex").lower(), stated("sex").lower()),
+        "sex": stated("sex") and SEXES.get(row.word("sex"), row.word("sex")),
         "slice_thickness": band(thickness, THICKNESS_BANDS),
         "vendor": _vendor(stated("vendor", "manufacturer", "scanner")),
         "field_strength": f"{round(tesla, 1):g} T" if tesla else "",

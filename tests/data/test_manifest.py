@@ -36,3 +36,14 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_faulty_manifest_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(UnreadableError, match=cause):
         read(tmp_path, text)
+
+
+def test_words_are_read_as_meant_while_ids_and_paths_stay_as_typed(tmp_path):
+    name = "Zu\u0308rich"
+    table = (
+        f"case_id,image,patient_id,label,age\n{name},{name}.png,{name},\uff27lioma.,\uff16\uff11"
+    )
+    (tmp_path / "m.csv").write_text(table, "utf-8")
+    (case,) = read_manifest(tmp_path / "m.csv")
+    assert (case.patient_id, case.label, case.age) == ("Z\xfcrich", "glioma", 61)
+    assert (case.case_id, case.image.stem) == (name, name)
