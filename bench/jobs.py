@@ -18,8 +18,6 @@ Runner = Callable[[Callable[[Any], Any], Mapping[str, Any]], Iterator[tuple[str,
 Track = Callable[[Iterable[Any], str, int], Iterable[Any]]
 """Wraps a loop in a progress bar, given its title and length."""
 
-JOURNAL_FILE = ".journal.jsonl"
-
 
 def run_here(function: Callable[[Any], Any], jobs: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     return ((key, function(job)) for key, job in jobs.items())
@@ -54,7 +52,7 @@ class Workers:
         Each is written to the folder's journal as it arrives, and is not computed again.
         """
         folder.mkdir(parents=True, exist_ok=True)
-        journal = folder / JOURNAL_FILE
+        journal = folder / f".journal.{title.lower()}.jsonl"
         done = {key: each for key, each in _entries(journal) if key in jobs and reusable(each)}
         # Entries of other jobs go now, since this run may overwrite the files that they name.
         kept = journal.with_suffix(".partial")

@@ -6,6 +6,7 @@ importing that package. So a job travels as bytes, and `_call` opens it.
 
 import pickle
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -58,8 +59,10 @@ def _run(
             outcome = future.result()
         except KilledWorker as error:
             raise OSError("One job ended several workers; do they have enough memory?") from error
-        top_up()
+        except CancelledError as error:
+            raise OSError("The scheduler was lost. Run the command again to resume.") from error
         yield key, outcome
+        top_up()
 
 
 def _call(payload: bytes) -> Any:

@@ -21,7 +21,7 @@ def write_table(
 ) -> None:
     with path.open("w", newline="", encoding=encoding, errors="replace") as file:
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
+        writer.writerow({name: _cell(name) for name in columns})
         writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
 
 

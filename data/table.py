@@ -120,7 +120,7 @@ def _find_header(
     for index, line in enumerate(lines[:HEADER_SEARCH_LINES]):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            header = [column_name(cell) for cell in cells]
+            header = [column_name(as_typed(cell)) for cell in cells]
             if all(column in header for column in required):
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise UnreadableError(str(path), f"the column {twice[0]} appears twice")

@@ -11,8 +11,6 @@ from data.table import Row, read_table, require_unique
 from data.vocabulary import Label
 
 SCORE_PREFIX = "p_"
-# Rounded scores can add up to a little more than 1.
-ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,9 @@ class Answers:
         if not rows:
             raise UnreadableError(str(path), "it has a header but no predictions")
         require_unique(rows, "case_id")
-        answers = {row.text("case_id"): _answer(row) for row in rows}
+        # A table that states findings or labels leaves them blank where the model gave no answer.
+        declines = any(row.text(name) for row in rows for name in ("verdict", "finding", "label"))
+        answers = {row.text("case_id"): _answer(row, declines) for row in rows}
         boxes = [box for answer in answers.values() for box in answer.boxes or ()]
         offered = Offered(
             masks="mask" in rows[0].cells,
@@ -59,17 +59,16 @@ class Answers:
         return cls(answers, offered)
 
 
-def _answer(row: Row) -> Answer:
+def _answer(row: Row, declines: bool) -> Answer:
     shares = {name: row.share(name) for name in row.cells if name.startswith(SCORE_PREFIX)}
     scores = {name: share for name, share in shares.items() if share is not None}
     label, finding = row.word("label"), row.flag("finding")
-    if "label" not in row.cells and (len(scores) > 1 or max(scores.values(), default=0) >= 0.5):
+    if not label and (len(scores) > 1 or max(scores.values(), default=0) >= 0.5):
         label = max(scores, key=lambda name: scores[name]).removeprefix(SCORE_PREFIX)
     if finding is None and label:
         finding = label != Label.NONE
     mask, boxes = row.file("mask"), read_boxes(row)
-    # A table that states findings or labels leaves them blank where the model gave no answer.
-    silent = bool({"finding", "label"} & set(row.cells)) and finding is None and not (mask or boxes)
+    silent = declines and finding is None and not (mask or boxes or scores)
     if silent or row.word("verdict") == "refused":
         return Answer()
     return Answer(True, finding, label, row.share("probability"), scores, mask, boxes)

@@ -21,6 +21,7 @@ from data.vocabulary import Label
 CASES_FILE, SERIES_FILE = "cases.csv", "series.csv"
 JSON_FILE, HTML_FILE = "report.json", "report.html"
 AGAINST_FOLDER = "against"
+MOST_LEVELS = 100
 # No manifest column has a space in its name, so no factor can be called this.
 PATIENT = "the patient"
 FIRST_COLUMNS = (
@@ -56,8 +57,8 @@ def evaluate(
     workers: Workers,
     against: Path | None = None,
 ) -> Report:
-    for column in set(options.by) - set(cases[0].row.cells):
-        raise UnreadableError(str(cases[0].row.table), f"it has no column {column} to group by")
+    for column in options.by:
+        _check_groupable(cases, column)
     tables = score_predictions(cases, predictions, out, options, workers)
     rival = against and score_predictions(cases, against, out / AGAINST_FOLDER, options, workers)
     by_series = None
@@ -82,6 +83,16 @@ def evaluate(
     (out / JSON_FILE).write_text(report.model_dump_json(), "utf-8")
     (out / HTML_FILE).write_text(report_html(report), "utf-8")
     return report
+
+
+def _check_groupable(cases: Sequence[Case], column: str) -> None:
+    manifest = str(cases[0].row.table)
+    if column not in cases[0].row.cells:
+        raise UnreadableError(manifest, f"it has no column {column} to group by")
+    if column not in FACTORS and len({case.text(column) for case in cases}) > MOST_LEVELS:
+        raise UnreadableError(
+            manifest, f"{column} has over {MOST_LEVELS} values; put them in bands"
+        )
 
 
 def score_predictions(

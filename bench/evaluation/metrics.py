@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bench.evaluation import statistics
-from bench.evaluation.answers import ROUNDING, SCORE_PREFIX
+from bench.evaluation.answers import SCORE_PREFIX
 from bench.evaluation.statistics import Auc, Flags, Statistic, Values, ratio
 from data.table import column_name
 from data.vocabulary import Label
+
+# Rounded scores can add up to a little more than 1.
+ROUNDING = 0.02
 
 
 class Family(StrEnum):

@@ -12,6 +12,7 @@ from scipy import stats
 from bench.evaluation.factors import UNSTATED, in_order
 from bench.evaluation.resampling import Draws, Figure, Resamples
 from bench.evaluation.statistics import Flags, Statistic
+from models.card import FEWEST_PATIENTS
 
 FALSE_DISCOVERY_RATE = 0.05
 NO_SPREAD = 1e-9
@@ -50,6 +51,11 @@ def find_groups(factors: pd.DataFrame, *, cross: int) -> Iterator[Group]:
         for name in varying
     }
     seen = set()
+    crossable = {
+        name: {level for level, members in single[name].items() if members.sum() >= FEWEST_PATIENTS}
+        - {UNSTATED}
+        for name in varying
+    }
     for name in varying:
         for level, members in single[name].items():
             seen.add(np.packbits(members).tobytes())
@@ -58,9 +64,11 @@ def find_groups(factors: pd.DataFrame, *, cross: int) -> Iterator[Group]:
         for names in combinations(varying, depth):
             for levels in sorted(set(factors[list(names)].itertuples(index=False, name=None))):
                 chosen = dict(zip(names, levels, strict=True))
+                if not all(level in crossable[name] for name, level in chosen.items()):
+                    continue
                 members = np.all([single[name][level] for name, level in chosen.items()], axis=0)
                 key = np.packbits(members).tobytes()
-                if UNSTATED not in levels and key not in seen:
+                if key not in seen:
                     seen.add(key)
                     yield Group(chosen, members)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
+from scipy import ndimage, spatial
 from surface_distance import lookup_tables
 
 Mask = NDArray[np.bool_]
@@ -29,24 +29,27 @@ class SurfaceDistances:
         Elements that touch the uncertain region are left out. The other outline could run
         anywhere in that region, so reaching it counts as reaching the outline.
         """
-        (bounds,) = ndimage.find_objects((truth | marked | uncertain).astype(np.uint8))
+        (bounds,) = ndimage.find_objects((truth | marked | uncertain).view(np.uint8))
         kernel, area_by_code = _elements(spacing_mm)
 
         def codes(mask: Mask) -> NDArray[np.uint8]:
-            padded = np.pad(mask[bounds], (0, 1)).astype(np.uint8)
+            padded = np.pad(mask[bounds], (0, 1)).view(np.uint8)
             return np.asarray(ndimage.correlate(padded, kernel, mode="constant"))
 
-        doubted = codes(uncertain) > 0
-        first, second = (area_by_code[codes(mask)] * ~doubted for mask in (truth, marked))
+        def on_surface(code: NDArray[np.uint8]) -> Mask:
+            return np.asarray((code > 0) & (code < kernel.sum()))
 
-        def distances(own: Values, other: Values) -> Values:
-            away = ndimage.distance_transform_edt(~((other > 0) | doubted), sampling=spacing_mm)
-            return np.asarray(away[own > 0])
-
-        return cls(
-            (distances(first, second), distances(second, first)),
-            (first[first > 0], second[second > 0]),
+        doubted = codes(uncertain)
+        rim, points, areas = np.argwhere(on_surface(doubted)), [], []
+        for code in map(codes, (truth, marked)):
+            counted = on_surface(code) & (doubted == 0)
+            points.append(np.argwhere(counted))
+            areas.append(area_by_code[code[counted]])
+        there, back = (
+            _nearest_mm(own, np.vstack([other, rim]), spacing_mm)
+            for own, other in (points, points[::-1])
         )
+        return cls((there, back), (areas[0], areas[1]))
 
     def nsd(self, *, tolerance_mm: float) -> float | None:
         """The share of both surfaces that lies within the tolerance of the other."""
@@ -61,6 +64,15 @@ class SurfaceDistances:
             if len(areas)
         ]
         return max(directed, default=None)
+
+
+def _nearest_mm(
+    points: NDArray[np.int64], targets: NDArray[np.int64], spacing_mm: tuple[float, ...]
+) -> Values:
+    """A tree's memory follows the surface, where a distance map's would follow the volume."""
+    _, nearest = spatial.KDTree(targets * spacing_mm).query(points * spacing_mm)
+    # From whole steps, so that rounding cannot push a distance over an equal tolerance.
+    return np.asarray(np.sqrt((((targets[nearest] - points) * spacing_mm) ** 2).sum(axis=1)))
 
 
 @lru_cache(maxsize=64)

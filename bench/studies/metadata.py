@@ -12,7 +12,7 @@ from bench.evaluation.resampling import Resamples
 from bench.evaluation.statistics import Flags, ratio
 from bench.jobs import Workers
 from bench.metadata.fields import AGE, FIELDS, SEX, Extractor, same_value
-from bench.metadata.rules import NUMBER_WORDS
+from bench.metadata.rules import NUMBER_WORDS, extract_by_rules
 from bench.metadata.table import REPORT, Statements, extract_all, read_reports
 from bench.studies.store import CASES_FILE, SUMMARY_FILE, write_cases
 from data.spreadsheet import write_frame
@@ -28,14 +28,23 @@ SEX_WORDS = {
 
 
 def run_metadata_study(
-    reports: Path, extractors: Mapping[str, Extractor], out: Path, workers: Workers
+    reports: Path,
+    models: Mapping[str, Extractor],
+    out: Path,
+    workers: Workers,
+    *,
+    most_for_models: int | None,
 ) -> None:
     """The rules were written from the development half, so a model need not read that one."""
-    rows = [(half_of(row), row) for row in read_reports(reports)]
-    rows += [(SYNTHETIC, row) for row in read_reports(SYNTHETIC_REPORTS)]
+    real = [(half_of(row), row) for row in read_reports(reports)]
+    synthetic = [(SYNTHETIC, row) for row in read_reports(SYNTHETIC_REPORTS)]
+    sample = [each for each in real if each[0] == HELD_OUT][:most_for_models]
+    runs: list[tuple[str, Extractor, list[tuple[str, Row]]]] = [
+        ("rules", extract_by_rules, real + synthetic),
+        *((name, model, sample + synthetic) for name, model in models.items()),
+    ]
     cases = []
-    for number, (name, extractor) in enumerate(extractors.items()):
-        own = [(texts, row) for texts, row in rows if not number or texts != DEVELOPMENT]
+    for number, (name, extractor, own) in enumerate(runs):
         found = extract_all([row for _, row in own], extractor, workers, out / f".journal.{number}")
         for (texts, row), statements in zip(own, found, strict=True):
             cases += [

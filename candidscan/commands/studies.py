@@ -143,18 +143,21 @@ def duplicates(corpus: Corpus, out: OutFolder) -> None:
 @app.command()
 @failures_named()
 def metadata(
-    reports: Reports, out: OutFolder, llm_url: LlmUrl = None, llm_model: LlmModel = None
+    reports: Reports,
+    out: OutFolder,
+    llm_url: LlmUrl = None,
+    llm_model: LlmModel = None,
+    llm_reports: Annotated[
+        int | None, Option(min=1, help="Send only the first so many of the real reports.")
+    ] = None,
 ) -> None:
     """Measure the rules, and a language model, on real and on synthetic reports."""
-    from bench.metadata.fields import Extractor
-    from bench.metadata.rules import extract_by_rules
     from bench.studies.metadata import run_metadata_study
 
-    extractors: dict[str, Extractor] = {"rules": extract_by_rules}
-    if model := language_model(llm_url, llm_model):
-        extractors[str(llm_model)] = model
+    model = language_model(llm_url, llm_model)
+    models = {str(llm_model): model} if model else {}
     with workers_at(None) as workers:
-        run_metadata_study(reports, extractors, out, workers)
+        run_metadata_study(reports, models, out, workers, most_for_models=llm_reports)
     finish(out)
 
 

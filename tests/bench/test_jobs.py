@@ -1,6 +1,6 @@
 import pytest
 
-from bench.jobs import JOURNAL_FILE, Workers
+from bench.jobs import Workers
 from tests.builders import sample_png
 from tests.command_line import run
 from tests.tables import read_csv, write_csv
@@ -17,7 +17,8 @@ def test_a_stopped_run_goes_on_even_from_a_torn_journal(tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         Workers().run("", square, jobs, tmp_path)
-    (tmp_path / JOURNAL_FILE).write_bytes((tmp_path / JOURNAL_FILE).read_bytes()[:-4])
+    (journal,) = tmp_path.iterdir()
+    journal.write_bytes(journal.read_bytes()[:-4])
     for _ in range(2):
         assert Workers().run("", square, jobs, tmp_path) == [0, 1, 4, 9, 16]
     assert calls == [0, 1, 2, 3, 2, 3, 4]

@@ -195,3 +195,9 @@ def test_our_own_predictions_give_every_metric(corpus, tmp_path):
         assert sum(float(row[n] or 0) for n in row if n.startswith("p_")) == pytest.approx(
             1, abs=1e-4
         )
+
+
+def test_a_segmenters_unused_columns_do_not_turn_its_empty_masks_into_no_answer(tmp_path):
+    cases = lesions(tmp_path, "a", mask="", label="none")
+    _, table, _ = evaluate(tmp_path, cases, [{"case_id": "a", "mask": "", "label": ""}])
+    assert table["a"]["finding"] == "false"
