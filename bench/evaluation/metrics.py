@@ -12,7 +12,7 @@ from bench.evaluation import statistics
 from bench.evaluation.answers import SCORE_PREFIX
 from bench.evaluation.statistics import Auc, Flags, Statistic, Values, ratio
 from data.table import column_name
-from data.vocabulary import Label
+from data.vocabulary import TUMOUR_TYPES, Label
 
 # Rounded scores can add up to a little more than 1.
 ROUNDING = 0.02
@@ -142,7 +142,8 @@ class Types:
         return cls(
             truth=truth,
             labelled=known & (given != "").any(),
-            right=(true == given).to_numpy() & known,
+            right=known
+            & ((true == given) | (true == Label.TUMOUR) & given.isin(TUMOUR_TYPES)).to_numpy(),
             both_typed=(~true.isin(untyped) & ~given.isin(untyped)).to_numpy(),
             scores=scores,
             beyond=np.sum([np.zeros(len(cases)), *others], axis=0),
@@ -242,7 +243,8 @@ METRICS = (
     Metric(
         "accuracy", "Accuracy", Family.TYPES,
         "The share of cases given the reference label. No answer, or “tumour” where the "
-        "reference names a type, is wrong.",
+        "reference names a type, is wrong. Where the reference says only “tumour”, glioma, "
+        "meningioma and pituitary are right too.",
         LABELS, _typed(lambda types: ratio(types.right, types.labelled)),
     ),
     Metric(

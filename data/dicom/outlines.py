@@ -76,7 +76,7 @@ def _segments(
 def _contours(
     dataset: Dataset, parts: Sequence[int], to_display: NDArray[np.float64], shape: tuple[int, ...]
 ) -> Outline | None:
-    """A pixel is inside when its centre is, and a contour within another is a hole (C.8.8.6.3)."""
+    """A pixel is inside when its centre is, and a contour within another is a hole."""
     mask, cut_off = np.zeros(shape, bool), False
     for region in (
         each for each in dataset.ROIContourSequence if each.ReferencedROINumber in parts

@@ -39,7 +39,7 @@ def run_nnunet_study(
 
     def nnunet(command: str, *arguments: object) -> None:
         words = [str(each) for each in (programs / f"nnUNetv2_{command}", *arguments)]
-        settings = {name: str(path) for name, path in folders.items()} | {"nnUNet_n_proc_DA": "0"}
+        settings = {name: str(path) for name, path in folders.items()} | {"nnUNet_n_proc_DA": "1"}
         if subprocess.run(words, env=os.environ | settings, stdout=sys.stderr).returncode:
             raise OSError(f"nnU-Net's {command} failed; its own message is above")
 

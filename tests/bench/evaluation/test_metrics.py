@@ -55,6 +55,12 @@ def test_one_score_column_is_enough_for_two_classes():
     assert value("brier", cases) == pytest.approx(2 * (0.01 + 0.36 + 0.36 + 0.01) / 4)
 
 
+def test_a_type_answers_an_untyped_reference_but_not_the_other_way_round():
+    pairs = [("tumour", "glioma"), ("glioma", "tumour"), ("tumour", "cyst"), ("tumour", "none")]
+    cases = pd.DataFrame(pairs, columns=["true_label", "label"])
+    assert value("accuracy", cases, np.array([1, 2, 3, 4])) == 0.1
+
+
 def detection_table(images):
     rows = []
     for truth, found in images:
