@@ -19,6 +19,8 @@ FACTORS = (
     *("dataset", "age", "sex", "race", "lesion_size", "location", "sequence", "contrast_phase"),
     *("slice_thickness", "vendor", "field_strength", "year", "site"),
 )
+OF_THE_LESION = ("lesion_size", "location")
+"""Every lesion-free case lacks these, so lacking them makes no group: its precision would be 0."""
 ORDER = [*AGE_BANDS.values(), *SIZE_BANDS.values(), *THICKNESS_BANDS.values()]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel
 from scipy import stats
 
-from bench.evaluation.factors import UNSTATED, in_order
+from bench.evaluation.factors import OF_THE_LESION, UNSTATED, in_order
 from bench.evaluation.resampling import Draws, Figure, Resamples
 from bench.evaluation.statistics import Flags, Statistic
 from models.card import FEWEST_PATIENTS
@@ -59,7 +59,8 @@ def find_groups(factors: pd.DataFrame, *, cross: int) -> Iterator[Group]:
     for name in varying:
         for level, members in single[name].items():
             seen.add(np.packbits(members).tobytes())
-            yield Group({name: level}, members)
+            if level != UNSTATED or name not in OF_THE_LESION:
+                yield Group({name: level}, members)
     for depth in range(2, cross + 1):
         for names in combinations(varying, depth):
             for levels in sorted(set(factors[list(names)].itertuples(index=False, name=None))):

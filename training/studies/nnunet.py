@@ -21,6 +21,7 @@ NUMBER, DATASET = "501", "Dataset501_Study"
 TRAINER = "nnUNetTrainer_1epoch"
 # nnU-Net plans its batches for a GPU.
 BATCH = 8
+ONE_HELPER = {"nnUNet_n_proc_DA": "1", "nnUNet_def_n_proc": "1"}
 
 
 def run_nnunet_study(
@@ -39,7 +40,7 @@ def run_nnunet_study(
 
     def nnunet(command: str, *arguments: object) -> None:
         words = [str(each) for each in (programs / f"nnUNetv2_{command}", *arguments)]
-        settings = {name: str(path) for name, path in folders.items()} | {"nnUNet_n_proc_DA": "1"}
+        settings = {name: str(path) for name, path in folders.items()} | ONE_HELPER
         if subprocess.run(words, env=os.environ | settings, stdout=sys.stderr).returncode:
             raise OSError(f"nnU-Net's {command} failed; its own message is above")
 

@@ -62,6 +62,11 @@ def test_a_small_group_shows_its_count_alone_and_is_never_the_worst():
     assert "rare" not in level.metrics["dice"].worst.levels.values()
 
 
+def test_lesion_free_cases_are_no_location():
+    cases = cohort(np.random.default_rng(0)).assign(group_location=["left", "not stated"] * 60)
+    assert {each.levels.get("location") for each in summarize(cases).subgroups} == {"left", None}
+
+
 def test_the_macro_average_gives_a_small_dataset_the_same_weight():
     cases = cohort(np.random.default_rng(0), 100).assign(dice=0.9)
     cases.loc[:9, ["group_dataset", "dice"]] = "small", 0.1
