@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.damage import jpeg
+
 Image = NDArray[np.float32]
 Ink = NDArray[np.uint8]
 Point = NDArray[np.float64]
@@ -26,7 +28,21 @@ def place(image: Image, placement: NDArray[np.float64], size_px: int) -> Image:
 
 
 def degrade(image: Image, rng: np.random.Generator) -> Image:
-    """Bias field, contrast, resolution, noise, lettering and drawn marks, each at random."""
+    """Another scanner, then lettering, drawn marks and JPEG, each at random."""
+    image = other_scanner(image, rng)
+    if rng.random() < 0.15:
+        image = _letter(image, rng)
+    if rng.random() < 0.15:
+        image = _annotate(image, rng)
+    image = np.clip(image, 0, 1).astype(np.float32)
+    if rng.random() < 0.15:
+        compressed = jpeg((255 * image).astype(np.uint8), int(rng.integers(25, 85)))
+        image = (compressed / 255).astype(np.float32)
+    return image
+
+
+def other_scanner(image: Image, rng: np.random.Generator) -> Image:
+    """Bias field, contrast, resolution, ghosts and noise, each at random."""
     shape = image.shape[::-1]
     if rng.random() < 0.5:
         field = rng.normal(0, 0.15, (3, 3)).astype(np.float32)
@@ -39,13 +55,12 @@ def degrade(image: Image, rng: np.random.Generator) -> Image:
         image = np.asarray(cv2.resize(coarse, shape), np.float32)
     elif rng.random() < 0.25:
         image = image + rng.uniform(0.3, 1.5) * (image - cv2.GaussianBlur(image, (0, 0), 1.0))
+    if rng.random() < 0.1:
+        ghost = np.roll(image, int(len(image) * rng.uniform(0.05, 0.5)), axis=rng.integers(2))
+        image = np.abs(image + np.float32(rng.uniform(-0.12, 0.12)) * ghost)
     if rng.random() < 0.3:
-        image = np.abs(image + rng.uniform(0, 0.04) * rng.standard_normal(image.shape, np.float32))
-    if rng.random() < 0.15:
-        image = _letter(image, rng)
-    if rng.random() < 0.15:
-        image = _annotate(image, rng)
-    return np.clip(image, 0, 1).astype(np.float32)
+        image = np.abs(image + rng.uniform(0, 0.05) * rng.standard_normal(image.shape, np.float32))
+    return image
 
 
 def _letter(image: Image, rng: np.random.Generator) -> Image:

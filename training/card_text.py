@@ -51,9 +51,16 @@ def tumour_card(
             "A ResNet-18 encoder, pretrained on ImageNet (timm/resnet18.a1_in1k), with a feature "
             f"pyramid and heads for outline, presence and type. Trained on {samples:,} augmented "
             f"slices of up to {input_px} px, and quantized to 8 bits. It sees one slice at a time; "
-            "touching outlines are joined into lesions. The reference outlines and types are "
-            "those published with each source, except on T1 and contrast T1 slices of lgg, which "
-            "have none: the middle of the FLAIR outline stood in there, in training only."
+            "touching outlines are joined into lesions."
+        ),
+        population=(
+            "Adults with a known glioma, meningioma or pituitary tumour, from hospitals in China, "
+            "the United States and Europe, beside healthy volunteers and people with multiple "
+            "sclerosis. Tumours are far more common here than in any clinic."
+        ),
+        reference_standard=(
+            "The outlines and types published with each source. T1 and contrast T1 slices of lgg "
+            "have no outline: the middle of the FLAIR outline stood in there, in training only."
         ),
         limits=(
             "It knows no other disease, and can mark one as a tumour.",
@@ -88,6 +95,11 @@ def gate_card(
             "tell brain MRI from wrong uploads, and the sequences apart. Unfamiliarity is the "
             "distance to the nearest training slices of the tumour model's sources."
         ),
+        population=(
+            "Brain MRI from research and teaching collections, and wrong uploads: CT, "
+            "radiographs, ultrasound, MRI of other parts, histology and photographs."
+        ),
+        reference_standard="The modality, body part and sequence that each source states.",
         limits=(
             "MRI of the spine and neck is the wrong upload that it most often lets through.",
             "It can refuse a lone slice through the very top or the base of the head.",

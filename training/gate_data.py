@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import cv2
 import numpy as np
@@ -12,7 +13,8 @@ from data.manifest import Case
 from data.reading import read_one
 from data.vocabulary import Sequence
 from inference.normalize import normalize_slice
-from training.augment import degrade, place, random_placement
+from training.anatomy import as_t2, brain_area
+from training.augment import Image, degrade, place, random_placement
 from training.gate_network import INPUT_PX
 
 WRONG_UPLOADS = "not-brain-mri"
@@ -29,6 +31,10 @@ VIEWS = {
     "teaching": 230,
 }
 END_SLICE_SHARE = 0.08
+# Head CT is the wrong upload that looks most like a brain MRI, so it is shown more often.
+HEAD_CT, HEAD_CT_VIEWS = "head-ct", 400
+WHOLE_HEADS = ("cheng", "lgg", "ixi", "other-disease")
+AS_T2, STRIP = 0.25, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,8 @@ def plan_views(cases: list[Case], rng: np.random.Generator) -> list[tuple[Case, 
         for turn in range(VIEWS[source]):
             unaltered = turn < min(len(members), VIEWS[source] // 2)
             plan.append((members[order[turn % len(members)]], not unaltered))
-    return plan
+    head_cts = cycle(case for case in cases if case.text("note") == HEAD_CT)
+    return plan + [(case, True) for case in islice(head_cts, HEAD_CT_VIEWS)]
 
 
 def views(plan: list[tuple[Case, bool]], rng: np.random.Generator) -> Iterator[View]:
@@ -58,13 +65,26 @@ def views(plan: list[tuple[Case, bool]], rng: np.random.Generator) -> Iterator[V
         voxels = read_one(case.image).voxels
         values = voxels[int(len(voxels) * rng.uniform(0.25, 0.8))]
         image, _ = normalize_slice(values, size_px=INPUT_PX)
-        if altered:
-            image = degrade(place(image, random_placement(rng, INPUT_PX, INPUT_PX), INPUT_PX), rng)
         source = case.text("dataset")
         sequence = "" if source == WRONG_UPLOADS else Sequence(case.text("sequence"))
+        if altered and source in WHOLE_HEADS:
+            image, sequence = _other_protocol(image, sequence, rng)
+        if altered:
+            image = degrade(place(image, random_placement(rng, INPUT_PX, INPUT_PX), INPUT_PX), rng)
         yield View(image, source, sequence, altered)
     for _ in range(DRAWING_COUNT):
         yield View(normalize_slice(_drawing(rng), size_px=INPUT_PX)[0], DRAWINGS, "", altered=True)
+
+
+def _other_protocol(image: Image, sequence: str, rng: np.random.Generator) -> tuple[Image, str]:
+    brain = brain_area(image, np.zeros(image.shape, bool))
+    if brain is None or brain.mean() < 0.3:
+        return image, sequence
+    if sequence == Sequence.FLAIR and rng.random() < AS_T2:
+        image, sequence = as_t2(image, brain, rng), Sequence.T2
+    if rng.random() < STRIP:
+        image, _ = normalize_slice(image * brain, size_px=INPUT_PX)
+    return image, sequence
 
 
 def without_end_slices(cases: list[Case]) -> list[Case]:

@@ -23,12 +23,14 @@ RANGE_SLICES = 200
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
-def train_tumour(run: Run, *, steps: int) -> None:
+def train_tumour(run: Run, *, steps: int, start: Bundle | None = None) -> None:
     cases = usable_cases(run.cases(Split.TRAIN))
-    checkpoint = run.work_file(f"tumour-{steps}.pt")
+    origin = f"-from-{start.card.weights_sha256[:8]}" if start else ""
+    checkpoint = run.work_file(f"tumour-{steps}{origin}.pt")
     if left := steps - steps_done(checkpoint):
-        slices = TumourSlices(cases)
-        for _ in run.track(fit(slices, checkpoint, steps=steps, seed=run.seed), "Training", left):
+        slices, earlier = TumourSlices(cases), start.weights if start else None
+        fitting = fit(slices, checkpoint, steps=steps, seed=run.seed, start=earlier)
+        for _ in run.track(fitting, "Training", left):
             pass
 
     shape, outputs = (1, 1, INPUT_PX, INPUT_PX), ["outline", "presence", "type"]

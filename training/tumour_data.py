@@ -1,7 +1,7 @@
 """The slices that the tumour network learns from, and how often each is drawn."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,28 +13,32 @@ from data.manifest import Case
 from data.reading import read_one
 from data.vocabulary import TUMOUR_TYPES, Label, Sequence
 from inference.normalize import normalize_slice
-from training.augment import degrade, place, random_placement
+from training.anatomy import as_t2, brain_area, transplanted, with_plaques
+from training.augment import Image, degrade, place, random_placement
 
 INPUT_PX = 192
 STORED_PX = 224
 UNTYPED = -1
 # Share of each batch, by source, whether the slice is FLAIR, and label.
 DRAW_SHARES = {
-    ("cheng", False, "glioma"): 0.17,
-    ("cheng", False, "meningioma"): 0.13,
-    ("cheng", False, "pituitary"): 0.12,
-    ("lgg", True, "glioma"): 0.17,
-    ("lgg", True, "none"): 0.12,
-    ("lgg", False, "glioma"): 0.04,
-    ("lgg", False, "none"): 0.09,
+    ("cheng", False, "glioma"): 0.16,
+    ("cheng", False, "meningioma"): 0.11,
+    ("cheng", False, "pituitary"): 0.1,
+    ("lgg", True, "glioma"): 0.19,
+    ("lgg", True, "none"): 0.16,
+    ("lgg", False, "glioma"): 0.03,
+    ("lgg", False, "none"): 0.1,
     ("brats18", True, "glioma"): 0.025,
     ("brats18", True, "none"): 0.01,
     ("brats18", False, "glioma"): 0.045,
     ("brats18", False, "none"): 0.02,
-    ("ixi", False, "none"): 0.035,
-    ("other-disease", True, "none"): 0.025,
+    ("ixi", False, "none"): 0.02,
+    ("other-disease", True, "none"): 0.03,
 }
 TUMOUR_SOURCES = sorted({source for source, _, _ in DRAW_SHARES})
+SKULL_STRIPPED = "brats18"
+# The chance of each change, on a slice that it suits.
+TRANSPLANT, THICKEN, PLAQUES, AS_T2, STRIP = 0.4, 0.1, 0.15, 0.2, 0.18
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,11 @@ class Example:
     """Image, outline and the area of unknown outline, along the last axis."""
     present: bool
     type_index: int
+    case: Case
+
+    @property
+    def sequence(self) -> str:
+        return self.case.text("sequence")
 
 
 class TumourSlices:
@@ -67,9 +76,21 @@ class TumourSlices:
             for case in cases
         ]
         self.chances = _draw_chances(cases)
+        self._in_series = {
+            (each.case.text("series_id"), each.case.slice_index): each
+            for each in self.examples
+            if each.case.text("series_id")
+        }
+        # Where the other two types grow is part of what they are, so only gliomas are moved.
+        gliomas = [e for e in self.examples if e.case.mask and e.case.label == Label.GLIOMA]
+        self._donors = {
+            sequence: [each for each in gliomas if each.sequence == sequence]
+            for sequence in (Sequence.FLAIR.value, Sequence.T1C.value)
+        }
 
     def draw(self, rng: np.random.Generator, *, count: int, size_px: int) -> Batch:
-        chosen = [self.examples[i] for i in rng.choice(len(self.examples), count, p=self.chances)]
+        drawn = rng.choice(len(self.examples), count, p=self.chances)
+        chosen = [self._changed(self._thickened(self.examples[i], rng), rng) for i in drawn]
         placed = np.stack([_augment(example, rng, size_px) for example in chosen])
         images, outlines, unknown = torch.from_numpy(placed).permute(0, 3, 1, 2).split(1, dim=1)
         return Batch(
@@ -79,6 +100,38 @@ class TumourSlices:
             present=torch.tensor([[float(example.present)] for example in chosen]),
             types=torch.tensor([example.type_index for example in chosen]),
         )
+
+    def _thickened(self, example: Example, rng: np.random.Generator) -> Example:
+        """Mixed with the next slice of its series, as a thicker slice would be."""
+        case = example.case
+        beside = self._in_series.get((case.text("series_id"), (case.slice_index or 0) + 1))
+        if beside is None or beside.present != example.present or rng.random() >= THICKEN:
+            return example
+        share = rng.uniform(0.2, 0.5)
+        mixed = (1 - share) * example.layers + share * beside.layers
+        return replace(example, layers=mixed.round().astype(np.uint8))
+
+    def _changed(self, example: Example, rng: np.random.Generator) -> Example:
+        donors, is_flair = self._donors.get(example.sequence), example.sequence == Sequence.FLAIR
+        has_skull = example.case.dataset != SKULL_STRIPPED
+        suits = [bool(donors) and not example.present, is_flair, is_flair, has_skull]
+        chosen = (rng.random(4) < (TRANSPLANT, PLAQUES, AS_T2, STRIP)) & suits
+        image, outline, unknown = _floats(example)
+        if not chosen.any() or (brain := brain_area(image, outline > 0.5)) is None:
+            return example
+        transplant, plaques, t2, strip = chosen
+        if transplant and donors:
+            donor, lesion, _ = _floats(donors[int(rng.integers(len(donors)))])
+            if grafted := transplanted(image, brain, donor, lesion > 0.5, rng):
+                image, outline = grafted[0], grafted[1].astype(np.float32)
+                example = replace(example, present=True)
+        if plaques:
+            image = with_plaques(image, brain, rng)
+        if t2:
+            image = as_t2(image, brain, rng)
+        if strip:
+            return replace(example, layers=_normalized(image * brain, outline, unknown))
+        return replace(example, layers=_stacked([image, outline, unknown]))
 
 
 def usable_cases(cases: list[Case]) -> list[Case]:
@@ -104,7 +157,6 @@ def _draw_chances(cases: list[Case]) -> NDArray[np.float64]:
 
 def _example(case: Case, flair: Case | None) -> Example:
     values = read_one(case.image).voxels[0]
-    image, frame = normalize_slice(values, size_px=STORED_PX)
     outline = unknown = np.zeros(values.shape, bool)
     present = case.label != Label.NONE
     if case.mask:
@@ -113,13 +165,26 @@ def _example(case: Case, flair: Case | None) -> Example:
         outline, unknown = _core_from_flair(read_one(flair.mask).voxels[0] > 0)
     elif present:
         unknown = ~unknown
-    layers = [image, *(frame.cut(m.astype(np.float32), STORED_PX) for m in (outline, unknown))]
     typed = present and case.text("sequence") == Sequence.T1C
     return Example(
-        layers=(np.stack(layers, axis=-1) * 255).round().astype(np.uint8),
+        layers=_normalized(values, outline.astype(np.float32), unknown.astype(np.float32)),
         present=present,
         type_index=TUMOUR_TYPES.index(Label(case.label)) if typed else UNTYPED,
+        case=case,
     )
+
+
+def _normalized(values: Image, *areas: Image) -> NDArray[np.uint8]:
+    image, frame = normalize_slice(values, size_px=STORED_PX)
+    return _stacked([image, *(frame.cut(area, STORED_PX) for area in areas)])
+
+
+def _stacked(layers: list[Image]) -> NDArray[np.uint8]:
+    return (np.stack(layers, axis=-1) * 255).round().astype(np.uint8)
+
+
+def _floats(example: Example) -> list[Image]:
+    return list(np.moveaxis(example.layers / 255, -1, 0).astype(np.float32, order="C"))
 
 
 def _core_from_flair(whole: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

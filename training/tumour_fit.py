@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from training.network import TumourNet
+from training.restore import restore
 from training.tumour_data import INPUT_PX, UNTYPED, Batch, TumourSlices
 
 BATCH = 24
@@ -18,10 +19,18 @@ WARM_UP_SHARE = 0.04
 # The pretrained convolutions have large weights, so they need a larger step to move at all.
 ENCODER_RATE = 3e-3
 RATE = 1.5e-3
+# A run that goes on from a bundle starts this far into the sizes, at this share of the rates.
+CONTINUED_FROM, CONTINUED_RATE_SHARE = 0.3, 0.6
 
 
-def fit(slices: TumourSlices, checkpoint: Path, *, steps: int, seed: int) -> Iterable[int]:
-    """Train up to `steps`, yielding the number of steps done. The result is in `checkpoint`."""
+def fit(
+    slices: TumourSlices, checkpoint: Path, *, steps: int, seed: int, start: Path | None = None
+) -> Iterable[int]:
+    """Train up to `steps`, yielding the number of steps done. The result is in `checkpoint`.
+
+    `start` is an exported network to go on from. Its first layers stay as they are, which saves
+    about a fifth of the work.
+    """
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     network = TumourNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -32,17 +41,23 @@ def fit(slices: TumourSlices, checkpoint: Path, *, steps: int, seed: int) -> Ite
         network.load_state_dict(state["network"])
         optimizer.load_state_dict(state["optimizer"])
         done = state["done"]
+    elif start:
+        sample = slices.draw(np.random.default_rng(seed), count=4 * BATCH, size_px=INPUT_PX)
+        restore(network, start, sample.images.to(device))
     else:
         network.load_pretrained_encoder()
+    for early in (network.encoder.conv1, network.encoder.bn1, network.encoder.layer1):
+        early.requires_grad_(start is None)
+    skipped, rate_share = (CONTINUED_FROM, CONTINUED_RATE_SHARE) if start else (0, 1)
     # Without hardware support, bfloat16 is emulated and far slower than float32.
     half = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
 
     for step in range(done, steps):
         progress = step / steps
         for group, rate in zip(optimizer.param_groups, (ENCODER_RATE, RATE), strict=True):
-            group["lr"] = rate * _rate_share(progress)
+            group["lr"] = rate * rate_share * _rate_share(progress)
         rng = np.random.default_rng([seed, step])
-        batch = slices.draw(rng, count=BATCH, size_px=_size_px(progress))
+        batch = slices.draw(rng, count=BATCH, size_px=_size_px(skipped + progress * (1 - skipped)))
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             logits = network(batch.images.to(device))
         _loss(*(logit.cpu() for logit in logits), batch=batch).backward()

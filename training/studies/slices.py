@@ -14,6 +14,7 @@ from data.errors import UnreadableError
 from data.manifest import Case, read_manifest
 from data.masks import read_mask
 from data.reading import read_one
+from data.window import scaled
 from inference.normalize import Frame, normalize_slice
 
 SOFT_TISSUE_HU = (-200, 400)
@@ -38,10 +39,10 @@ class Slice:
 
 
 @lru_cache(maxsize=8)
-def outlined_slices(manifest: Path, size_px: int, _version: str) -> list[Slice]:
+def outlined_slices(manifest: Path, size_px: int, normalized: bool, _version: str) -> list[Slice]:
     """Kept between a worker's trials. The shipped models' test patients are left out."""
     cases = without_test_patients(read_manifest(manifest))
-    slices = [each for case in cases for each in _slices(case, size_px)]
+    slices = [each for case in cases for each in _slices(case, size_px, normalized)]
     if not slices:
         raise UnreadableError(str(manifest), "no case has an outline")
     return slices
@@ -54,7 +55,7 @@ def filled_boxes(outline: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return boxes
 
 
-def _slices(case: Case, size_px: int) -> Iterator[Slice]:
+def _slices(case: Case, size_px: int, normalized: bool) -> Iterator[Slice]:
     if case.mask is None:
         return
     scan = read_one(case.image)
@@ -64,6 +65,10 @@ def _slices(case: Case, size_px: int) -> Iterator[Slice]:
     for index in np.flatnonzero(mask.any(axis=(1, 2))):
         aspect, truth = scan.spacing.pixel_aspect, mask[index]
         image, frame = normalize_slice(voxels[index], size_px=size_px, pixel_aspect=aspect)
+        if not normalized:
+            height, width = truth.shape
+            frame = Frame(0, 0, height, width, (height, width))
+            image = frame.cut(scaled(voxels[index], (voxels.min(), voxels.max())), size_px)
         outline, boxes = (
             frame.cut(each.astype(np.float32), size_px).astype(np.float16)
             for each in (truth, filled_boxes(truth))

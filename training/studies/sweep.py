@@ -33,6 +33,7 @@ def run_sweep(trials: Sequence[Trial], out: Path, workers: Workers) -> None:
             "architecture": trial.architecture,
             "split": "slices mixed" if trial.mix_slices else "patients apart",
             "labels": "boxes" if trial.box_labels else "outlines",
+            "recipe": trial.recipe,
             "seed": trial.seed,
         }
         rows.append(design | asdict(trial.budget) | outcome)

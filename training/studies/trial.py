@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from bench.jobs import job_key
 from bench.partition import Split, held_out_fold, split_sha256
 from bench.scoring import overlap_counts
-from bench.studies.plan import Trial
+from bench.studies.plan import Recipe, Trial
 from data.errors import UnreadableError
-from training.augment import place, random_placement
+from training.augment import other_scanner, place, random_placement
 from training.studies.networks import build_network
 from training.studies.slices import Slice, outlined_slices
 
@@ -27,8 +27,9 @@ def run_trial(job: tuple[Trial, Path]) -> dict[str, Any]:
     """The job is a trial and its checkpoint file."""
     trial, checkpoint = job
     sources = (*trial.train_on, *trial.also_score)
+    size_px, normalized = trial.budget.size_px, trial.recipe is not Recipe.NO_NORMALIZATION
     slices = {
-        manifest: outlined_slices(manifest, trial.budget.size_px, job_key("", [manifest]))
+        manifest: outlined_slices(manifest, size_px, normalized, job_key("", [manifest]))
         for manifest in (*sources, *trial.score_whole)
     }
     unit = {each: _unit(each, trial) for manifest in sources for each in slices[manifest]}
@@ -99,10 +100,15 @@ def _batch(
     size_px, pairs = trial.budget.size_px, []
     for source in rng.integers(len(pools), size=trial.budget.batch).tolist():
         item = pools[source][int(rng.integers(len(pools[source])))]
-        placement = random_placement(rng, size_px, size_px)
-        layers = (item.image, item.boxes if trial.box_labels else item.outline)
-        pairs.append([place(layer.astype(np.float32), placement, size_px) for layer in layers])
-    stacked = torch.from_numpy(np.array(pairs))
+        target = item.boxes if trial.box_labels else item.outline
+        layers = [item.image.astype(np.float32), target.astype(np.float32)]
+        if trial.recipe is not Recipe.NO_AUGMENTATION:
+            placement = random_placement(rng, size_px, size_px)
+            layers = [place(layer, placement, size_px) for layer in layers]
+        if trial.recipe in (Recipe.FULL, Recipe.NO_NORMALIZATION):
+            layers[0] = other_scanner(layers[0], rng).clip(0, 1)
+        pairs.append(layers)
+    stacked = torch.from_numpy(np.array(pairs, np.float32))
     return stacked[:, :1], stacked[:, 1:]
 
 
