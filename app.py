@@ -5,14 +5,13 @@ from functools import partial
 import streamlit as st
 
 from candidscan.settings import Settings
-from inference.pipeline import Pipeline
 from pages import server
 from pages.site import Site
 
 settings = Settings()
-settings.data_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+settings.make_data_folder()
 site = Site.open(
-    Pipeline(settings.bundles),
+    settings.pipeline(),
     database_url=settings.database,
     scan_folder=settings.data_folder / "scans",
     samples=settings.samples,

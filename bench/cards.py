@@ -1,18 +1,23 @@
-"""Measuring the bundles in a folder, and writing the results onto their cards."""
+"""Measuring bundles, and writing the results onto their cards."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from bench.measures import CARD_FIGURES, card_metrics
+from bench.card_cases import score_cases
+from bench.evaluation.resampling import Figure, Resamples
+from bench.measures import Measure
 from bench.partition import Split
+from bench.populations import SHIPPED_FIGURES, Figures, Population, added_figures
 from bench.predict import Failure, Prediction
-from bench.scoring import score_cases
 from bench.splits import EXTERNAL_SOURCES, cases_in, read_sources
 from data.manifest import Case
-from models.bundle import Bundle, write_card
+from models.bundle import SHIPPED, Bundle, write_card
 from models.card import Metric
+
+# A table lacks these when none of its cases has an outline or a scale.
+OPTIONAL_COLUMNS = ("true_px", "marked_px", "overlap_px", "false_marks", "lesion_mm_and_touched")
 
 
 def held_out_cases(corpus: Path, *, external: bool) -> list[Case]:
@@ -21,16 +26,66 @@ def held_out_cases(corpus: Path, *, external: bool) -> list[Case]:
 
 
 def measure_cards(bundles: Path, answers: Iterable[Prediction | Failure]) -> None:
-    """Figures are computed from the stored table, so that anyone can repeat them from it."""
     cases = score_cases(answers)
-    opened = {name: Bundle.open(bundles / name) for name in CARD_FIGURES}
+    opened = {name: Bundle.open(bundles / name) for name in SHIPPED_FIGURES}
     hashes = {name: bundle.card.weights_sha256 for name, bundle in opened.items()}
     for name, bundle in opened.items():
-        sources = {source for _, group in CARD_FIGURES[name] for source in group.sources}
-        cases[cases.dataset.isin(sources)].to_csv(bundle.cases, index=False, lineterminator="\n")
-        measured = {"measured_with": hashes, "metrics": recompute_metrics(bundle)}
-        write_card(bundle.folder, bundle.card.model_copy(update=measured))
+        earlier = Bundle.open(SHIPPED / name).card
+        scored = [*earlier.external_candidates, *bundle.card.external_candidates]
+        if cases.dataset.isin(EXTERNAL_SOURCES).any():
+            scored.append(hashes[name])
+        card = bundle.card.model_copy(update={"external_candidates": tuple(dict.fromkeys(scored))})
+        sources = {source for group in SHIPPED_FIGURES[name] for source in group.sources}
+        store_measured(Bundle(bundle.folder, card), cases[cases.dataset.isin(sources)], hashes)
+
+
+def store_measured(bundle: Bundle, cases: pd.DataFrame, measured_with: dict[str, str]) -> None:
+    """Figures are computed from the stored table, so that anyone can repeat them from it."""
+    cases.to_csv(bundle.cases, index=False, lineterminator="\n")
+    measured = {"measured_with": measured_with, "metrics": recompute_metrics(bundle)}
+    write_card(bundle.folder, bundle.card.model_copy(update=measured))
 
 
 def recompute_metrics(bundle: Bundle) -> tuple[Metric, ...]:
-    return card_metrics(bundle.card.name, pd.read_csv(bundle.cases))
+    card = bundle.card
+    figures = added_figures(card.description) if card.description else SHIPPED_FIGURES[card.name]
+    return card_metrics(figures, pd.read_csv(bundle.cases, dtype={"dataset": str}))
+
+
+def card_metrics(figures: Figures, cases: pd.DataFrame) -> tuple[Metric, ...]:
+    """A figure with no case at all is left out."""
+    cases = cases.reindex(columns=cases.columns.union(OPTIONAL_COLUMNS))
+    return tuple(
+        _metric(measure, population, figure)
+        for population, measures in figures.items()
+        for measure in measures
+        if (figure := figure_of(measure, population.select(cases))).cases
+    )
+
+
+def figure_of(measure: Measure, cases: pd.DataFrame) -> Figure:
+    outcomes = measure.outcomes(cases)
+    if outcomes.empty:
+        return Figure(patients=0, cases=0)
+    draws = Resamples(outcomes.patient_id).draw(measure.statistic(outcomes))
+    return draws.figure(is_share=measure.is_share)
+
+
+def _metric(measure: Measure, population: Population, figure: Figure) -> Metric:
+    return Metric(
+        key=f"{population.key}_{measure.key}",
+        tier=population.tier,
+        name=measure.name,
+        meaning=measure.meaning,
+        population=population.words,
+        sequence=population.sequence,
+        is_share=measure.is_share,
+        patients=figure.patients,
+        cases=figure.cases,
+        unit=measure.unit or population.unit,
+        value=figure.value and round(figure.value, 4),
+        low=figure.low and round(figure.low, 4),
+        high=figure.high and round(figure.high, 4),
+        verdict=measure.verdict,
+        beside_result=measure.beside_result and population.beside_result,
+    )

@@ -1,6 +1,6 @@
 """A manifest through the upload pipeline, with one answer per row."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from data.vocabulary import Label
 from inference.analysis import Analysis, Result
 from inference.lesions import numbered
 from inference.pipeline import Pipeline
+from inference.supplied import NOTHING, Supplied
 
 Numbers = NDArray[np.uint16]
 
@@ -42,14 +43,26 @@ class Failure:
     error: UnreadableError
 
 
-def predict(pipeline: Pipeline, cases: Iterable[Case]) -> Iterator[Prediction | Failure]:
+def answered(answer: Prediction | Failure) -> Prediction:
+    """For a measurement that must not go on without one of its cases."""
+    if isinstance(answer, Failure):
+        raise answer.error
+    return answer
+
+
+def predict(
+    pipeline: Pipeline,
+    cases: Iterable[Case],
+    supplied: Callable[[Case], Supplied] = lambda _case: NOTHING,
+) -> Iterator[Prediction | Failure]:
+    """The rows of one upload come together, in slice order."""
     for group in group_rows(cases):
         try:
             upload = read_upload(group)
         except UnreadableError as error:
             yield from (Failure(case, error) for case in group)
         else:
-            result = pipeline.analyze(upload.scan)
+            result = pipeline.analyze(upload.scan, supplied(group[0]))
             numbers = None if result.mask is None else numbered(result.mask)
             yield from (_of_row(upload, row, result, numbers) for row in range(len(group)))
 
@@ -57,13 +70,15 @@ def predict(pipeline: Pipeline, cases: Iterable[Case]) -> Iterator[Prediction | 
 def _of_row(upload: Upload, row: int, result: Result, numbers: Numbers | None) -> Prediction:
     series, own, scan = result.analysis, upload.slices_of(row), upload.parts[row]
     answer = Prediction(upload.cases[row], scan, series, series.label, series.score)
-    if numbers is None or result.slice_scores is None:
+    if result.marked_slices is None or result.slice_scores is None:
         return answer
     presence = float(result.slice_scores[own].max())
-    if not numbers[own].any():
+    if not result.marked_slices[own].any():
         answer = replace(answer, label=Label.NONE, score=round(1 - presence, 4))
     types = result.type_scores or {Label.TUMOUR: 1.0}
     scores = {Label.NONE: 1 - presence} | {name: presence * share for name, share in types.items()}
+    if numbers is None:
+        return replace(answer, scores=scores)
     in_source = scan.to_source_slices(numbers[own])
     boxes = [
         replace(box, score=lesion.score)

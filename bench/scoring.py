@@ -1,12 +1,9 @@
-"""Per-case counts, from which every figure can be recomputed."""
-
-from collections.abc import Iterable
+"""Reference masks, and the counts behind Dice."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from bench.predict import Failure, Prediction
 from data.manifest import Case
 from data.masks import read_mask
 from data.scan import Scan
@@ -30,27 +27,3 @@ def overlap_counts(truth: NDArray[np.bool_], marked: NDArray[np.bool_] | None) -
 def dice(counts: pd.DataFrame) -> pd.Series:
     """2|A and B| / (|A| + |B|); NaN for two empty masks."""
     return 2 * counts.overlap_px / (counts.true_px + counts.marked_px).replace(0, np.nan)
-
-
-def score_cases(answers: Iterable[Prediction | Failure]) -> pd.DataFrame:
-    rows = []
-    for answer in answers:
-        if isinstance(answer, Failure):
-            raise answer.error
-        case = answer.case
-        truth = true_mask(case, answer.scan)
-        row = {
-            "case_id": case.case_id,
-            "patient_id": case.patient_id,
-            "upload": case.text("series_id") or case.case_id,
-            "dataset": case.text("dataset"),
-            "true_sequence": case.text("sequence"),
-            "true_label": case.label,
-            "verdict": answer.series.verdict,
-            "ood_score": answer.series.ood_score,
-            "sequence": answer.series.sequence,
-            "label": answer.label,
-            "score": answer.score,
-        }
-        rows.append(row | ({} if truth is None else overlap_counts(truth, answer.mask)))
-    return pd.DataFrame(rows).convert_dtypes()

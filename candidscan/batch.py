@@ -41,7 +41,7 @@ class Batch:
     ) -> None:
         self.out = out
         self._kinds, self._cards = sorted(set(kinds)), list(cards)
-        hashes = [card.weights_sha256 for card in self._cards]
+        hashes = [(card.key, card.thresholds) for card in self._cards]
         self._settings = [VERSION, hashes, supplied.model_dump_json(), self._kinds]
         self._rows: list[Line] = []
         (out / DONE_FOLDER).mkdir(parents=True, exist_ok=True)

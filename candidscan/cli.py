@@ -3,23 +3,28 @@
 import os
 import runpy
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from candidscan import APP_FOLDER
-from candidscan.commands import audits, importing, metadata, scoring, splitting, studies
-from candidscan.commands.options import AsJson, Corpus, failures_named, needs_extra
+from candidscan.commands import (
+    audits,
+    fitting,
+    importing,
+    metadata,
+    registry,
+    scoring,
+    splitting,
+    studies,
+)
+from candidscan.commands.options import AsJson, failures_named
 from candidscan.settings import Settings
-from candidscan.terminal import tell, track
+from candidscan.terminal import tell
 from data.limits import COARSEST_MM, FINEST_MM
 from data.vocabulary import Export, Plane, Sequence
-
-if TYPE_CHECKING:
-    from inference.pipeline import Pipeline
 
 app = typer.Typer(
     help="Find and type brain tumours on MRI. For research only; not a medical device.",
@@ -31,12 +36,6 @@ app = typer.Typer(
 Paths = Annotated[list[Path], Argument(help="Files, folders or zips.", readable=False)]
 
 
-class Stage(StrEnum):
-    GATE = "gate"
-    TUMOUR = "tumour"
-    CARDS = "cards"
-
-
 def _distance(what: str) -> Any:
     def check(value: float | None) -> float | None:
         if value is not None and not FINEST_MM <= value <= COARSEST_MM:
@@ -44,12 +43,6 @@ def _distance(what: str) -> Any:
         return value
 
     return Option(callback=check, help=what)
-
-
-def _pipeline() -> "Pipeline":
-    from inference.pipeline import Pipeline
-
-    return Pipeline(Settings().bundles)
 
 
 @app.command()
@@ -125,51 +118,12 @@ def analyze(
         slice_mm=slice_mm,
         plane=plane,
     )
-    pipeline, walk = _pipeline(), Walk(paths, leave_out=out)
+    pipeline, walk = Settings().pipeline(), Walk(paths, leave_out=out)
     batch = Batch(out, export or list(Export), supplied, pipeline.cards) if out else None
     analyze_all(walk, pipeline, supplied, batch, as_json=as_json)
     tell(RESEARCH_ONLY)
     if walk.errors:
         raise typer.Exit(1)
-
-
-@app.command()
-@failures_named()
-def train(
-    corpus: Corpus,
-    out: Annotated[Path, Option(file_okay=False, help="Where bundles go.")] = Path("runs/bundles"),
-    work: Annotated[
-        Path, Option(file_okay=False, help="Checkpoints; a run goes on from those it finds.")
-    ] = Path("runs"),
-    stage: Annotated[
-        list[Stage] | None, Option(help="Run only this stage. May be repeated.")
-    ] = None,
-    steps: Annotated[int, Option(min=1, help="Batches for the tumour network.")] = 7000,
-    seed: Annotated[int, Option(min=0, help="Seeds sampling and augmentation.")] = 0,
-    external: Annotated[
-        bool, Option(help="Also score the external sets. For a final model only.")
-    ] = False,
-) -> None:
-    """Train the models on the committed patient splits, and measure their cards."""
-    from bench.cards import held_out_cases, measure_cards
-    from bench.predict import predict
-    from inference.pipeline import Pipeline
-
-    stages = stage or list(Stage)
-    if {Stage.GATE, Stage.TUMOUR} & set(stages):
-        with needs_extra("train"):
-            from training.gate_bundle import train_gate
-            from training.run import Run
-            from training.tumour_bundle import train_tumour
-        run = Run(corpus=corpus, work=work, out=out, seed=seed, track=track)
-        if Stage.GATE in stages:
-            train_gate(run)
-        if Stage.TUMOUR in stages:
-            train_tumour(run, steps=steps)
-    if Stage.CARDS in stages:
-        cases = held_out_cases(corpus, external=external)
-        measure_cards(out, track(predict(Pipeline(out), cases), "Test cases", len(cases)))
-    tell(f"The bundles are in {out}. Set CANDIDSCAN_BUNDLES to that folder to use them.")
 
 
 @app.command()
@@ -184,11 +138,13 @@ def benchmark(
     """Time an upload on a warm app, from its bytes to the stored result."""
     from candidscan.benchmark import run_benchmark
 
-    run_benchmark(_pipeline(), paths or [], repeats=repeats, as_json=as_json)
+    run_benchmark(Settings().pipeline(), paths or [], repeats=repeats, as_json=as_json)
 
 
 app.add_typer(scoring.app)
+app.add_typer(fitting.app)
 app.add_typer(metadata.app)
+app.add_typer(registry.app, name="models")
 app.add_typer(importing.app, name="import")
 app.add_typer(splitting.app, name="split")
 app.add_typer(audits.app, name="audit")

@@ -1,6 +1,6 @@
 """What `inspect` and `analyze` do with the paths that they are given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +15,15 @@ from inference.analysis import Analysis
 from inference.exports.kinds import answer_fields
 from inference.pipeline import Pipeline
 from inference.supplied import Supplied
-from inference.wording import headline, lesion_words, score_words, series_words, verdict_words
+from inference.wording import (
+    confidence_lines,
+    headline,
+    lesion_words,
+    series_words,
+    verdict_words,
+)
+from models.card import ModelCard
+from models.figures import verdict_error_words
 
 
 class Walk:
@@ -93,7 +101,7 @@ def analyze_all(
                 if as_json:
                     print_json(line)
                 else:
-                    _print_block(line, list(_answer_lines(line)))
+                    _print_block(line, list(_answer_lines(line, pipeline.cards)))
     finally:
         if batch:
             for error in walk.errors:
@@ -126,13 +134,14 @@ def _print_block(line: Line, texts: list[str]) -> None:
     print_lines(title, *(f"  {text}" for text in texts))
 
 
-def _answer_lines(line: Line) -> Iterator[str]:
+def _answer_lines(line: Line, cards: Iterable[ModelCard]) -> Iterator[str]:
     analysis = Analysis.model_validate(line | {"facts": line})
     yield headline(analysis)
-    if analysis.score is not None:
-        yield score_words(analysis)
+    yield from confidence_lines(analysis)
     yield f"Sequence {analysis.sequence}; {series_words(analysis.facts)}"
     yield verdict_words(analysis)
+    if error := verdict_error_words(analysis.card_among(cards), analysis.verdict):
+        yield error
     for number, lesion in enumerate(analysis.lesions, start=1):
         yield f"Lesion {number} ({analysis.outline}): {lesion_words(lesion)}"
     yield from (f"Caveat: {note}" for note in analysis.notes)

@@ -1,12 +1,17 @@
 """Settings, read from `CANDIDSCAN_*` environment variables."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from models.bundle import SHIPPED
+from models.registry import Registry
+
+if TYPE_CHECKING:
+    from inference.pipeline import Pipeline
 
 
 class Settings(BaseSettings):
@@ -24,5 +29,18 @@ class Settings(BaseSettings):
         return self.home.expanduser().resolve()
 
     @property
+    def registry(self) -> Registry:
+        return Registry(self.data_folder / "models")
+
+    @property
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.data_folder / 'candidscan.db'}"
+
+    def make_data_folder(self) -> None:
+        self.data_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+    def pipeline(self) -> "Pipeline":
+        from inference.added import AddedModels
+        from inference.pipeline import Pipeline
+
+        return Pipeline(self.bundles, AddedModels(self.registry).by_sequence)

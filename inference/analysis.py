@@ -1,6 +1,6 @@
 """The answer about one series. Its fields are what `analyze --json` prints and the app stores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -13,6 +13,7 @@ from data.facts import SeriesFacts
 from data.scan import Scan
 from data.vocabulary import Label, Sequence
 from inference.supplied import NOTHING, Supplied
+from models.card import ModelCard
 
 OUTLINE_LEVEL = 128
 """The outline score, out of 255, from which a voxel is inside."""
@@ -33,6 +34,9 @@ class SequenceBasis(StrEnum):
 class Outline(StrEnum):
     CORE = "tumour core"
     WHOLE = "whole abnormality"
+    LESION = "lesion"
+    """By an added segmenter, whose card says what its outlines cover."""
+    BOX = "box around the lesion"
 
 
 class Side(StrEnum):
@@ -84,6 +88,12 @@ class Lesion(_Frozen):
 class ModelUsed(_Frozen):
     name: str
     weights_sha256: str
+    card_sha256: str | None = None
+    """Only an added model has one, since the same weights can be added with other settings."""
+
+    @property
+    def card_key(self) -> str:
+        return self.card_sha256 or self.weights_sha256
 
     @property
     def short_name(self) -> str:
@@ -111,6 +121,14 @@ class Analysis(_Frozen):
     caveats: tuple[str, ...] = ()
     models: tuple[ModelUsed, ...]
 
+    def card_among(self, cards: Iterable[ModelCard]) -> ModelCard:
+        """That of the last model that took part, since it gave the answer."""
+        return next(card for card in cards if card.key == self.models[-1].card_key)
+
+    @property
+    def by_added_model(self) -> bool:
+        return self.models[-1].card_sha256 is not None
+
     @property
     def notes(self) -> tuple[str, ...]:
         """All that a reader is shown as caveats: the model's, then the warnings from reading."""
@@ -123,11 +141,14 @@ class Result:
     scan: Scan
     """As the models saw it."""
     firmness: NDArray[np.uint8] | None = None
-    """The raw outline score, out of 255, in and around the lesions; None with no finding given."""
+    """The raw outline score, out of 255, in and around the lesions; None with no `outline`."""
     slice_scores: NDArray[np.float64] | None = None
     """The raw score of a lesion being on each displayed slice."""
     type_scores: Mapping[Label, float] | None = None
     """The raw score of each type, if there is a tumour; None where the sequence gives no type."""
+    marked_slices: NDArray[np.bool_] | None = None
+    cards: tuple[ModelCard, ...] = ()
+    """Of the models that took part."""
 
     @cached_property
     def mask(self) -> NDArray[np.bool_] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from data.vocabulary import TUMOUR_TYPES, FileKind, Label, Purpose
-from inference.analysis import Analysis, SequenceBasis
+from inference.analysis import Analysis, Outline, SequenceBasis
 from inference.gate import Look
 
 SURE_SEQUENCE_SCORE = 0.8
@@ -20,6 +20,8 @@ def caveats(analysis: Analysis, look: Look) -> tuple[str, ...]:
 def _of_finding(analysis: Analysis) -> Iterator[str]:
     if analysis.label is Label.NONE:
         yield "This does not rule out a tumour, and the model looks for no other disease."
+    elif analysis.label is Label.TUMOUR and analysis.by_added_model:
+        yield "This model gives no type, and other diseases can be marked as well."
     elif analysis.label is Label.TUMOUR:
         yield (
             f"A type is given only on contrast T1. On {analysis.sequence}, other diseases, such "
@@ -27,11 +29,13 @@ def _of_finding(analysis: Analysis) -> Iterator[str]:
         )
     elif analysis.label in TUMOUR_TYPES:
         yield (
-            "The model chooses among glioma, meningioma and pituitary tumour only. A metastasis "
-            "or an abscess would get one of these names too."
+            "The model knows no other type. A metastasis or an abscess would get one of these "
+            "three names too."
         )
         if len(analysis.lesions) > 1:
             yield "One type is given for all marked lesions together."
+    if analysis.finding and analysis.outline is None:
+        yield "This model answers for a whole slice, and does not say where the lesion is."
     if analysis.score is not None and analysis.score < CLEAR_SCORE:
         yield "A close call: the raw score of this answer is low."
 
@@ -55,10 +59,12 @@ def _of_sizes(analysis: Analysis) -> Iterator[str]:
         return
     if any(lesion.reaches_edge for lesion in lesions):
         yield "A lesion reaches the edge of what was uploaded, so it may be larger than measured."
-    if facts.spacing_mm.in_plane is None:
+    if analysis.outline is Outline.BOX:
+        yield "This model draws boxes, which give no diameter or volume."
+    elif facts.spacing_mm.in_plane is None:
         what = "A picture" if facts.file_kind is FileKind.PICTURE else "This file"
         yield f"{what} states no scale, so no size in millimetres is given."
-    elif (lesions[0].longest_mm or 0) < SMALL_LESION_MM:
+    elif (lesions[0].longest_mm or 0) < SMALL_LESION_MM and not analysis.by_added_model:
         yield f"The mark is under {SMALL_LESION_MM} mm, smaller than most tumours the model saw."
     if facts.plane is None:
         yield "No orientation is stated, so no side is given."

@@ -34,7 +34,7 @@ class Look:
 
 class Gate:
     def __init__(self, bundle: Bundle) -> None:
-        self.card = bundle.card
+        self.bundle, self.card = bundle, bundle.card
         self._network = Network(bundle.weights)
 
     def look(self, scan: Scan) -> Look | None:

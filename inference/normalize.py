@@ -99,3 +99,17 @@ def model_view(scan: Scan, index: int, *, size_px: int) -> tuple[NDArray[np.floa
     )
     top, left = frame.top + port.top, frame.left + port.left
     return image, replace(frame, top=top, left=left, slice_shape=whole.shape)
+
+
+def whole_view(scan: Scan, index: int, *, size_px: int) -> tuple[NDArray[np.float32], Frame]:
+    """For added models that were trained on plain pictures: no head is looked for."""
+    whole, port, aspect = scan.voxels[index], scan.area, scan.spacing.pixel_aspect
+    values = whole[port.index]
+    rows, cols = values.shape
+    side = max(cols, rows * aspect)
+    height, width = round(side / aspect), round(side)
+    frame = Frame((rows - height) // 2, (cols - width) // 2, height, width, (rows, cols))
+    low, high = float(values.min()), float(values.max())
+    image = frame.cut(scaled(values, (low, high if high > low else low + 1)), size_px)
+    top, left = frame.top + port.top, frame.left + port.left
+    return image, replace(frame, top=top, left=left, slice_shape=whole.shape)

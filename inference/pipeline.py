@@ -1,38 +1,53 @@
 """The one path from a scan to its answer, for the page, the command line and every measurement."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from data.blackout import isolated
 from data.facts import SeriesFacts
 from data.scan import Scan
-from data.vocabulary import Label, Sequence
-from inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Result, Verdict
+from data.vocabulary import TUMOUR_TYPES, Label, Sequence
+from inference.added import AddedModel
+from inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Outline, Result, Verdict
+from inference.candidates import Progress
 from inference.caveats import caveats
 from inference.gate import Gate
 from inference.lesions import measure_lesions, voxel_ml
+from inference.probability import calibrated_fields
 from inference.scope import judge
 from inference.supplied import NOTHING, Supplied
-from inference.tumour import Progress, TumourModel
+from inference.tumour import TumourModel
 from models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from models.card import ModelCard
 
+Added = Callable[[], Mapping[Sequence, AddedModel]]
+UNSIZED = dict.fromkeys(("longest_mm", "perpendicular_mm", "volume_ml"))
+
 
 class Pipeline:
-    def __init__(self, bundles: Path = SHIPPED) -> None:
+    def __init__(self, bundles: Path = SHIPPED, added: Added = dict) -> None:
         self.gate = Gate(Bundle.open(bundles / GATE))
         self.tumour = TumourModel(Bundle.open(bundles / TUMOUR))
+        self.added = added
+
+    @property
+    def bundles(self) -> tuple[Bundle, ...]:
+        added = dict.fromkeys(self.added().values())
+        return self.tumour.bundle, self.gate.bundle, *(model.bundle for model in added)
 
     @property
     def cards(self) -> tuple[ModelCard, ...]:
-        return self.tumour.card, self.gate.card
+        return tuple(bundle.card for bundle in self.bundles)
 
     def analyze(
         self, scan: Scan, supplied: Supplied = NOTHING, *, progress: Progress | None = None
     ) -> Result:
-        scan = supplied.applied_to(isolated(scan))
+        scan, added = supplied.applied_to(isolated(scan)), self.added()
         look = self.gate.look(scan)
-        scope = judge(scan, look, supplied, self.gate.card.thresholds)
+        scope = judge(scan, look, supplied, self.gate.card.thresholds, added)
         checked = Analysis(
             facts=SeriesFacts.of(scan),
             verdict=scope.verdict,
@@ -43,38 +58,56 @@ class Pipeline:
             ood_score=round(scope.ood_score, 4),
             models=(_used(self.gate.card),),
         )
-        if look is None or scope.verdict is Verdict.REFUSED or scope.sequence not in OUTLINE_ON:
-            return Result(checked, scan)
-        marked = self._mark(scan, checked, progress)
+        covered = scope.sequence in (*added, *OUTLINE_ON)
+        if look is None or scope.verdict is Verdict.REFUSED or not covered:
+            return Result(checked, scan, cards=(self.gate.card,))
+        model = added.get(scope.sequence, self.tumour)
+        marked = _mark(model, scan, checked, progress)
         explained = marked.analysis.model_copy(update={"caveats": caveats(marked.analysis, look)})
-        return replace(marked, analysis=explained)
+        return replace(marked, analysis=explained, cards=(self.gate.card, model.card))
 
-    def _mark(self, scan: Scan, checked: Analysis, progress: Progress | None) -> Result:
-        found = self.tumour.candidates(scan, progress)
-        threshold = self.tumour.card.thresholds["mark_from"]
-        mask = found.mask(threshold)
-        scores = {number: float(found.scores[number]) for number in found.kept(threshold)}
-        lesions = measure_lesions(scan, found.regions, scores)
-        types = found.type_vote(mask) if checked.sequence is Sequence.T1C else None
-        if not lesions:
-            label, score = Label.NONE, 1 - float(found.slice_scores.max())
-        elif types:
-            label, score = max(types.items(), key=lambda vote: vote[1])
-        else:
-            label, score = Label.TUMOUR, max(scores.values())
-        each_ml = voxel_ml(scan)
-        answer = {
-            "finding": bool(lesions),
-            "label": label,
-            "score": round(score, 4),
-            "outline": OUTLINE_ON[checked.sequence],
-            "lesions": lesions,
-            "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
-            "models": (*checked.models, _used(self.tumour.card)),
-        }
-        analysis = checked.model_copy(update=answer)
-        return Result(analysis, scan, found.firmness(mask), found.slice_scores, types)
+
+def _mark(
+    model: TumourModel | AddedModel, scan: Scan, checked: Analysis, progress: Progress | None
+) -> Result:
+    found, outline = model.candidates(scan, progress), model.outline_on(checked.sequence)
+    threshold = model.card.thresholds["mark_from"]
+    mask = found.mask(threshold)
+    scores = {number: float(found.scores[number]) for number in found.kept(threshold)}
+    lesions, each_ml = measure_lesions(scan, found.regions, scores), voxel_ml(scan)
+    if outline in (None, Outline.BOX):  # a box's size is not its lesion's
+        lesions, each_ml = tuple(each.model_copy(update=UNSIZED) for each in lesions), None
+    marked = np.asarray(mask.any(axis=(1, 2)) if outline else found.slice_scores >= threshold)
+    types = found.type_vote(mask) if model.gives_types_on(checked.sequence) else None
+    if not marked.any():
+        label, score = Label.NONE, 1 - float(found.slice_scores.max())
+    elif types:
+        label, score = max(types.items(), key=lambda vote: vote[1])
+    else:
+        label, score = Label.TUMOUR, max(scores.values(), default=float(found.slice_scores.max()))
+    answer = {
+        "finding": bool(marked.any()),
+        "label": label,
+        "score": round(score, 4),
+        "outline": outline,
+        "lesions": lesions,
+        "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
+        "models": (*checked.models, _used(model.card)),
+    }
+    if types and is_calibrated_for(checked, label):
+        answer |= calibrated_fields(types, model.card.thresholds)
+    firmness = found.firmness(mask) if outline else None
+    return Result(
+        checked.model_copy(update=answer), scan, firmness, found.slice_scores, types, marked
+    )
+
+
+def is_calibrated_for(analysis: Analysis, label: Label | None) -> bool:
+    """Calibration was fitted on single slices in scope, and says nothing of a series' vote."""
+    single = analysis.facts.slices == 1
+    return single and analysis.verdict is Verdict.IN_SCOPE and label in TUMOUR_TYPES
 
 
 def _used(card: ModelCard) -> ModelUsed:
-    return ModelUsed(name=card.name, weights_sha256=card.weights_sha256)
+    own_key = card.key if card.description else None
+    return ModelUsed(name=card.name, weights_sha256=card.weights_sha256, card_sha256=own_key)

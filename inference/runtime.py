@@ -10,19 +10,63 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, at import
 
 import onnxruntime
 
+from models.bundle import BundleError
+
+CHANNELS = (1, 3)
+FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+
+
+def _session(weights: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    # Two networks take turns on the same cores; a spinning idle one slows the other.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4  # failures are raised, and need no second report
+    # The shipped weights are 8-bit, which only the CPU provider runs natively.
+    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+
 
 class Network:
     """A network that takes one normalized slice. Safe to call from several threads."""
 
     def __init__(self, weights: Path) -> None:
-        options = onnxruntime.SessionOptions()
-        # Two networks take turns on the same cores; a spinning idle one slows the other.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # The shipped weights are 8-bit, which only the CPU provider runs natively.
-        self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
+        self._session = _session(weights)
 
     def __call__(self, image: NDArray[np.float32], *outputs: str) -> list[NDArray[np.float32]]:
         results = self._session.run(list(outputs), {"image": image[None, None]})
         if not all(np.isfinite(result).all() for result in results):
             raise FloatingPointError("the network's output is not finite")
         return [result[0] for result in results]
+
+
+class ForeignNetwork:
+    """Any network that takes one image. ONNX Runtime's errors share no base but `Exception`."""
+
+    def __init__(self, weights: Path, output: str | None) -> None:
+        try:
+            self._session = _session(weights)
+        except Exception as error:
+            cause = "it must be one ONNX file with its weights inside (external_data=False)"
+            raise BundleError(f"the network does not load; {cause}: {error}") from error
+        inputs, outputs = self._session.get_inputs(), [o.name for o in self._session.get_outputs()]
+        self._output = output or outputs[0]
+        if self._output not in outputs:
+            raise BundleError(f"the network has no output {output}, only {', '.join(outputs)}")
+        shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in FLOATS else []
+        if len(shape) != 4 or not set(shape[1::2]) & set(CHANNELS):
+            raise BundleError("the network must take one batch of float images, of 1 or 3 channels")
+        self._input, self._channels_first = inputs[0], shape[1] in CHANNELS
+        self.channels: int = shape[1 if self._channels_first else 3]
+        sides = shape[2:] if self._channels_first else shape[1:3]
+        self.fixed_sides = {side for side in sides if isinstance(side, int)}
+
+    def __call__(self, image: NDArray[np.floating]) -> NDArray[np.float32]:
+        """`image` has its channels last."""
+        batch = (np.moveaxis(image, -1, 0) if self._channels_first else image)[None]
+        feed = {self._input.name: np.ascontiguousarray(batch, FLOATS[self._input.type])}
+        try:
+            output = np.asarray(self._session.run([self._output], feed)[0], np.float32)
+        except Exception as error:
+            raise BundleError(f"the network fails on an image: {error}") from error
+        if not np.isfinite(output).all():
+            raise BundleError("the network's output is not finite")
+        return output

@@ -1,6 +1,6 @@
 """The verdict: whether a scan is one that the models were tested on, and why not."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from data.scan import Scan
@@ -17,6 +17,10 @@ FEWEST_HEAD_PX = 40
 LOW_RESOLUTION_PX = 128
 UNLIKELY_SEQUENCE_SCORE = 0.1
 ADULT_YEARS = 18
+ADDED_MODEL = (
+    "An added model answers here. The input check does not know its training data, so it cannot "
+    "tell whether this scan is like them."
+)
 # Secondary captures of MRI are often filed under these, so only the pixels can tell.
 MR_MODALITIES = (None, "MR", "OT", "SC")
 MODALITY_NAMES = {
@@ -42,8 +46,13 @@ class Scope:
 
 
 def judge(
-    scan: Scan, look: Look | None, supplied: Supplied, thresholds: Mapping[str, float]
+    scan: Scan,
+    look: Look | None,
+    supplied: Supplied,
+    thresholds: Mapping[str, float],
+    added: Collection[Sequence] = (),
 ) -> Scope:
+    """`added` holds the sequences that an added model serves."""
     if look is None:
         return Scope(Verdict.REFUSED, ("The image is blank.",), CERTAINLY_FOREIGN)
     if reason := _ruled_out(scan, look):
@@ -61,8 +70,8 @@ def judge(
     else:
         sequence, basis = look.sequence, SequenceBasis.PIXELS
     reasons = (
-        *_sequence_doubts(scan, look, sequence, basis),
-        *_image_doubts(look, thresholds),
+        *_sequence_doubts(scan, look, sequence, basis, is_added=sequence in added),
+        *_image_doubts(look, thresholds, is_added=sequence in added),
         *_patient_doubts(scan, supplied),
     )
     verdict = Verdict.CAUTION if reasons else Verdict.IN_SCOPE
@@ -80,14 +89,18 @@ def _ruled_out(scan: Scan, look: Look) -> str | None:
     return None
 
 
-def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: SequenceBasis) -> list[str]:
-    if sequence not in OUTLINE_ON:
+def _sequence_doubts(
+    scan: Scan, look: Look, sequence: Sequence, basis: SequenceBasis, *, is_added: bool
+) -> list[str]:
+    if sequence not in OUTLINE_ON and not is_added:
         name = "this sequence" if sequence is Sequence.OTHER else sequence
         return [f"No model covers {name}. Contrast T1 and FLAIR are read best."]
     doubts = []
     if look.sequence_scores[sequence] < UNLIKELY_SEQUENCE_SCORE:
         told = "You chose" if basis is SequenceBasis.USER else "The header says"
         doubts.append(f"{told} {sequence}, but the images look more like {look.sequence}.")
+    if is_added:
+        return [*doubts, ADDED_MODEL]
     if sequence in (Sequence.T1, Sequence.T2):
         doubts.append(
             f"Unfamiliar sequence: the model saw few tumours on {sequence}, and was hardly tested "
@@ -98,11 +111,11 @@ def _sequence_doubts(scan: Scan, look: Look, sequence: Sequence, basis: Sequence
     return doubts
 
 
-def _image_doubts(look: Look, thresholds: Mapping[str, float]) -> list[str]:
+def _image_doubts(look: Look, thresholds: Mapping[str, float], *, is_added: bool) -> list[str]:
     doubts = []
     if look.brain_score < thresholds["doubt_below"]:
         doubts.append("The input check is not sure that this is a brain MRI.")
-    elif look.novelty > thresholds["novel_above"]:
+    elif look.novelty > thresholds["novel_above"] and not is_added:
         doubts.append("The images look unlike the scans that the model was trained and tested on.")
     if look.head_px < LOW_RESOLUTION_PX:
         doubts.append(f"Low resolution: the head spans only about {look.head_px} pixels.")

@@ -1,97 +1,34 @@
-"""Running the tumour network over a series, and joining its slices into lesions."""
+"""The shipped tumour network."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
-import cv2
-import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import special
 
 from data.scan import Scan
-from data.vocabulary import TUMOUR_TYPES, Label
-from inference.analysis import OUTLINE_LEVEL
-from inference.lesions import TOUCHING
-from inference.normalize import model_view, slices_with_signal
+from data.vocabulary import Sequence
+from inference.analysis import OUTLINE_ON, Outline
+from inference.candidates import Candidates, Progress, SliceAnswer, gather
+from inference.normalize import model_view
 from inference.runtime import Network
 from models.bundle import Bundle
-
-# The viewer can draw an outline from this score, out of 255, upwards.
-FAINTEST_LEVEL = 25
-# Specks under this share of the head's square, about 2 mm across, are resampling noise.
-SMALLEST_AREA_SHARE = 1e-4
-
-Progress = Callable[[int, int], None]
-"""Called with the slices done and their total."""
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """Everything that the network outlined, before the detection threshold."""
-
-    outline: NDArray[np.uint8]
-    """The outline score of each voxel, out of 255."""
-    regions: NDArray[np.int32]
-    """Connected regions, numbered from 1, on the displayed grid."""
-    scores: NDArray[np.float64]
-    """By region number: its highest product of outline score and its slice's presence score."""
-    slice_scores: NDArray[np.float64]
-    """By slice: the highest such product anywhere on it."""
-    type_scores: NDArray[np.float32]
-    """By slice and tumour type."""
-
-    def kept(self, threshold: float) -> list[int]:
-        return (np.flatnonzero(self.scores[1:] >= threshold) + 1).tolist()
-
-    def mask(self, threshold: float) -> NDArray[np.bool_]:
-        return np.isin(np.arange(len(self.scores)), self.kept(threshold))[self.regions]
-
-    def firmness(self, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
-        """The outline score where it fades away around `mask`, and under the level outside it."""
-        firmness = np.zeros_like(self.outline)
-        for index in np.flatnonzero(mask.any(axis=(1, 2))):
-            scores, inside = self.outline[index], mask[index]
-            _, patches = cv2.connectedComponents((scores >= FAINTEST_LEVEL).astype(np.uint8))
-            around = np.minimum(scores, OUTLINE_LEVEL - 1) * np.isin(patches, patches[inside])
-            firmness[index] = np.where(inside, scores, around)
-        return firmness
-
-    def type_vote(self, mask: NDArray[np.bool_]) -> dict[Label, float]:
-        """Each slice votes by the area marked on it; with nothing marked, the likeliest decides."""
-        if mask.any():
-            scores = np.average(self.type_scores, axis=0, weights=mask.sum(axis=(1, 2)))
-        else:
-            scores = self.type_scores[self.slice_scores.argmax()]
-        return dict(zip(TUMOUR_TYPES, scores.tolist(), strict=True))
 
 
 class TumourModel:
     def __init__(self, bundle: Bundle) -> None:
-        self.card = bundle.card
+        self.bundle, self.card = bundle, bundle.card
         self._network = Network(bundle.weights)
 
-    def candidates(self, scan: Scan, progress: Progress | None = None) -> Candidates:
-        outlines = np.zeros(scan.voxels.shape, np.uint8)
-        type_scores = np.zeros((len(outlines), len(TUMOUR_TYPES)), np.float32)
-        presence, slice_scores = np.zeros((2, len(outlines)))
-        usable, frame_area = slices_with_signal(scan.voxels), 0
-        for done, index in enumerate(usable, start=1):
-            image, frame = model_view(scan, index, size_px=self.card.input_px)
-            outline, present, types = self._network(image, "outline", "presence", "type")
-            outline, presence[index] = special.expit(outline[0]), special.expit(present[0])
-            slice_scores[index] = presence[index] * outline.max()
-            frame_area = max(frame_area, frame.height * frame.width)
-            type_scores[index] = special.softmax(types)
-            if 255 * outline.max() >= OUTLINE_LEVEL:
-                outlines[index] = (255 * frame.paste(outline)).round()
-            if progress:
-                progress(done, len(usable))
+    def outline_on(self, sequence: Sequence) -> Outline | None:
+        return OUTLINE_ON[sequence]
 
-        outlined = outlines >= OUTLINE_LEVEL
-        regions, count = ndimage.label(outlined, TOUCHING)
-        members = regions[outlined]
-        evidence = np.repeat(presence, outlined.sum(axis=(1, 2))) * outlines[outlined] / 255
-        scores = np.zeros(count + 1)
-        np.maximum.at(scores, members, evidence)
-        scores[np.bincount(members, minlength=count + 1) < SMALLEST_AREA_SHARE * frame_area] = 0
-        return Candidates(outlines, regions, scores, slice_scores, type_scores)
+    def gives_types_on(self, sequence: Sequence) -> bool:
+        return sequence is Sequence.T1C
+
+    def candidates(self, scan: Scan, progress: Progress | None = None) -> Candidates:
+        return gather(scan, self._read_slice, progress)
+
+    def _read_slice(self, scan: Scan, index: int) -> SliceAnswer:
+        image, frame = model_view(scan, index, size_px=self.card.input_px)
+        outline, present, types = self._network(image, "outline", "presence", "type")
+        outline = special.expit(outline[0])
+        return SliceAnswer(
+            frame, outline, special.expit(present[0]) * outline, special.softmax(types)
+        )

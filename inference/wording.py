@@ -1,10 +1,13 @@
 """An analysis in words, the same on the page and in the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from data.facts import SeriesFacts
 from data.vocabulary import TUMOUR_TYPES, Label
 from inference.analysis import Analysis, Lesion, Side, Verdict
+from inference.probability import COVERAGE
+from models.card import ModelCard
+from models.figures import verdict_error_words
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
@@ -19,17 +22,40 @@ def headline(analysis: Analysis) -> str:
         return "No lesion marked"
     if analysis.label is Label.TUMOUR:
         return "Tumour, type unknown"
-    name = "pituitary tumour" if analysis.label is Label.PITUITARY else analysis.label
-    return f"Tumour, most like {name}"
+    return f"Tumour; if one of three types, {analysis.label}"
 
 
-def score_words(analysis: Analysis) -> str:
-    subject = "the type" if analysis.label in TUMOUR_TYPES else "this answer"
-    return f"Raw score for {subject}: {analysis.score:.2f} (uncalibrated, not a probability)"
+def confidence_lines(analysis: Analysis) -> Iterator[str]:
+    """The type with its condition, its probability or why there is none, and the raw score."""
+    typed = analysis.label in TUMOUR_TYPES
+    if typed:
+        three = "glioma, meningioma or pituitary tumour"
+        yield f"If this is one of these three ({three}), it is most like {analysis.label}."
+        yield _probability_words(analysis)
+    if analysis.score is not None:
+        subject = "the type" if typed else "this answer"
+        yield f"Raw score for {subject}: {analysis.score:.2f} (uncalibrated, not a probability)"
+
+
+def _probability_words(analysis: Analysis) -> str:
+    if analysis.probability is not None:
+        chance = "over 99%" if analysis.probability > 0.99 else f"{analysis.probability:.0%}"
+        types = " or ".join(analysis.label_set or ())
+        return f"Calibrated probability, in that case: {chance}. {COVERAGE:.0%} set: {types}."
+    if analysis.verdict is Verdict.CAUTION:
+        return "No probability is given: calibration does not hold under caution."
+    if analysis.facts.slices > 1:
+        return "No probability is given: calibration was measured on single slices, not on series."
+    return "No probability is given: this model was not calibrated."
 
 
 def verdict_words(analysis: Analysis) -> str:
     return " ".join([f"Input check: {analysis.verdict.replace('_', ' ')}.", *analysis.reasons])
+
+
+def error_words(analysis: Analysis, cards: Iterable[ModelCard]) -> str:
+    """How often the model that answered was wrong under this verdict; empty if not measured."""
+    return verdict_error_words(analysis.card_among(cards), analysis.verdict)
 
 
 def series_name(study: Sequence[Analysis], index: int) -> str:

@@ -1,20 +1,15 @@
 """A model's card: what it is for, what it learned from, and what was measured."""
 
-from enum import StrEnum
+import hashlib
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from data.vocabulary import Sequence
+from models.description import NOT_STATED, Description
+from models.tier import Tier
 
 FEWEST_PATIENTS = 10
-
-
-class Tier(StrEnum):
-    DEVELOPMENT = "development"
-    """Unseen patients of the training sources."""
-    EXTERNAL = "external"
-    """Sources that nothing was trained or fitted on."""
 
 
 class _Frozen(BaseModel):
@@ -38,6 +33,10 @@ class Metric(_Frozen):
     """None, like the 95% interval, when there are too few patients to tell."""
     low: float | None
     high: float | None
+    verdict: str | None = None
+    """Set when only answers with this verdict count."""
+    beside_result: bool = True
+    """False for what only the full card shows."""
 
 
 class Source(_Frozen):
@@ -62,3 +61,22 @@ class ModelCard(_Frozen):
     measured_with: dict[str, str] = {}
     """The weights hash of every model in the pipeline that produced `metrics`."""
     metrics: tuple[Metric, ...] = ()
+    population: str = NOT_STATED
+    reference_standard: str = NOT_STATED
+    external_candidates: tuple[str, ...] = ()
+    """The weights hash of every candidate that was ever scored on the external sets."""
+    description: Description | None = None
+    """How an added model is run."""
+
+    @property
+    def first_tier(self) -> Tier:
+        """The tier that stands beside a result. An added model is measured on one only."""
+        return self.description.test_tier if self.description else Tier.DEVELOPMENT
+
+    @property
+    def key(self) -> str:
+        """Differs between models that can answer differently."""
+        if self.description is None:
+            return self.weights_sha256
+        settings = self.weights_sha256 + self.description.model_dump_json(exclude_defaults=True)
+        return hashlib.sha256(settings.encode()).hexdigest()

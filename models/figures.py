@@ -1,9 +1,14 @@
 """A card's figures in words, and the choice of those that speak for one scan."""
 
 from data.vocabulary import Sequence
-from models.card import Metric, ModelCard, Tier
+from models.card import Metric, ModelCard
+from models.tier import Tier
 
 VOLUME_ERROR_KEY = "volume_error"
+TIER_WORDS = {
+    Tier.DEVELOPMENT: "held-out patients of the training sources",
+    Tier.EXTERNAL: "other sources",
+}
 
 
 def value_words(metric: Metric) -> str:
@@ -31,12 +36,23 @@ def metric_words(metric: Metric) -> str:
     return f"{metric.name}, on {metric.population}: {figure}"
 
 
+def verdict_error_words(card: ModelCard, verdict: str) -> str:
+    """Empty where the card has no such figure."""
+    parts = [
+        f"{value_words(metric)} on {TIER_WORDS[metric.tier]} ({evidence_words(metric)})"
+        for metric in card.metrics
+        if metric.verdict == verdict and metric.beside_result
+    ]
+    return f"Wrong answers under this verdict: {'; '.join(parts)}." if parts else ""
+
+
 def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:
     return [m for m in card.metrics if m.sequence is sequence and m.key.endswith(VOLUME_ERROR_KEY)]
 
 
 def metrics_for(card: ModelCard, tier: Tier, sequence: Sequence) -> list[Metric]:
-    return [m for m in card.metrics if m.tier is tier and m.sequence in (sequence, None)]
+    shown = (m for m in card.metrics if m.beside_result and m.verdict is None)
+    return [m for m in shown if m.tier is tier and m.sequence in (sequence, None)]
 
 
 def _number(metric: Metric, value: float) -> str:

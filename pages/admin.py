@@ -62,7 +62,7 @@ def _show_report(site: Site, admin: Visitor, report: Report, stored: StoredAnaly
         show_viewer(site, {"": stored})
         st.caption(series_words(stored.analysis.facts))
     with answer:
-        show_finding(stored.analysis)
+        show_finding(site, stored.analysis)
         st.caption(f"Sequence {stored.sequence}; model {stored.model}")
     with decision, st.container(border=True):
         st.markdown(f"**Reported: {report.kind}**")

@@ -5,17 +5,18 @@ from itertools import groupby
 import streamlit as st
 
 from data.vocabulary import Sequence
-from models.card import Metric, ModelCard, Tier
-from models.figures import evidence_words, metrics_for, value_words
+from models.card import Metric, ModelCard
+from models.figures import TIER_WORDS, evidence_words, metrics_for, value_words
+from pages.plain_text import escaped
 
 
 def show_short_card(card: ModelCard, sequence: Sequence) -> None:
     with st.container(border=True, gap="xsmall"):
-        st.markdown(f"**{card.title}: development metrics**")
-        st.caption("On held-out patients of its training sources. **Not real-world accuracy.**")
-        metrics = metrics_for(card, Tier.DEVELOPMENT, sequence)
+        st.markdown(f"**{card.title}: {card.first_tier} metrics**")
+        st.caption(f"On {TIER_WORDS[card.first_tier]}. **Not real-world accuracy.**")
+        metrics = metrics_for(card, card.first_tier, sequence)
         for population, group in groupby(metrics, key=lambda metric: metric.population):
-            st.markdown("  \n".join([f":small[*{population}*]", *map(_line, group)]))
+            st.markdown("  \n".join([f":small[*{escaped(population)}*]", *map(_line, group)]))
         if not metrics:
             st.markdown(f"Nothing was measured on {sequence}.")
 

@@ -5,6 +5,7 @@ import streamlit as st
 from inference.comparison import NOT_A_VERDICT, ONE_SCAN_ERROR, Withheld, volume_change
 from models.figures import metric_words
 from pages.finding import show_finding
+from pages.plain_text import escaped
 from pages.site import Site
 from pages.viewer import show_viewer
 from review.accounts import Visitor
@@ -41,7 +42,7 @@ def show_comparison(site: Site, visitor: Visitor) -> None:
         _show_change(site, first, second)
     for column, stored in zip(st.columns(2), (first, second), strict=True):
         with column:
-            show_finding(stored.analysis)
+            show_finding(site, stored.analysis)
 
 
 def _choose_series(case: Case, side: str, sequence: str | None) -> StoredAnalysis:
@@ -73,5 +74,6 @@ def _show_change(site: Site, first: StoredAnalysis, second: StoredAnalysis) -> N
     notes = [WITHIN_ERROR] if change.within_error else []
     left.markdown("\n".join(f"- {note}" for note in (*notes, *change.caveats, NOT_A_VERDICT)))
     right.markdown("**The model's measured volume error**")
-    right.markdown("\n".join(f"- {m.tier.capitalize()}: {metric_words(m)}" for m in change.errors))
+    lines = (f"- {m.tier.capitalize()}: {escaped(metric_words(m))}" for m in change.errors)
+    right.markdown("\n".join(lines))
     right.caption(ONE_SCAN_ERROR)

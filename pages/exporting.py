@@ -17,7 +17,7 @@ from review.tables import StoredAnalysis
 
 
 def show_exports(site: Site, stored: StoredAnalysis, case_code: str) -> None:
-    facts, outlined = stored.analysis.facts, stored.analysis.finding is not None
+    facts, outlined = stored.analysis.facts, stored.analysis.outline is not None
     is_flat = stored.space is None and facts.slices == 1 and facts.file_kind is not FileKind.NIFTI
     labels = {Export.PDF: "PDF", Export.JSON: "JSON"}
     if outlined:

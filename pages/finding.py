@@ -3,14 +3,17 @@
 import streamlit as st
 
 from inference.analysis import Analysis, Verdict
-from inference.wording import headline, lesion_words, score_words
+from inference.wording import confidence_lines, error_words, headline, lesion_words
+from pages.site import Site
 
 
-def show_finding(analysis: Analysis) -> None:
+def show_finding(site: Site, analysis: Analysis) -> None:
     st.subheader(headline(analysis), anchor=False)
-    if analysis.score is not None:
-        st.caption(score_words(analysis))
+    if confidence := "  \n".join(confidence_lines(analysis)):
+        st.caption(confidence)
     _show_verdict(analysis)
+    if words := error_words(analysis, site.analyses.cards_of(analysis)):
+        st.caption(words)
     if analysis.lesions:
         st.markdown(f"**Outlined: {analysis.outline}**")
         lines = (f"{n}. {lesion_words(each)}" for n, each in enumerate(analysis.lesions, start=1))

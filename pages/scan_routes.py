@@ -64,7 +64,7 @@ def _voxels(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
 
 
 def _outline(site: Site, stored: StoredAnalysis, _request: Request) -> Response | None:
-    if not stored.analysis.finding:
+    if not stored.analysis.lesions:
         return None
     scores = _encoding(site, stored).thinned(site.scans.firmness(stored.scan_id, stored.id))
     content = gzip.compress(scores.tobytes(), compresslevel=1)

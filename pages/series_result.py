@@ -39,7 +39,7 @@ def show_series(site: Site, visitor: Visitor, case: Case, stored: StoredAnalysis
         if hidden:
             offer_answer(site, visitor, case)
             return
-        show_finding(analysis)
+        show_finding(site, analysis)
         if analysis.verdict is not Verdict.REFUSED:
             _offer_sequences(site, stored)
         show_report_form(site, visitor, stored)

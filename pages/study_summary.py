@@ -57,9 +57,9 @@ def _show_best(site: Site, visitor: Visitor, case: Case, index: int) -> None:
         st.text(series_line(stored), width="stretch")
         _open_button(index, "Open, correct or export")
     if not case.row.answer_hidden:
-        show_finding(stored.analysis)
+        show_finding(site, stored.analysis)
         show_report_form(site, visitor, stored)
-        with st.expander("Development metrics (not real-world accuracy)", icon=":material/rule:"):
+        with st.expander("Metric cards (not real-world accuracy)", icon=":material/rule:"):
             for card in site.analyses.cards_of(stored.analysis):
                 show_short_card(card, stored.analysis.sequence)
 

@@ -2,8 +2,9 @@
 
 import streamlit as st
 
-from models.card import FEWEST_PATIENTS, ModelCard, Tier
+from models.card import FEWEST_PATIENTS, ModelCard
 from models.figures import interval_words, sample_words, value_words
+from models.tier import Tier
 from pages.site import Site
 
 TIERS = {

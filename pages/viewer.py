@@ -48,7 +48,7 @@ def _series_data(
     _site: Site, _stored: StoredAnalysis, analysis_id: str, *, hidden: bool
 ) -> dict[str, Any]:
     result = _site.analyses.result_of(_stored)
-    mask = result.mask if result.analysis.finding and not hidden else None
+    mask = result.mask if result.analysis.lesions and not hidden else None
     window = _site.scans.header(_stored.scan_id).window
     data = series_data(result.scan, result.analysis, mask, window)
     return data | {"url": f"/scans/{analysis_id}"}

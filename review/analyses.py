@@ -1,14 +1,17 @@
 """Analysing scans and keeping the answers."""
 
+import threading
+from collections.abc import Iterable
+
 import numpy as np
 from sqlmodel import col, or_, select
 
 from data.blackout import isolated
 from data.scan import Scan
 from inference.analysis import Analysis, Result
+from inference.candidates import Progress
 from inference.pipeline import Pipeline
 from inference.supplied import Supplied
-from inference.tumour import Progress
 from models.card import ModelCard
 from review.accounts import Visitor
 from review.database import Database
@@ -21,11 +24,9 @@ class Analyses:
         self._database = database
         self._scans = scans
         self._pipeline = pipeline
-        with database.session() as session:
-            for card in pipeline.cards:
-                stored = card.model_dump(mode="json")
-                session.merge(StoredCard(weights_sha256=card.weights_sha256, card=stored))
-            session.commit()
+        self._kept_cards: list[ModelCard] = []
+        self._keeping = threading.Lock()
+        self._keep(pipeline.cards)
 
     def add(
         self,
@@ -62,9 +63,9 @@ class Analyses:
     def result_of(self, stored: StoredAnalysis) -> Result:
         analysis, firmness = stored.analysis, None
         scan = analysis.supplied.applied_to(self._scans.load(stored.scan_id))
-        if analysis.finding:
+        if analysis.lesions:
             firmness = self._scans.firmness(stored.scan_id, stored.id)
-        elif analysis.finding is not None:
+        elif analysis.outline:
             firmness = np.zeros(scan.voxels.shape, np.uint8)
         return Result(analysis, scan, firmness)
 
@@ -80,14 +81,25 @@ class Analyses:
     def cards_of(self, analysis: Analysis) -> list[ModelCard]:
         """The last model that took part comes first."""
         with self._database.session() as session:
-            rows = [session.get_one(StoredCard, used.weights_sha256) for used in analysis.models]
+            rows = [session.get_one(StoredCard, used.card_key) for used in analysis.models]
         return [ModelCard.model_validate(row.card) for row in reversed(rows)]
+
+    def _keep(self, cards: Iterable[ModelCard]) -> None:
+        with self._keeping:
+            if new := [card for card in cards if card not in self._kept_cards]:
+                with self._database.session() as session:
+                    for card in new:
+                        stored = card.model_dump(mode="json")
+                        session.merge(StoredCard(weights_sha256=card.key, card=stored))
+                    session.commit()
+                self._kept_cards += new
 
     def _row(
         self, result: Result, case_id: str, position: int, space: int | None, scan_id: str
     ) -> StoredAnalysis:
         """Files are written before the row, so that no row ever points at a missing one."""
         analysis = result.analysis
+        self._keep(result.cards)
         row = StoredAnalysis(
             case_id=case_id,
             position=position,

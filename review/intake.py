@@ -6,8 +6,8 @@ from pathlib import PurePath
 
 from data.dicom.origin import StudyKey
 from data.scan import Scan
+from inference.candidates import Progress
 from inference.supplied import NOTHING, Supplied
-from inference.tumour import Progress
 from review.accounts import Visitor
 from review.analyses import Analyses
 from review.tables import StoredAnalysis, StoredCase, new_id

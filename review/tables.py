@@ -80,6 +80,7 @@ class StoredCard(SQLModel, table=True):
     __tablename__ = "card"
 
     weights_sha256: str = Field(primary_key=True)
+    """The card's `key`."""
     card: dict[str, Any] = Field(sa_type=JSON)
 
 

@@ -33,6 +33,14 @@ def _fail_if_skipped(report, config):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_data_folder(tmp_path_factory):
+    """Models that the developer has added must not answer in tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CANDIDSCAN_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def corpus():
     folder = os.environ.get("CANDIDSCAN_CORPUS")

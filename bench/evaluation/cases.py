@@ -126,10 +126,10 @@ def _score_masks(
         found = boxes_around(scan.to_source_slices(masks.marked & ~masks.uncertain))
     true_boxes = [replace(box, label=box.label or label) for box in true_boxes]
     uncertain = scan.to_source_slices(masks.uncertain)
-    return cells | _score_lesions(true_boxes, found or [], uncertain, by_label=offered.box_labels)
+    return cells | score_lesions(true_boxes, found or [], uncertain, by_label=offered.box_labels)
 
 
-def _score_lesions(
+def score_lesions(
     truth: list[LesionBox], found: list[LesionBox], uncertain: Mask, *, by_label: bool
 ) -> Cells:
     """A box that hits nothing is forgiven when half of it is uncertain."""

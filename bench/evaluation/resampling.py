@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
+from scipy import stats
 
 from bench.evaluation.statistics import Flags, Statistic, Values
-from bench.intervals import unanimous_interval
 from models.card import FEWEST_PATIENTS
 
 RESAMPLES = 1000
@@ -49,6 +49,12 @@ class Draws:
             low, high = unanimous_interval(value, self.patients)
         value, low, high = (round(float(each), 6) for each in (value, low, high))
         return Figure(patients=self.patients, cases=self.cases, value=value, low=low, high=high)
+
+
+def unanimous_interval(share: float, patients: int) -> tuple[float, float]:
+    """Resampling identical outcomes gives no width; Clopper-Pearson over patients does."""
+    interval = stats.binomtest(int(share) * patients, patients).proportion_ci()
+    return float(interval.low), float(interval.high)
 
 
 class Resamples:

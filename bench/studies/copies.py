@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.damage import jpeg
+
 Picture = NDArray[Any]
 Rng = np.random.Generator
 
 
 def _re_encoded(picture: Picture, rng: Rng) -> Picture:
-    quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 80)))
-    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", picture, quality)[1], cv2.IMREAD_GRAYSCALE))
+    return jpeg(picture, int(rng.integers(30, 80)))
 
 
 def _resized(picture: Picture, rng: Rng) -> Picture:

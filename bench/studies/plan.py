@@ -13,6 +13,15 @@ class Architecture(StrEnum):
     FPN_EFFICIENTNET_B0 = "fpn-efficientnet-b0"
 
 
+class Recipe(StrEnum):
+    """How slices are prepared. The first is how the shipped network's are."""
+
+    FULL = "full"
+    NO_NORMALIZATION = "no normalization"
+    GEOMETRY_ONLY = "geometric augmentation only"
+    NO_AUGMENTATION = "no augmentation"
+
+
 @dataclass(frozen=True)
 class Budget:
     steps: int = 1000
@@ -35,6 +44,7 @@ class Trial:
     """Hold out a third of the slices, not of the patients."""
     box_labels: bool = False
     """Train on the boxes around the outlines. Scoring still uses the outlines."""
+    recipe: Recipe = Recipe.GEOMETRY_ONLY
 
 
 def leakage_trials(
@@ -46,6 +56,16 @@ def leakage_trials(
         for manifest in manifests
         for seed in range(seeds)
         for mix_slices in (False, True)
+    ]
+
+
+def ablation_trials(
+    manifests: Sequence[Path], test_only: Sequence[Path], budget: Budget, seeds: int
+) -> list[Trial]:
+    return [
+        Trial(tuple(manifests), (), tuple(test_only), Architecture.CNN, budget, seed, recipe=recipe)
+        for seed in range(seeds)
+        for recipe in Recipe
     ]
 
 

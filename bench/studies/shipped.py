@@ -10,7 +10,7 @@ from bench.splits import EXTERNAL_SOURCES, cases_in, read_sources
 from bench.studies.store import store_report
 from data.errors import UnreadableError
 from models.bundle import GATE, TUMOUR, Bundle
-from models.card import Tier
+from models.tier import Tier
 
 BRAIN_SOURCES = ("cheng", "lgg", "brats18", "ixi", "other-disease")
 TYPES_NOTE = (

@@ -46,7 +46,8 @@ def predict(
     keep_inputs(out / PREDICTIONS_FILE, manifest)
     cases = read_manifest(for_workers(manifest, scheduler))
     with workers_at(scheduler) as workers:
-        errors = write_predictions(cases, Settings().bundles, out, workers)
+        settings = Settings()
+        errors = write_predictions(cases, settings.bundles, out, workers, settings.registry)
     finish(out / PREDICTIONS_FILE, errors)
 
 

@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from bench.studies.plan import Architecture, Budget, Trial, leakage_trials, transfer_trials
+from bench.studies.plan import (
+    Architecture,
+    Budget,
+    Trial,
+    ablation_trials,
+    leakage_trials,
+    transfer_trials,
+)
 from candidscan.commands.metadata import LlmModel, LlmUrl, Reports, language_model
 from candidscan.commands.options import (
     Corpus,
@@ -35,6 +42,9 @@ Seeds = Annotated[int, Option(min=1, help="Each seed holds out another third.")]
 Steps = Annotated[int, Option(min=10, help="Batches in each trial.")]
 SizePx = Annotated[int, Option(min=32, callback=_multiple_of_32, help="The networks' input size.")]
 Work = Annotated[Path, Option(file_okay=False, help="For files that are not results.")]
+TestOnly = Annotated[
+    list[Path] | None, Option(help="A manifest to score and never train on. May be repeated.")
+]
 COMPARED = (Architecture.CNN, Architecture.TRANSFORMER, Architecture.HYBRID)
 
 
@@ -74,9 +84,7 @@ def leakage(
 def transfer(
     manifests: Manifests,
     out: OutFolder,
-    test_only: Annotated[
-        list[Path] | None, Option(help="A manifest to score and never train on. May be repeated.")
-    ] = None,
+    test_only: TestOnly = None,
     network: Annotated[
         list[Architecture] | None,
         Option(help="May be repeated; the first fills the matrix. Else cnn, transformer, hybrid."),
@@ -96,6 +104,27 @@ def transfer(
     from bench.studies.transfer import draw_transfer
 
     draw_transfer(out)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def ablation(
+    manifests: Manifests,
+    out: OutFolder,
+    test_only: TestOnly = None,
+    seeds: Seeds = 3,
+    steps: Steps = Budget.steps,
+    size_px: SizePx = Budget.size_px,
+    scheduler: Scheduler = None,
+) -> None:
+    """Train with and without normalization and augmentation."""
+    budget = Budget(steps=steps, size_px=size_px)
+    trials = ablation_trials(_resolved(manifests), _resolved(test_only), budget, seeds)
+    _sweep(trials, out, scheduler)
+    from bench.studies.transfer import draw_ablation
+
+    draw_ablation(out)
     finish(out)
 
 

@@ -18,7 +18,7 @@ def overlay_png(result: Result) -> bytes:
     draw_slice(figure.add_axes((0, 0.6 / 8.6, 1, 8 / 8.6)), result, font_pt=12)
     analysis = result.analysis
     parts = [headline(analysis), str(analysis.sequence)]
-    parts += [f"outline: {analysis.outline}"] if analysis.finding else []
+    parts += [f"outline: {analysis.outline}"] if analysis.lesions else []
     parts += ["caution"] if analysis.verdict is Verdict.CAUTION else []
     caption = " · ".join(parts) + f"\n{AUTOMATIC}"
     figure.text(0.5, 0.035, caption, color="white", ha="center", va="center", linespacing=1.6)

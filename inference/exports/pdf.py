@@ -12,14 +12,15 @@ from inference.analysis import Analysis, Result
 from inference.exports.overlay import draw_slice
 from inference.wording import (
     AUTOMATIC,
+    confidence_lines,
     headline,
     lesion_words,
-    score_words,
     series_words,
     verdict_words,
 )
-from models.card import ModelCard, Tier
-from models.figures import metric_words, metrics_for
+from models.card import ModelCard
+from models.figures import metric_words, metrics_for, verdict_error_words
+from models.tier import Tier
 
 A4_PT = (595, 842)
 MARGIN_PT = 45
@@ -56,7 +57,8 @@ def report_pdf(result: Result, cards: Iterable[ModelCard], title: str) -> bytes:
     draw_slice(figure.add_axes((*box, PICTURE_PT / height), anchor="W"), result, font_pt=8)
     top += PICTURE_PT + 6
 
-    paragraphs = [*_answer(result.analysis), *_figures(result.analysis, list(cards))]
+    card = result.analysis.card_among(cards)
+    paragraphs = [*_answer(result.analysis, card), *_figures(result.analysis, card)]
     size_pt = _fitting_size(paragraphs, height - MARGIN_PT - top)
     for line in _lines(paragraphs, size_pt):
         write(top, line.text, size_pt, bold=line.is_heading)
@@ -66,11 +68,12 @@ def report_pdf(result: Result, cards: Iterable[ModelCard], title: str) -> bytes:
     return content.getvalue()
 
 
-def _answer(analysis: Analysis) -> Iterator[Paragraph]:
+def _answer(analysis: Analysis, card: ModelCard) -> Iterator[Paragraph]:
     yield Paragraph(f"Sequence {analysis.sequence}; {series_words(analysis.facts)}", True)
     yield Paragraph(verdict_words(analysis))
-    if analysis.score is not None:
-        yield Paragraph(score_words(analysis))
+    if error := verdict_error_words(card, analysis.verdict):
+        yield Paragraph(error)
+    yield from map(Paragraph, confidence_lines(analysis))
     if lesions := analysis.lesions:
         yield Paragraph(f"Outlined: {analysis.outline}", True)
         for number, lesion in enumerate(lesions[:LISTED_LESIONS], start=1):
@@ -82,9 +85,7 @@ def _answer(analysis: Analysis) -> Iterator[Paragraph]:
         yield from (Paragraph(f"• {note}") for note in notes)
 
 
-def _figures(analysis: Analysis, cards: list[ModelCard]) -> Iterator[Paragraph]:
-    """Those of the last model that took part, since it gave the answer."""
-    card = next(card for card in cards if card.name == analysis.models[-1].name)
+def _figures(analysis: Analysis, card: ModelCard) -> Iterator[Paragraph]:
     for tier, heading in TIER_HEADINGS.items():
         if metrics := metrics_for(card, tier, analysis.sequence):
             yield Paragraph(heading, True)

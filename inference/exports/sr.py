@@ -12,7 +12,7 @@ from pydicom.uid import generate_uid
 from inference.analysis import Analysis, Lesion, Result, Side
 from inference.exports.seg import SERIES_NUMBER
 from inference.product import NAME
-from inference.wording import AUTOMATIC, headline, score_words, verdict_words
+from inference.wording import AUTOMATIC, confidence_lines, headline, verdict_words
 
 HEAD_MRI = Code("24590-2", "LN", "MR Brain")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
@@ -99,6 +99,6 @@ def _comments(analysis: Analysis) -> Iterator[str]:
     """The type is text, not a code, so that no system files it as a diagnosis."""
     yield AUTOMATIC
     yield f"{headline(analysis)}. Sequence {analysis.sequence}; outline: {analysis.outline}."
-    yield score_words(analysis)
+    yield from confidence_lines(analysis)
     yield verdict_words(analysis)
     yield from (f"Caveat: {note}" for note in analysis.notes)

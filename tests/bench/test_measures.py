@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 import SimpleITK as sitk
 
-from bench.intervals import patient_mean
-from bench.measures import card_metrics
+from bench.cards import card_metrics, figure_of
+from bench.measures import SENSITIVITY, SLICE_DICE, TYPE_ACCURACY
+from bench.populations import CHENG
 from bench.scoring import dice, overlap_counts
 from bench.splits import SPLITS_FILE, assign_patients, read_sources
 
@@ -24,10 +25,17 @@ def test_no_answer_scores_zero_and_two_empty_masks_have_no_dice():
     assert np.isnan(scores[1])
 
 
+def patient_mean(values, patients):
+    labels = np.where(values, "glioma", "none")
+    cases = pd.DataFrame({"patient_id": patients, "label": labels, "true_label": "glioma"})
+    return figure_of(SENSITIVITY, cases)
+
+
 def test_repeating_a_patients_slices_does_not_narrow_the_interval():
     values, patients = pd.Series([1] * 70 + [0] * 30), pd.Series(range(100))
     once = patient_mean(values, patients)
-    assert patient_mean(values.repeat(20), patients.repeat(20)) == once
+    repeated = patient_mean(values.repeat(20), patients.repeat(20))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
     assert once.high - once.low == pytest.approx(2 * 1.96 * (0.7 * 0.3 / 100) ** 0.5, abs=0.015)
 
 
@@ -44,7 +52,8 @@ def cheng_figures(labels):
     cases = pd.DataFrame(rows).assign(
         dataset="cheng", true_sequence="T1c", true_label="glioma", true_px=10, marked_px=10
     )
-    return {metric.key: metric for metric in card_metrics("tumour", cases)}
+    metrics = card_metrics({CHENG: (TYPE_ACCURACY, SLICE_DICE)}, cases)
+    return {metric.key: metric for metric in metrics}
 
 
 def test_refused_missed_and_untyped_tumours_count_as_wrong():

@@ -3,9 +3,9 @@ import shutil
 import pandas as pd
 import pytest
 
+from bench.card_cases import score_cases
 from bench.cards import held_out_cases, recompute_metrics
 from bench.predict import predict
-from bench.scoring import score_cases
 from bench.splits import EXTERNAL_SOURCES, SPLITS_FILE
 from models.bundle import GATE, SHIPPED, TUMOUR, Bundle, BundleError
 

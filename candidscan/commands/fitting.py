@@ -1,0 +1,67 @@
+"""`candidscan train`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from candidscan.commands.options import Corpus, failures_named, needs_extra
+from candidscan.terminal import tell, track
+
+app = typer.Typer()
+
+
+class Stage(StrEnum):
+    GATE = "gate"
+    TUMOUR = "tumour"
+    CALIBRATION = "calibration"
+    CARDS = "cards"
+
+
+@app.command()
+@failures_named()
+def train(
+    corpus: Corpus,
+    out: Annotated[Path, Option(file_okay=False, help="Where bundles go.")] = Path("runs/bundles"),
+    work: Annotated[
+        Path, Option(file_okay=False, help="Checkpoints; a run goes on from those it finds.")
+    ] = Path("runs"),
+    stage: Annotated[
+        list[Stage] | None, Option(help="Run only this stage. May be repeated.")
+    ] = None,
+    steps: Annotated[int, Option(min=1, help="Batches for the tumour network.")] = 7000,
+    seed: Annotated[int, Option(min=0, help="Seeds sampling and augmentation.")] = 0,
+    start_from: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="A tumour bundle to go on training from."),
+    ] = None,
+    external: Annotated[
+        bool, Option(help="Also score the external sets. For a final model only.")
+    ] = False,
+) -> None:
+    """Train the models on the committed patient splits, and measure their cards."""
+    from bench.calibration import calibrate
+    from bench.cards import held_out_cases, measure_cards
+    from bench.predict import predict
+    from inference.pipeline import Pipeline
+    from models.bundle import Bundle
+
+    stages = stage or list(Stage)
+    if {Stage.GATE, Stage.TUMOUR} & set(stages):
+        with needs_extra("train"):
+            from training.gate_bundle import train_gate
+            from training.run import Run
+            from training.tumour_bundle import train_tumour
+        run = Run(corpus=corpus, work=work, out=out, seed=seed, track=track)
+        if Stage.GATE in stages:
+            train_gate(run)
+        if Stage.TUMOUR in stages:
+            train_tumour(run, steps=steps, start=Bundle.open(start_from) if start_from else None)
+    if Stage.CALIBRATION in stages:
+        calibrate(out, corpus, track)
+    if Stage.CARDS in stages:
+        cases = held_out_cases(corpus, external=external)
+        measure_cards(out, track(predict(Pipeline(out), cases), "Test cases", len(cases)))
+    tell(f"The bundles are in {out}. Set CANDIDSCAN_BUNDLES to that folder to use them.")

@@ -1,0 +1,41 @@
+"""Added bundles: numbered folders in the data folder. For each sequence the newest one serves."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.bundle import BundleError
+
+
+@dataclass(frozen=True)
+class Registry:
+    folder: Path
+
+    def entries(self) -> tuple[Path, ...]:
+        """Oldest first."""
+        return tuple(sorted(self.folder.glob("[0-9][0-9][0-9][0-9]-*")))
+
+    @contextmanager
+    def adding(self, name: str) -> Iterator[Path]:
+        """A folder to fill. It appears in one step if the block ends well, and else not at all."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".adding-", dir=self.folder) as scratch:
+            (staged := Path(scratch) / name).mkdir()
+            yield staged
+            number = 1 + max((int(entry.name[:4]) for entry in self.entries()), default=0)
+            staged.rename(self.folder / f"{number:04}-{name}")
+
+    def remove(self, name: str) -> None:
+        """The newest of that name, so that the one before it serves again."""
+        named = [entry for entry in self.entries() if name_of(entry) == name]
+        if not named:
+            raise BundleError(f"No added model is called {name}.")
+        with tempfile.TemporaryDirectory(prefix=".removing-", dir=self.folder) as scratch:
+            shutil.move(named[-1], scratch)
+
+
+def name_of(entry: Path) -> str:
+    return entry.name.partition("-")[2]
