@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,12 @@ from bench.boxes import boxes_cell
 from bench.evaluation.answers import SCORE_PREFIX
 from bench.jobs import Workers, job_key
 from bench.predict import Failure, Prediction, predict
+from bench.serving import Serving
 from bench.uploads import group_rows
 from data.manifest import Case
 from data.masks import safe_stem, write_mask
 from data.spreadsheet import write_table
 from data.vocabulary import Label
-from inference.added import AddedModels
-from inference.pipeline import Pipeline
-from models.bundle import GATE, TUMOUR, Bundle
-from models.registry import Registry
 
 PREDICTIONS_FILE = "predictions.csv"
 COLUMNS = (
@@ -33,28 +29,20 @@ Cells = dict[str, Any]
 class _Job:
     cases: list[Case]
     positions: dict[str, int]
-    bundles: Path
-    registry: Registry | None
-    bundles_key: str
+    serving: Serving
     folder: Path
 
 
 def write_predictions(
-    cases: Sequence[Case],
-    bundles: Path,
-    folder: Path,
-    workers: Workers,
-    registry: Registry | None = None,
+    cases: Sequence[Case], serving: Serving, folder: Path, workers: Workers
 ) -> list[str]:
     """Write the table, in the manifest's order, and the masks. Returns what could not be read."""
-    folder, bundles = folder.resolve(), bundles.resolve()
-    cards = [Bundle.open(bundles / name).card for name in (GATE, TUMOUR)]
-    bundles_key = job_key(cards, registry.entries() if registry else ())
+    folder = folder.resolve()
     position = {case.case_id: number for number, case in enumerate(cases, start=1)}
     jobs = {}
     for group in group_rows(cases):
         own = {case.case_id: position[case.case_id] for case in group}
-        job = _Job(group, own, bundles, registry, bundles_key, folder)
+        job = _Job(group, own, serving, folder)
         jobs[job_key(job, [case.image for case in group])] = job
 
     def is_whole(rows: list[Cells]) -> bool:
@@ -67,17 +55,11 @@ def write_predictions(
     return [row["error"] for row in rows if "error" in row]
 
 
-@lru_cache(maxsize=1)
-def _pipeline(bundles: Path, registry: Registry | None, _bundles_key: str) -> Pipeline:
-    added = AddedModels(registry).by_sequence() if registry else {}
-    return Pipeline(bundles, lambda: added)
-
-
 def _predict_upload(job: _Job) -> list[Cells]:
     return [
         {"case_id": answer.case.case_id}
         | ({"error": str(answer.error)} if isinstance(answer, Failure) else _cells(answer, job))
-        for answer in predict(_pipeline(job.bundles, job.registry, job.bundles_key), job.cases)
+        for answer in predict(job.serving.pipeline, job.cases)
     ]
 
 

@@ -10,15 +10,8 @@ from data.errors import UnreadableError
 from data.manifest import Case, read_manifest
 
 SPLITS_FILE = Path(__file__).with_name("splits.csv")
-DEVELOPMENT_SOURCES = (
-    "cheng",
-    "lgg",
-    "brats18",
-    "ixi",
-    "other-disease",
-    "not-brain-mri",
-    "teaching",
-)
+BRAIN_SOURCES = ("cheng", "lgg", "brats18", "ixi", "other-disease")
+DEVELOPMENT_SOURCES = (*BRAIN_SOURCES, "not-brain-mri", "teaching")
 EXTERNAL_SOURCES = ("brats-africa", "web")
 TEST_SHARE = 0.18
 VALIDATION_SHARE = 0.12

@@ -11,6 +11,7 @@ from models.bundle import SHIPPED
 from models.registry import Registry
 
 if TYPE_CHECKING:
+    from bench.serving import Serving
     from inference.pipeline import Pipeline
 
 
@@ -38,6 +39,11 @@ class Settings(BaseSettings):
 
     def make_data_folder(self) -> None:
         self.data_folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+
+    def serving(self) -> "Serving":
+        from bench.serving import Serving
+
+        return Serving.of(self.bundles, self.registry)
 
     def pipeline(self) -> "Pipeline":
         from inference.added import AddedModels

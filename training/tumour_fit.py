@@ -20,7 +20,7 @@ WARM_UP_SHARE = 0.04
 ENCODER_RATE = 3e-3
 RATE = 1.5e-3
 # A run that goes on from a bundle starts this far into the sizes, at this share of the rates.
-CONTINUED_FROM, CONTINUED_RATE_SHARE = 0.3, 0.6
+CONTINUED_FROM, CONTINUED_RATE_SHARE = 0.3, 0.25
 
 
 def fit(

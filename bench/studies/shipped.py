@@ -2,17 +2,21 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from bench.evaluation.evaluate import Options, evaluate
+from bench.evaluation.page import group_name
+from bench.evaluation.report import Level
 from bench.jobs import Workers
 from bench.partition import Split
 from bench.predictions import PREDICTIONS_FILE, write_predictions
-from bench.splits import EXTERNAL_SOURCES, cases_in, read_sources
-from bench.studies.store import store_report
+from bench.serving import Serving
+from bench.splits import BRAIN_SOURCES, EXTERNAL_SOURCES, cases_in, read_sources
+from bench.studies.store import SUBGROUPS_FILE, stamp_weights, store_report
 from data.errors import UnreadableError
-from models.bundle import GATE, TUMOUR, Bundle
+from data.spreadsheet import write_frame
 from models.tier import Tier
 
-BRAIN_SOURCES = ("cheng", "lgg", "brats18", "ixi", "other-disease")
 TYPES_NOTE = (
     "The model names a type on contrast T1 alone. Elsewhere it answers “tumour”, which Accuracy "
     "counts as wrong. The p_ scores behind AUC, Brier and ECE are raw, not calibrated."
@@ -26,12 +30,30 @@ def run_subgroups_study(
         Tier.DEVELOPMENT: cases_in(Split.TEST, read_sources(corpus, BRAIN_SOURCES)),
         Tier.EXTERNAL: read_sources(corpus, EXTERNAL_SOURCES),
     }
-    cards = [Bundle.open(bundles / name).card for name in (TUMOUR, GATE)]
+    serving = Serving.of(bundles)
+    cards = serving.pipeline.cards
     weights = " and ".join(f"{card.name} {card.weights_sha256[:8]}" for card in cards)
     for tier, cases in tiers.items():
         predicted, scored = work / tier, work / tier / "report"
-        for error in write_predictions(cases, bundles, predicted, workers):
+        for error in write_predictions(cases, serving, predicted, workers):
             raise UnreadableError(str(corpus), error)
         options = Options(notes=(f"Tier: {tier}. Weights: {weights}.", TYPES_NOTE))
         report = evaluate(cases, predicted / PREDICTIONS_FILE, scored, options, workers)
         store_report(report, scored, out / tier)
+        write_frame(out / tier / SUBGROUPS_FILE, _single_factors(report.by_case), decimals=3)
+    stamp_weights(out, cards)
+
+
+def _single_factors(level: Level) -> pd.DataFrame:
+    rows = [
+        {"metric": key, "group": "all cases", **result.overall.model_dump(), "stands_out": False}
+        for key, result in level.metrics.items()
+    ]
+    rows += [
+        {"metric": key, "group": group_name(group.levels), **figure.model_dump(exclude={"gap"})}
+        | {"stands_out": bool(figure.gap and figure.gap.stands_out)}
+        for group in level.subgroups
+        for key, figure in group.metrics.items()
+        if len(group.levels) == 1 and figure.cases
+    ]
+    return pd.DataFrame(rows)

@@ -1,6 +1,8 @@
 """A study's folder: the per-case results from which its summary and figure are drawn."""
 
 import gzip
+import json
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -13,10 +15,12 @@ from bench.evaluation.statistics import ratio
 from bench.scoring import dice
 from data.errors import UnreadableError
 from data.spreadsheet import write_frame
+from models.card import ModelCard
 
 RESULTS = Path(__file__).parents[1] / "results"
 CASES_FILE, TRIALS_FILE = "cases.csv.gz", "trials.csv"
 SUMMARY_FILE, FIGURE_FILE = "summary.csv", "figure.svg"
+SUBGROUPS_FILE, WEIGHTS_FILE = "subgroups.csv", "weights.json"
 POOLED = "pooled"
 NAMES = {"case_id": str, "patient_id": str}
 
@@ -29,6 +33,33 @@ def store_trials(folder: Path, trials: pd.DataFrame, cases: pd.DataFrame) -> Non
 def write_cases(folder: Path, cases: pd.DataFrame) -> None:
     # No time in the gzip header, so that equal results are equal files.
     cases.to_csv(folder / CASES_FILE, index=False, compression={"method": "gzip", "mtime": 0})
+
+
+def stamp_weights(folder: Path, cards: Iterable[ModelCard]) -> None:
+    """For results that speak for some models only."""
+    stamp = json.dumps({card.name: card.weights_sha256 for card in cards}, indent=2)
+    (folder / WEIGHTS_FILE).write_text(stamp + "\n", encoding="utf-8")
+
+
+def measured_with(folder: Path, cards: Iterable[ModelCard]) -> bool:
+    stamp = json.loads((folder / WEIGHTS_FILE).read_bytes())
+    return bool(stamp.items() <= {card.name: card.weights_sha256 for card in cards}.items())
+
+
+def store_shares(folder: Path, cases: pd.DataFrame, cards: Iterable[ModelCard]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    write_cases(folder, cases)
+    stamp_weights(folder, cards)
+    write_frame(folder / SUMMARY_FILE, summarize_shares(folder), decimals=3)
+
+
+def summarize_shares(folder: Path) -> pd.DataFrame:
+    """The share of true `value`s for each `measure` and what it was `given`."""
+    cases, rows = pd.read_csv(folder / CASES_FILE, dtype=NAMES), []
+    for (measure, given), own in cases.groupby(["measure", "given"], sort=False):
+        draws = Resamples(own.patient_id).draw(ratio(own.value.to_numpy(float), 1))
+        rows.append({"measure": measure, "given": given} | draws.figure(is_share=True).model_dump())
+    return pd.DataFrame(rows)
 
 
 def stored_trials(folder: Path) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""`candidscan predict` and `candidscan evaluate`."""
+"""`candidscan predict`, `evaluate` and `stress`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from candidscan.commands.options import (
     Manifest,
+    Manifests,
     OutFolder,
     Scheduler,
     failures_named,
@@ -46,8 +47,7 @@ def predict(
     keep_inputs(out / PREDICTIONS_FILE, manifest)
     cases = read_manifest(for_workers(manifest, scheduler))
     with workers_at(scheduler) as workers:
-        settings = Settings()
-        errors = write_predictions(cases, settings.bundles, out, workers, settings.registry)
+        errors = write_predictions(cases, Settings().serving(), out, workers)
     finish(out / PREDICTIONS_FILE, errors)
 
 
@@ -89,3 +89,24 @@ def evaluate(
     if left_out := report.by_case.left_out:
         tell(f"Left out, as the report explains: {'; '.join(BY_KEY[k].name for k in left_out)}")
     finish(out / HTML_FILE, report.problems)
+
+
+@app.command()
+@failures_named()
+def stress(
+    manifests: Manifests,
+    out: OutFolder,
+    slices: Annotated[int, Option(min=1, help="Use up to this many rows.")] = 120,
+    scheduler: Scheduler = None,
+) -> None:
+    """Draw accuracy, Dice and the input check's response against rising damage. A rerun resumes."""
+    from bench.stress import choose_slices, run_stress
+    from bench.studies.store import FIGURE_FILE
+    from data.manifest import read_manifests
+
+    cases = read_manifests(for_workers(each, scheduler) for each in manifests)
+    chosen = choose_slices(cases, slices)
+    tell(f"Using {len(chosen)} of {len(cases)} rows: labelled ones of unseen patients.")
+    with workers_at(scheduler) as workers:
+        run_stress(chosen, Settings().serving(), out, workers)
+    finish(out / FIGURE_FILE)

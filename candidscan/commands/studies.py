@@ -161,6 +161,28 @@ def subgroups(
 
 @app.command()
 @failures_named()
+def shortcuts(corpus: Corpus, out: OutFolder) -> None:
+    """Guess the type and the source without the lesion, and run the model with it painted out."""
+    from bench.studies.shortcuts import run_shortcuts_study
+    from inference.pipeline import Pipeline
+
+    run_shortcuts_study(corpus, Pipeline(Settings().bundles), out, track)
+    finish(out)
+
+
+@app.command()
+@failures_named()
+def diseases(corpus: Corpus, out: OutFolder) -> None:
+    """Count what the models call other diseases, on unseen teaching patients."""
+    from bench.studies.diseases import run_diseases_study
+    from inference.pipeline import Pipeline
+
+    run_diseases_study(corpus, Pipeline(Settings().bundles), out, track)
+    finish(out)
+
+
+@app.command()
+@failures_named()
 def duplicates(corpus: Corpus, out: OutFolder) -> None:
     """Search the corpus for reposted and planted copies."""
     from bench.studies.duplicates import run_duplicates_study

@@ -22,7 +22,7 @@ def test_the_best_t1c_and_flair_lead_and_the_rest_is_folded_with_reasons():
         "model",
         "derived",
     ]
-    assert (study.headline, study.disagreements) == ("Tumour, most like glioma", ())
+    assert (study.headline, study.disagreements) == ("Tumour; if one of three types, glioma", ())
 
 
 def test_a_finding_does_not_make_a_series_the_best():

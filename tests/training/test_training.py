@@ -6,12 +6,15 @@ torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
 from bench.partition import Split  # noqa: E402
 from bench.splits import cases_in, read_sources  # noqa: E402
+from data.reading import read_one  # noqa: E402
 from data.sample import sample_pixels  # noqa: E402
 from inference.normalize import normalize_slice  # noqa: E402
 from inference.runtime import Network  # noqa: E402
-from training import tumour_fit  # noqa: E402
+from models.bundle import SHIPPED, TUMOUR, Bundle  # noqa: E402
+from training import anatomy, tumour_fit  # noqa: E402
 from training.export import quantize_convolutional, to_onnx  # noqa: E402
 from training.network import TumourNet  # noqa: E402
+from training.restore import restore  # noqa: E402
 from training.tumour_bundle import best_threshold  # noqa: E402
 from training.tumour_data import TumourSlices, usable_cases  # noqa: E402
 
@@ -52,3 +55,27 @@ def test_the_threshold_weighs_missed_tumours_against_false_marks():
     ]
     columns = ["threshold", "tumour_free", "true_px", "marked_px", "overlap_px"]
     assert best_threshold(pd.DataFrame(rows, columns=columns)) == 0.5
+
+
+def test_a_network_restored_from_the_shipped_file_outlines_as_that_file_does(corpus):
+    cases = cases_in(Split.VALIDATION, read_sources(corpus, ["cheng"]))[::40]
+    images = np.array([normalize_slice(read_one(c.image).voxels[0], size_px=192)[0] for c in cases])
+    weights, network = Bundle.open(SHIPPED / TUMOUR).weights, TumourNet()
+    restore(network, weights, torch.from_numpy(images)[:, None])
+    served = np.array([Network(weights)(image, "outline")[0] for image in images]) > 0
+    # Training mode uses the batch's own statistics, which restoring must have matched.
+    restored = (network(torch.from_numpy(images)[:, None])[0] > 0).numpy()
+    assert (served & restored).sum() > 0.9 * (served | restored).sum()
+
+
+def test_a_transplanted_lesion_lies_in_the_brain_where_its_outline_says():
+    distance = np.hypot(*(np.indices((128, 128)) - 64))
+    head = np.select([distance < 48, distance < 53, distance < 58], [0.4, 0.05, 0.8]).astype("f4")
+    lesion = distance < 12
+    brain = anatomy.brain_area(head, np.zeros_like(lesion))
+    assert (brain ^ (distance < 48)).mean() < 0.02
+    for seed in range(10):
+        donor, rng = np.where(lesion, np.float32(0.9), head), np.random.default_rng(seed)
+        image, outline = anatomy.transplanted(head, brain, donor, lesion, rng)
+        bright = (image > 0.55) & (distance < 48)
+        assert (bright & outline).sum() > 0.8 * (bright | outline).sum()

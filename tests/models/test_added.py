@@ -1,0 +1,183 @@
+import json
+import shutil
+from functools import cache
+
+import numpy as np
+import pytest
+import yaml
+
+torch = pytest.importorskip("torch", reason="the train extra is not installed")
+
+import onnx  # noqa: E402
+from monai.networks.nets import UNet  # noqa: E402
+
+from bench.evidence.files import public_files  # noqa: E402
+from bench.evidence.stored import Evidence  # noqa: E402
+from candidscan.settings import Settings  # noqa: E402
+from data.reading import read_one  # noqa: E402
+from data.sample import sample_pixels  # noqa: E402
+from data.vocabulary import Sequence  # noqa: E402
+from inference.supplied import Supplied  # noqa: E402
+from inference.wording import headline  # noqa: E402
+from tests.command_line import json_lines, run  # noqa: E402
+from tests.models import networks  # noqa: E402
+from tests.tables import save, square, write_csv  # noqa: E402
+from training.export import to_onnx  # noqa: E402
+
+LESION = square(64, 128, 32, (256, 256))
+DESCRIBED = {"name": "spots", "sequences": "dwi", "test_tier": "external", "test_data": "made up"}
+SEGMENTER = {"kind": "segmenter", "labels": ["none", "tumour"], "activation": "softmax"}
+DETECTOR = {"kind": "detector", "labels": ["tumour"]}
+NETWORKS = {
+    "segmenter": (networks.segmenter, 1),
+    "classifier": (networks.classifier, 3),
+    "unet": (lambda: UNet(2, 1, 2, (4, 8), (2,)), 1),
+    **{
+        layout: (lambda layout=layout: networks.Detector(layout), 3)
+        for layout in ("yolov8", "yolov5", "corners")
+    },
+}
+
+
+@cache
+def exported(name):
+    build, channels = NETWORKS[name]
+    torch.manual_seed(0)
+    return to_onnx(build(), "input", (1, channels, *2 * [networks.SIDE_PX]), ["output"])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Two made-up patients: one with a white square in the brain, one with a white speck."""
+    monkeypatch.setenv("CANDIDSCAN_HOME", str(tmp_path / "home"))
+    head = sample_pixels() * (170 / sample_pixels().max())
+    head[200, 128] = 255
+    rows = [
+        {"image": save(tmp_path / "spot.png", np.where(LESION, 255, head)), "label": "tumour"}
+        | {"mask": save(tmp_path / "mask.png", LESION)},
+        {"image": save(tmp_path / "clear.png", head), "label": "none"},
+    ]
+    named = [{"case_id": f"Jane Roe {n}", "sequence": "DWI"} | row for n, row in enumerate(rows)]
+    write_csv(tmp_path / "manifest.csv", named)
+    return tmp_path
+
+
+def add(folder, network, description, manifest="manifest.csv"):
+    weights = network if isinstance(network, bytes) else exported(network).SerializeToString()
+    (folder / "net.onnx").write_bytes(weights)
+    (folder / "net.yaml").write_text(yaml.safe_dump(DESCRIBED | description))
+    files = folder / "net.onnx", folder / "net.yaml", "--manifest", folder / manifest
+    return run("models", "add", *files)
+
+
+def answer(pipeline, picture, sequence=Sequence.DWI):
+    return pipeline.analyze(read_one(picture), Supplied(sequence=sequence))
+
+
+def serving():
+    return {row["sequence"]: row["name"] for row in json_lines(run("models", "list", "--json"))}
+
+
+def test_a_running_app_takes_up_a_dwi_model_and_lets_it_go(folder):
+    pipeline = Settings().pipeline()
+    assert (
+        headline(answer(pipeline, folder / "spot.png").analysis) == "No model covers this sequence"
+    )
+
+    assert add(folder, "segmenter", SEGMENTER).exit_code == 0
+    result = answer(pipeline, folder / "spot.png")
+    assert (result.analysis.label, result.analysis.verdict) == ("tumour", "caution")
+    assert np.count_nonzero(result.mask[0] ^ LESION) <= 8
+    assert [model.name for model in result.analysis.models] == ["gate", "spots"]
+    assert answer(pipeline, folder / "spot.png", Sequence.FLAIR).cards[-1].name == "tumour"
+
+    assert run("models", "remove", "spots").exit_code == 0
+    assert answer(pipeline, folder / "spot.png").analysis.finding is None
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "yolov5", "corners"])
+def test_a_detectors_box_lands_on_the_source_and_gets_no_size(folder, layout):
+    assert add(folder, layout, DETECTOR | {"layout": layout}).exit_code == 0
+    pipeline = Settings().pipeline()
+    (lesion,) = answer(pipeline, folder / "spot.png").analysis.lesions
+    box = lesion.box
+    assert (box.first_row, box.last_row, box.first_col, box.last_col) == (64, 95, 128, 159)
+    assert lesion.longest_mm is None
+    assert answer(pipeline, folder / "clear.png").analysis.label == "none"
+
+
+def test_a_classifier_gives_a_finding_without_an_outline(folder):
+    assert add(folder, "classifier", {"kind": "Classifier", "labels": "Tumor"}).exit_code == 0
+    pipeline = Settings().pipeline()
+    found = answer(pipeline, folder / "spot.png").analysis
+    assert (found.label, found.lesions, found.outline) == ("tumour", (), None)
+    assert answer(pipeline, folder / "clear.png").analysis.label == "none"
+
+
+def test_a_monai_network_replaces_the_shipped_one_on_its_sequence_only(folder):
+    manifest = folder / "manifest.csv"
+    manifest.write_text(manifest.read_text().replace("DWI", "flair"))
+    assert add(folder, "unet", SEGMENTER | {"sequences": ["FLAIR"]}).exit_code == 0
+    assert serving() == {
+        "T1c": "tumour",
+        "T1": "tumour",
+        "T2": "tumour",
+        "FLAIR": "spots",
+        "DWI": None,
+    }
+
+
+def test_the_card_is_measured_and_its_public_files_name_nobody(folder):
+    rows = [
+        {"case_id": f"Jane Roe {n}", "image": "spot.png", "mask": "mask.png", "note": "Jane Roe"}
+        for n in range(10)
+    ]
+    rows[0]["image"] = "clear.png"
+    write_csv(folder / "ten.csv", rows)
+    add(folder, "segmenter", SEGMENTER, "ten.csv")
+    evidence = Evidence(Settings().pipeline().bundles)
+    files = {
+        name: read() for name, read in public_files(evidence)[evidence.cards[-1].title].items()
+    }
+    metrics = {each["key"]: each for each in json.loads(files["spots-card.json"])["metrics"]}
+    assert (metrics["dwi_sensitivity"]["value"], metrics["dwi_dice"]["tier"]) == (0.9, "external")
+    assert metrics["dwi_dice"]["value"] == pytest.approx(0.9, abs=0.01)
+    assert len(files) == 3
+    assert not any(b"Roe" in content for content in files.values())
+
+
+def with_weights(value):
+    model = onnx.ModelProto.FromString(exported("segmenter").SerializeToString())
+    for tensor in model.graph.initializer:
+        filled = np.full(tensor.dims, value, np.float32)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(filled, tensor.name))
+    return model.SerializeToString()
+
+
+def test_a_broken_model_is_refused_with_its_cause_and_the_old_one_serves_on(folder):
+    add(folder, "segmenter", SEGMENTER)
+    before = sorted((folder / "home").rglob("*"))
+    for network, description, cause in [
+        (exported("segmenter").SerializeToString()[:60], SEGMENTER, "does not load"),
+        (with_weights(0), SEGMENTER, "same answer to every image"),
+        (with_weights(np.nan), SEGMENTER, "not finite"),
+        ("classifier", SEGMENTER, "its labels need"),
+        ("segmenter", SEGMENTER | {"activation": "none"}, "set activation"),
+        ("segmenter", SEGMENTER | {"size_px": 64}, "one square input size"),
+        ("segmenter", SEGMENTER | {"sequences": "T2"}, "no row has the sequence T2"),
+        ("segmenter", SEGMENTER | {"name": "../up"}, "name"),
+        ("segmenter", SEGMENTER | {"treshold": 0.6}, "treshold"),
+        ("yolov5", DETECTOR, "layout yolov8"),
+    ]:
+        result = add(folder, network, {"name": "next"} | description)
+        assert (result.exit_code, cause in " ".join(result.stderr.split())) == (1, True), cause
+    assert sorted((folder / "home").rglob("*")) == before
+    assert serving()["DWI"] == "spots"
+
+
+def test_a_bundle_that_is_damaged_later_gives_way_to_the_one_before(folder):
+    add(folder, "segmenter", SEGMENTER)
+    add(folder, "yolov8", DETECTOR | {"name": "boxes"})
+    assert serving()["DWI"] == "boxes"
+    shutil.copy(folder / "spot.png", Settings().registry.entries()[-1] / "model.onnx")
+    assert serving()["DWI"] == "spots"
