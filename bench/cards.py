@@ -68,7 +68,7 @@ def figure_of(measure: Measure, cases: pd.DataFrame) -> Figure:
     if outcomes.empty:
         return Figure(patients=0, cases=0)
     draws = Resamples(outcomes.patient_id).draw(measure.statistic(outcomes))
-    return draws.figure(is_share=measure.is_share)
+    return draws.figure(is_share=measure.is_share, is_count=measure.is_count)
 
 
 def _metric(measure: Measure, population: Population, figure: Figure) -> Metric:

@@ -36,6 +36,7 @@ class Measure:
     unit: str | None = None
     """None where it counts the population's rows."""
     is_share: bool = True
+    is_count: bool = False
     beside_result: bool = True
     verdict: Verdict | None = None
 
@@ -81,7 +82,7 @@ FALSE_ALARMS = Measure(
 FALSE_LESIONS = Measure(
     "false_lesions", "False lesions per series",
     "Marked lesions, joined across slices, that touch no reference outline. Lower is better.",
-    outcomes.false_marks, unit="series", is_share=False,
+    outcomes.false_marks, unit="series", is_share=False, is_count=True,
 )  # fmt: skip
 ANY_FALSE_LESION = Measure(
     "any_false_lesion", "Series with a false lesion",

@@ -20,7 +20,8 @@ from pages.history import history_page
 from pages.scan_routes import scan_routes
 from pages.sign_in import sign_in_routes
 from pages.site import Site
-from pages.transparency import transparency_page
+from pages.transparency.files import evidence_route
+from pages.transparency.page import transparency_page
 
 EVERY_INTERFACE = (None, "0.0.0.0", "::")
 LOGO = (Path(__file__).parent / "assets" / "logo.svg").read_text("utf-8")
@@ -53,7 +54,7 @@ def navigate(site: Site) -> None:
 
 def routes(site: Site) -> list[Route]:
     health = Route("/healthz", lambda _request: JSONResponse({"status": "ok"}))
-    return [health, *scan_routes(site), *sign_in_routes(site)]
+    return [health, evidence_route(site), *scan_routes(site), *sign_in_routes(site)]
 
 
 def middleware(site: Site) -> list[Middleware]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bench.evaluation import statistics
 from bench.evaluation.answers import SCORE_PREFIX
+from bench.evaluation.resampling import Draws, Figure
 from bench.evaluation.statistics import Auc, Flags, Statistic, Values, ratio
 from data.table import column_name
 from data.vocabulary import TUMOUR_TYPES, Label
@@ -37,8 +38,12 @@ class Metric:
     better: int = 1
     """1 where higher is better, -1 where lower is, and 0 where neither."""
     is_share: bool = True
+    is_count: bool = False
     paired_by_case: bool = True
     """False where each model counts other cases by definition, so a comparison keeps them all."""
+
+    def figure(self, draws: Draws) -> Figure:
+        return draws.figure(is_share=self.is_share, is_count=self.is_count)
 
 
 def numbers(cases: pd.DataFrame, column: str) -> Values:
@@ -238,7 +243,7 @@ METRICS = (
     Metric(
         "false_positives_per_scan", "False positives per scan", Family.LESIONS,
         "Boxes that hit no lesion, for each case. Where a case is one slice, so is the scan.",
-        BOXES, _lesion_ratio("false_lesions"), better=-1, is_share=False,
+        BOXES, _lesion_ratio("false_lesions"), better=-1, is_share=False, is_count=True,
     ),
     Metric(
         "accuracy", "Accuracy", Family.TYPES,

@@ -110,9 +110,7 @@ def summarize(
     for metric in (each for each in METRICS if typed or each.family is not Family.TYPES):
         statistic = metric.prepare(cases)
         if table.resamples.draw(statistic, fewest=1).is_defined:
-            figures[metric.key] = group_figures(
-                statistic, groups, table.resamples, is_share=metric.is_share
-            )
+            figures[metric.key] = group_figures(statistic, groups, table.resamples, metric.figure)
             results[metric.key] = _result(metric, statistic, table, figures[metric.key])
         else:
             left_out[metric.key] = metric.needs
@@ -142,7 +140,7 @@ def _result(
 ) -> Result:
     overall = table.resamples.draw(statistic)
     return Result(
-        overall=overall.figure(is_share=metric.is_share),
+        overall=metric.figure(overall),
         macro=_macro(metric, statistic, table, overall),
         worst=_worst(metric, table.groups, figures),
         comparison=None if table.rival is None else _compare(metric, statistic, table),
@@ -158,9 +156,7 @@ def _macro(metric: Metric, statistic: Statistic, table: _Table, overall: Draws) 
     defined = [draws.values for draws in each if draws.is_defined]
     if len(defined) < 2:
         return None
-    return replace(overall, values=mean_of_defined(np.array(defined).T)).figure(
-        is_share=metric.is_share
-    )
+    return metric.figure(replace(overall, values=mean_of_defined(np.array(defined).T)))
 
 
 def _worst(metric: Metric, groups: Sequence[Group], figures: Sequence[GroupFigure]) -> Worst | None:
@@ -193,8 +189,8 @@ def _compare(metric: Metric, statistic: Statistic, table: _Table) -> Comparison 
     defined = difference.values[np.isfinite(difference.values)]
     other_side = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
     return Comparison(
-        first=first.figure(is_share=metric.is_share),
-        second=second.figure(is_share=metric.is_share),
+        first=metric.figure(first),
+        second=metric.figure(second),
         difference=difference.figure(),
         q=min(2 * (other_side + 1) / len(defined), 1),
     )

@@ -41,12 +41,14 @@ class Draws:
             return replace(self, values=None)
         return replace(self, values=self.values - other.values)
 
-    def figure(self, *, is_share: bool = False) -> Figure:
+    def figure(self, *, is_share: bool = False, is_count: bool = False) -> Figure:
         if self.values is None or not self.is_defined:
             return Figure(patients=self.patients, cases=self.cases)
         value, (low, high) = self.values[0], np.nanpercentile(self.values, (2.5, 97.5))
         if is_share and low == high and value in (0, 1):
             low, high = unanimous_interval(value, self.patients)
+        if is_count and high == 0:  # the exact Poisson limit for no event
+            high = stats.gamma.ppf(0.975, 1) / self.patients
         value, low, high = (round(float(each), 6) for each in (value, low, high))
         return Figure(patients=self.patients, cases=self.cases, value=value, low=low, high=high)
 

@@ -1,6 +1,6 @@
 """Each metric within each group, and how much of a gap is more than the luck of searching."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -75,7 +75,10 @@ def find_groups(factors: pd.DataFrame, *, cross: int) -> Iterator[Group]:
 
 
 def group_figures(
-    statistic: Statistic, groups: list[Group], resamples: Resamples, *, is_share: bool
+    statistic: Statistic,
+    groups: list[Group],
+    resamples: Resamples,
+    as_figure: Callable[[Draws], Figure],
 ) -> list[GroupFigure]:
     """One for each group. Groups that hold the same counted cases are one test, not several."""
     overall = resamples.draw(statistic)
@@ -89,7 +92,7 @@ def group_figures(
         if varies and each.is_defined and each.cases < overall.cases
     ]
     gaps = dict(zip(tested, _gaps([draws[key] for key in tested], overall), strict=True))
-    figures = {key: each.figure(is_share=is_share).model_dump() for key, each in draws.items()}
+    figures = {key: as_figure(each).model_dump() for key, each in draws.items()}
     return [GroupFigure(**figures[key], gap=gaps.get(key)) for key in keys]
 
 

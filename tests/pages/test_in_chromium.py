@@ -60,13 +60,3 @@ def test_the_sample_can_be_analysed_as_another_sequence(visit, server):
     page.get_by_text("DWI", exact=True).click()
     expect_heading(page, "No model covers this sequence")
     expect_text(page, "Report Incorrect")
-
-
-def test_transparency_is_open_where_guests_are_not(visit, tmp_path):
-    with serve(tmp_path, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
-        expect_text(visit(server.url), "Sign in to analyse a scan")
-        page = visit(f"{server.url}/transparency")
-        expect_text(page, "No field accuracy has been measured yet")
-        expect(page.get_by_role("row").filter(has_text="Type named correctly")).to_contain_text("%")
-        expect_heading(page, "Why real-world results are lower")
-        expect_heading(page, "How to read each metric")

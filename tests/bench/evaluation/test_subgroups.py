@@ -4,7 +4,7 @@ import pytest
 
 from bench.evaluation.factors import factor_table
 from bench.evaluation.report import summarize
-from bench.evaluation.resampling import Resamples
+from bench.evaluation.resampling import Draws, Resamples
 from bench.evaluation.statistics import ratio
 from bench.evaluation.subgroups import find_groups, group_figures
 from data.manifest import read_manifest
@@ -38,7 +38,7 @@ def test_by_chance_alone_the_worst_groups_interval_rarely_excludes_zero():
     widened = plain = 0
     for _ in range(100):
         dice = rng.beta(5, 2, 120)
-        figures = group_figures(ratio(dice, 1), groups, resamples, is_share=True)
+        figures = group_figures(ratio(dice, 1), groups, resamples, Draws.figure)
         worst = min(figures, key=lambda figure: figure.value)
         widened += worst.gap.high < 0
         plain += worst.high < dice.mean()
@@ -101,3 +101,9 @@ def test_cells_typed_in_different_ways_fall_in_one_group(tmp_path):
     assert table[names].to_numpy().tolist() == [
         ["female", "Siemens", "1.5 T", "2019", "St  Mary", "40 to 59", "1.5 to 4 mm"]
     ]
+
+
+def test_no_false_lesion_in_a_few_patients_leaves_room_for_some():
+    """3.689 is the tabulated upper 95% Poisson limit for a count of 0."""
+    draws = Resamples(pd.Series(range(15))).draw(ratio(np.zeros(15), 1))
+    assert draws.figure(is_count=True).high == pytest.approx(3.689 / 15, abs=1e-4)

@@ -1,0 +1,1 @@
+"""What the Transparency page says and shows, computed from stored results alone."""

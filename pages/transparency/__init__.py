@@ -1,0 +1,1 @@
+"""The Transparency page. It needs no login, and shows nothing that was uploaded here."""

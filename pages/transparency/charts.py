@@ -1,0 +1,113 @@
+"""The Charts tab: one study at a time, with what it shows and how to read it."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pandas as pd
+import streamlit as st
+from plotly.graph_objects import Figure
+
+from bench.damage import DAMAGES
+from bench.evaluation.page import BY_KEY
+from bench.evidence import confidence
+from bench.evidence.stored import Evidence
+from bench.studies.store import SUBGROUPS_FILE
+from bench.studies.transfer import ABLATION_DESIGN, TRANSFER_DESIGN
+from models.card import FEWEST_PATIENTS
+from models.tier import Tier
+from pages.transparency import plots
+
+Plot = Callable[[pd.DataFrame], Figure]
+
+SMALL = "These are small study networks, not the model in use."
+OTHER_MODELS = "Not measured for the models in use."
+SUBGROUPS = (
+    "The tumour model in each group, with 95% intervals. An orange diamond differs from all cases "
+    "by more than chance, allowing for the many groups searched. Groups overlap with sources, so a "
+    "gap need not be caused by its factor. Intersections are in the full report, under Downloads."
+)
+RELIABILITY = (
+    "Answers grouped by their stated score. On the diagonal, 80% means right 80 times in 100; "
+    f"below it, the model is too sure. Bins of under {FEWEST_PATIENTS} patients are left out, and "
+    "small points are rough."
+)
+RISK = (
+    "Could we do better by answering less often? Each curve keeps the most trusted answers first, "
+    "and shows how many of those are wrong. A curve that rises to the right foretells errors; a "
+    "flat one does not. The left end rests on few answers."
+)
+STRESS = (
+    "Single test slices of the training sources, ever more damaged by simulation. We want refusals "
+    "and cautions to rise as right answers fall, so that “wrong, yet in scope” stays low."
+)
+DISEASES = (
+    "Teaching images that no model was fitted on, by their published diagnosis. Each row is one "
+    "patient, so read them as examples, not rates. A picture need not show the lesion."
+)
+SHORTCUTS = (
+    "How much can be told without the lesion, on test patients. Whatever beats the commonest "
+    "answer is a shortcut that this data allows, or anatomy: a pituitary tumour has only one place."
+)
+LEAKAGE = (
+    "The same slices, scored by networks that did or did not train on other slices of the same "
+    f"patient. Training on boxes is a control with weaker labels. {SMALL}"
+)
+TRANSFER = f"Dice of networks trained on one dataset, or on all, and tested on each. {SMALL}"
+ABLATION = f"Dice when a step of the training recipe is left out. {SMALL}"
+
+
+@st.fragment
+def show_charts(evidence: Evidence) -> None:
+    study = partial(_study, evidence)
+    charts = {
+        "Subgroups": partial(_subgroups, evidence),
+        "Reliability": partial(_confidence, evidence, RELIABILITY, plots.reliability),
+        "Risk and coverage": partial(_confidence, evidence, RISK, plots.risk_and_coverage),
+        "Damaged images": partial(_stress, evidence),
+        "Other diseases": partial(study, "diseases", DISEASES, plots.diseases),
+        "Shortcuts": partial(study, "shortcuts", SHORTCUTS, plots.shortcuts),
+        "Leakage": partial(study, "leakage", LEAKAGE, plots.leakage),
+        "Transfer": partial(study, "transfer", TRANSFER, partial(plots.matrix, TRANSFER_DESIGN)),
+        "Ablation": partial(study, "ablation", ABLATION, partial(plots.matrix, ABLATION_DESIGN)),
+    }
+    chosen = st.pills(
+        "Chart", charts, default="Subgroups", required=True, label_visibility="collapsed"
+    )
+    charts[chosen]()
+
+
+def _show(explanation: str, table: pd.DataFrame | None, plot: Plot) -> None:
+    if table is None:
+        st.info(OTHER_MODELS)
+        return
+    figure = plot(table)
+    st.markdown(explanation)
+    st.plotly_chart(figure, height=figure.layout.height, config={"displaylogo": False})
+
+
+def _study(evidence: Evidence, name: str, explanation: str, plot: Plot) -> None:
+    _show(explanation, evidence.table(name), plot)
+
+
+def _confidence(evidence: Evidence, explanation: str, plot: Plot) -> None:
+    _show(explanation, confidence.card_cases(evidence.bundles[0]), plot)
+
+
+def _stress(evidence: Evidence) -> None:
+    damages = {damage.name.capitalize(): damage for damage in DAMAGES}
+    damage = damages[st.selectbox("Damage", damages, width=200)]
+    _study(evidence, "stress", STRESS, partial(plots.stress, damage))
+
+
+def _subgroups(evidence: Evidence) -> None:
+    with st.container(horizontal=True):
+        tier = st.selectbox("Tier", list(Tier), format_func=str.capitalize, width=200)
+        table = evidence.table("subgroups", f"{tier}/{SUBGROUPS_FILE}")
+        keys = BY_KEY if table is None else table.metric.unique()
+        metrics = {BY_KEY[key].name: BY_KEY[key] for key in keys}
+        metric = metrics[st.selectbox("Metric", metrics, width=300)]
+    _show(
+        f"{SUBGROUPS}\n\n**{metric.name}.** {metric.meaning}",
+        table,
+        partial(plots.subgroups, metric),
+    )

@@ -1,0 +1,73 @@
+"""A summary to read in a minute, with the detail in tabs below it."""
+
+from collections.abc import Iterable
+
+import streamlit as st
+
+from bench.evidence import statements
+from bench.evidence.stored import Evidence
+from pages.site import Site
+from pages.transparency.cards import FIELD_CELL, TIER_COLUMNS, show_cards
+from pages.transparency.charts import show_charts
+from pages.transparency.files import show_files
+
+NO_FIELD_ACCURACY = (
+    "**No field accuracy has been measured yet.** Nobody knows how often these models are right "
+    "on the scans uploaded here. Reports of incorrect results do not tell us, because people "
+    "report only what they notice."
+)
+TIERS = (
+    "**Development:** unseen patients of the training sources, a best case. **External:** sources "
+    "that nothing was trained or tuned on. **Field:** this site's reviewed uploads. Brackets hold "
+    "95% intervals. The tiers differ in their patients too, so a gap has no single cause."
+)
+
+
+def transparency_page(site: Site) -> None:
+    evidence = Evidence(site.pipeline.bundles)
+    with st.container(horizontal_alignment="center"), st.container(width=1100):
+        _show_summary(evidence)
+        tabs = {
+            "Model cards": show_cards,
+            "Why results are lower": _show_reasons,
+            "Charts": show_charts,
+            "Learned and next": _show_outlook,
+            "Downloads": show_files,
+        }
+        for tab, show in zip(st.tabs(list(tabs)), tabs.values(), strict=True):
+            with tab:
+                show(evidence)
+
+
+def _show_summary(evidence: Evidence) -> None:
+    st.header("How far can these models be trusted?", anchor=False)
+    st.warning(NO_FIELD_ACCURACY, icon=":material/warning:")
+    st.markdown(_bullets(statements.IN_BRIEF))
+    rows = [(*row, FIELD_CELL) for row in statements.headline_rows(evidence)]
+    columns = dict(zip(TIER_COLUMNS, zip(*rows, strict=True), strict=True))
+    st.table(columns, hide_index=True, border="horizontal")
+    st.caption(TIERS)
+    for card in evidence.cards:
+        if card.description:
+            served = ", ".join(card.description.sequences)
+            st.info(f"The added model {card.name} reads {served}. Only its own card speaks for it.")
+
+
+def _show_reasons(evidence: Evidence) -> None:
+    st.subheader("Why real-world results are lower", anchor=False)
+    for number, reason in enumerate(statements.reasons(evidence), start=1):
+        with st.container(border=True):
+            st.markdown(
+                f"**{number}. {reason.title}.** {reason.why}\n\n{_bullets(reason.measured)}"
+            )
+
+
+def _show_outlook(evidence: Evidence) -> None:
+    st.subheader("What we have learned from real uploads", anchor=False)
+    st.markdown(_bullets(statements.learned(evidence)))
+    st.subheader("What we are working on", anchor=False)
+    st.markdown(f"{_bullets(statements.WORKING_ON)}\n\n{statements.NEEDS_DATA}")
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

@@ -1,0 +1,61 @@
+"""The committed summaries follow from the committed per-case results."""
+
+import pandas as pd
+import pytest
+
+from bench.evaluation.report import summarize
+from bench.studies.diseases import summarize_diseases
+from bench.studies.leakage import summarize_leakage
+from bench.studies.metadata import summarize_metadata
+from bench.studies.store import CASES_FILE, RESULTS, SUMMARY_FILE, stored_trials, summarize_shares
+from bench.studies.stress_curves import summarize_stress
+from bench.studies.transfer import summarize_ablation, summarize_transfer
+from models.bundle import SHIPPED, TUMOUR, Bundle
+
+ROUNDED = {"check_dtype": False, "atol": 6e-4}
+
+
+@pytest.mark.parametrize(
+    ("study", "summary_of"),
+    [
+        ("leakage", summarize_leakage),
+        ("transfer", summarize_transfer),
+        ("ablation", summarize_ablation),
+        ("metadata", summarize_metadata),
+        ("stress", summarize_stress),
+        ("shortcuts", summarize_shares),
+        ("diseases", summarize_diseases),
+    ],
+)
+def test_a_studys_summary_is_that_of_its_cases(study, summary_of):
+    stored, again = pd.read_csv(RESULTS / study / SUMMARY_FILE), summary_of(RESULTS / study)
+    pd.testing.assert_frame_equal(again.reset_index(drop=True), stored, **ROUNDED)
+
+
+def test_no_patient_was_on_both_sides_unless_slices_were_mixed():
+    cases = pd.concat(
+        stored_trials(RESULTS / study) for study in ("leakage", "transfer", "ablation")
+    )
+    assert set(cases.split[cases.patient_seen]) == {"slices mixed"}
+
+
+@pytest.mark.parametrize("report", ["nnunet", "subgroups/development", "subgroups/external"])
+def test_a_reports_figures_are_those_of_its_cases(report):
+    cases = pd.read_csv(RESULTS / report / CASES_FILE)
+    stored = (
+        pd.read_csv(RESULTS / report / SUMMARY_FILE).query("unit == 'case'").set_index("metric")
+    )
+    results = summarize(
+        cases.assign(group_dataset="all").filter(regex="^(?!group_)|dataset")
+    ).metrics
+    again = pd.DataFrame({key: each.overall.model_dump() for key, each in results.items()}).T
+    pd.testing.assert_frame_equal(
+        again.astype(float), stored[list(again)], check_names=False, **ROUNDED
+    )
+
+
+def test_the_subgroup_study_agrees_with_the_shipped_card():
+    cases = pd.read_csv(RESULTS / "subgroups/development" / CASES_FILE)
+    card = {metric.key: metric.value for metric in Bundle.open(SHIPPED / TUMOUR).card.metrics}
+    cheng = cases[cases.group_dataset == "cheng"]
+    assert cheng.dice.mean() == pytest.approx(card["cheng_dice"], abs=0.005)

@@ -1,0 +1,48 @@
+import json
+
+from playwright.sync_api import expect
+
+from models.bundle import SHIPPED, TUMOUR, Bundle
+from tests.pages.driving import download, expect_heading, expect_text
+from tests.server import serve
+
+CHARTS = {
+    "Subgroups": "Group (patients)",
+    "Reliability": "Answers that were right",
+    "Risk and coverage": "Answers kept (coverage)",
+    "Damaged images": "Share of slices, or Dice",
+    "Other diseases": "no lesion marked",
+    "Shortcuts": "Share of test slices",
+    "Leakage": "patients apart",
+    "Transfer": "pooled, hybrid",
+    "Ablation": "pooled, no augmentation",
+}
+
+
+def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_path):
+    card = Bundle.open(SHIPPED / TUMOUR).card
+    accuracy = next(metric for metric in card.metrics if metric.key == "cheng_type_accuracy")
+    with serve(tmp_path, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
+        expect_text(visit(server.url), "Sign in to analyse a scan")
+        page = visit(f"{server.url}/transparency")
+        expect_text(page, "No field accuracy has been measured yet")
+        row = page.get_by_role("row").filter(has_text="Type named correctly, contrast T1")
+        expect(row).to_contain_text(f"{accuracy.value:.1%}")
+        expect_heading(page, "How to read each metric")
+        page.get_by_text("Input check", exact=True).click()
+        expect_text(page, "Runs first on every upload")
+
+        page.get_by_role("tab", name="Why results are lower").click()
+        expect_heading(page, "Why real-world results are lower")
+        page.get_by_role("tab", name="Learned and next").click()
+        expect_heading(page, "What we have learned from real uploads")
+        page.get_by_role("tab", name="Charts").click()
+        for chart, drawn in CHARTS.items():
+            page.get_by_text(chart, exact=True).click()
+            expect(page.locator(".js-plotly-plot")).to_contain_text(drawn)
+
+        page.get_by_role("tab", name="Downloads").click()
+        assert json.loads(download(page, "tumour-card.json")) == card.model_dump(mode="json")
+        assert server.ask("/evidence/stress_cases.csv.gz").body.startswith(b"\x1f\x8b")
+        assert server.ask("/evidence/candidscan.db").status == 404
+        assert "Traceback" not in server.log.read_text()
