@@ -5,6 +5,7 @@ import pytest
 
 from bench.evaluation.report import summarize
 from bench.studies.diseases import summarize_diseases
+from bench.studies.duplicates import summarize_duplicates
 from bench.studies.leakage import summarize_leakage
 from bench.studies.metadata import summarize_metadata
 from bench.studies.store import CASES_FILE, RESULTS, SUMMARY_FILE, stored_trials, summarize_shares
@@ -30,6 +31,13 @@ ROUNDED = {"check_dtype": False, "atol": 6e-4}
 def test_a_studys_summary_is_that_of_its_cases(study, summary_of):
     stored, again = pd.read_csv(RESULTS / study / SUMMARY_FILE), summary_of(RESULTS / study)
     pd.testing.assert_frame_equal(again.reset_index(drop=True), stored, **ROUNDED)
+
+
+def test_the_counts_of_duplicates_are_those_of_the_stored_pairs():
+    stored = pd.read_csv(RESULTS / "duplicates" / SUMMARY_FILE).convert_dtypes()
+    again = summarize_duplicates(RESULTS / "duplicates", images=0, seconds=0)
+    counted = ~stored.measure.isin(["images", "seconds"])
+    pd.testing.assert_frame_equal(again[counted], stored[counted])
 
 
 def test_no_patient_was_on_both_sides_unless_slices_were_mixed():

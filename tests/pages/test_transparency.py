@@ -29,7 +29,7 @@ def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_pat
         row = page.get_by_role("row").filter(has_text="Type named correctly, contrast T1")
         expect(row).to_contain_text(f"{accuracy.value:.1%}")
         expect_heading(page, "How to read each metric")
-        page.get_by_text("Input check", exact=True).click()
+        page.get_by_role("radio", name="Input check").click()
         expect_text(page, "Runs first on every upload")
 
         page.get_by_role("tab", name="Why results are lower").click()
@@ -38,8 +38,8 @@ def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_pat
         expect_heading(page, "What we have learned from real uploads")
         page.get_by_role("tab", name="Charts").click()
         for chart, drawn in CHARTS.items():
-            page.get_by_text(chart, exact=True).click()
-            expect(page.locator(".js-plotly-plot")).to_contain_text(drawn)
+            page.get_by_role("radio", name=chart, exact=True).click()
+            expect(page.locator(".js-plotly-plot", has_text=drawn)).to_be_visible()
 
         page.get_by_role("tab", name="Downloads").click()
         assert json.loads(download(page, "tumour-card.json")) == card.model_dump(mode="json")
