@@ -12,7 +12,8 @@ from candidscan.settings import Settings
 
 silence_libraries()
 try:
-    site = Settings().site()
+    settings = Settings()
+    site = settings.site()
 except (CandidScanError, BundleError, OSError) as error:
     raise SystemExit(str(error)) from error  # `streamlit run` would print a traceback
 
@@ -25,5 +26,5 @@ app = st.App(
     main,
     routes=server.routes(site),
     middleware=server.middleware(site),
-    lifespan=partial(server.lifespan, site),
+    lifespan=partial(server.lifespan, site, settings.workers),
 )

@@ -13,18 +13,24 @@ from candidscan import APP_FOLDER
 from candidscan.commands import (
     accounts,
     audits,
+    benchmarking,
     doctor,
     fitting,
     following,
+    governance,
     importing,
     keeping,
     metadata,
     promoting,
+    receiving,
     registry,
     reviewing,
     scoring,
+    sending,
     splitting,
     studies,
+    truth,
+    working,
 )
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.data.limits import COARSEST_MM, FINEST_MM
@@ -162,36 +168,18 @@ def analyze(
         raise typer.Exit(1)
 
 
-@app.command()
-@failures_named()
-def benchmark(
-    paths: Annotated[
-        list[Path] | None, Argument(help="Scans or manifests, instead of the built-in scans.")
-    ] = None,
-    repeats: Annotated[int, Option(min=1, help="Timed runs of each input.")] = 7,
-    large: Annotated[
-        bool, Option("--large", help="Also time the start, and volumes of 176 and 1,760 slices.")
-    ] = False,
-    review: Annotated[
-        bool, Option("--review", help="Time the admin pages on a large made-up site instead.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Time the whole pipeline on a warm app, beside one forward pass of a MONAI network."""
-    from candidscan.benchmark.speed import run_benchmark, run_review_benchmark
-
-    if review:
-        run_review_benchmark(repeats=repeats, as_json=as_json)
-    else:
-        run_benchmark(paths or [], large=large, repeats=repeats, as_json=as_json)
-
-
+app.add_typer(benchmarking.app)
 app.add_typer(following.app)
 app.add_typer(scoring.app)
 app.add_typer(fitting.app)
 app.add_typer(metadata.app)
 app.add_typer(keeping.app)
 app.add_typer(doctor.app)
+app.add_typer(working.app)
+app.add_typer(receiving.app)
+app.add_typer(sending.app)
+reviewing.app.add_typer(truth.app)
+reviewing.app.add_typer(governance.app)
 registry.app.add_typer(promoting.app)
 app.add_typer(registry.app, name="models")
 app.add_typer(reviewing.app, name="review")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from candidscan.bench.running.serving import Serving
     from candidscan.inference.pipeline import Pipeline
     from candidscan.pages.site import Site
+    from candidscan.review.records import Records
     from candidscan.review.storage.database import Database
     from candidscan.review.storage.encryption import Key
 
@@ -32,6 +33,8 @@ class Settings(BaseSettings):
     samples: Path | None = None
     public_url: str | None = None
     key_file: Path | None = None
+    workers: int = Field(default=1, ge=0, le=64)
+    quiet_seconds: float = Field(default=60, gt=0, le=86_400)
     oidc_issuer: str | None = None
     oidc_client_id: str = ""
     oidc_client_secret: SecretStr = SecretStr("")
@@ -96,6 +99,16 @@ class Settings(BaseSettings):
             domains=_listed(self.oidc_allowed_domains),
             groups=_listed(self.oidc_allowed_groups),
             tenants=_listed(self.oidc_allowed_tenants),
+        )
+
+    def records(self) -> "Records":
+        """As `site`, for a process that serves no pages."""
+        from candidscan.review.records import Records
+
+        self.make_data_folder()
+        scans = self.data_folder / "scans"
+        return Records(
+            self.pipeline(), database_url=self.database, scan_folder=scans, key=self.key()
         )
 
     def site(self) -> "Site":

@@ -34,6 +34,8 @@ from candidscan.pages.transparency.files import evidence_route
 from candidscan.pages.transparency.page import transparency_page
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.visitor import current_visitor
+from candidscan.review.jobs.supervision import supervised_workers
+from candidscan.review.records import UPKEEP_SECONDS
 from candidscan.review.vocabulary import Role
 
 EVERY_INTERFACE = (None, "0.0.0.0", "::")
@@ -43,7 +45,6 @@ SIMULATED = (
     "**Simulated.** This demonstration was filled from a replay. Its reports, reads and field "
     "figures come from no real user or site."
 )
-UPKEEP_SECONDS = 300
 
 
 def navigate(site: Site) -> None:
@@ -114,8 +115,8 @@ def middleware(site: Site) -> list[Middleware]:
 
 
 @asynccontextmanager
-async def lifespan(site: Site, _app: object) -> AsyncIterator[None]:
-    """Prints the set-up link if there is no admin, and runs the upkeep while the app does."""
+async def lifespan(site: Site, workers: int, _app: object) -> AsyncIterator[None]:
+    """Prints the set-up link if there is no admin, and runs the upkeep and the workers."""
     site.database.fill_reserve()
     try:
         _offer_setup(site)
@@ -127,7 +128,8 @@ async def lifespan(site: Site, _app: object) -> AsyncIterator[None]:
     gc.freeze()
     stopping = threading.Event()
     threading.Thread(target=_keep_tidy, args=(site, stopping), daemon=True).start()
-    yield
+    with supervised_workers(workers):
+        yield
     stopping.set()
 
 

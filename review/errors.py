@@ -11,5 +11,9 @@ class ConflictError(ReviewError):
     """Someone else got there first, and their work stands."""
 
 
+class ServerError(ReviewError):
+    """The server could not do it, through no fault of the request."""
+
+
 class ThrottledError(ReviewError):
     """Too much was asked; later it may work."""

@@ -21,12 +21,23 @@ class Linking(StrEnum):
     PATIENT_ID = "patient ID"
 
 
+class Accessions(StrEnum):
+    """Of which studies a keyed hash of the accession number is kept."""
+
+    NONE = "none"
+    RECEIVED = "received studies"
+    ALL = "received studies and uploads"
+
+
 class Policy(BaseModel, frozen=True):
     audit_share: float = Field(default=0.1, ge=0, le=1)
     retention_days: int | None = Field(default=None, ge=1, le=36_500)
     baseline_from: date | None = None
     linking: Linking = Linking.OFF
     """Changed through `Links.set_linking`, which removes what it no longer allows."""
+    accessions: Accessions = Accessions.RECEIVED
+    send_to: str | None = None
+    """Where the results of received studies go. None is silent mode."""
     simulated: bool = False
     sealed_for: str | None = None
     """The public half of the key with which scans are encrypted."""

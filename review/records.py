@@ -18,8 +18,10 @@ from candidscan.review.intake.analyses import Analyses
 from candidscan.review.intake.cases import Cases
 from candidscan.review.intake.preferences import Preferences
 from candidscan.review.intake.studies import Studies
+from candidscan.review.jobs.jobs import Jobs
 from candidscan.review.learning.clusters import Clusters
 from candidscan.review.learning.patterns import Patterns
+from candidscan.review.pacs.inbox import Inbox
 from candidscan.review.patients.follow_ups import FollowUps
 from candidscan.review.patients.links import Links
 from candidscan.review.policy import Policies
@@ -28,14 +30,18 @@ from candidscan.review.storage.database import Database
 from candidscan.review.storage.disk import make_writable_folder
 from candidscan.review.storage.encryption import NEEDS_KEY, Key
 from candidscan.review.storage.erasure import Erasure
+from candidscan.review.storage.keyed_hashes import KeyedHashes
 from candidscan.review.storage.preview import PREVIEW_VOXELS
 from candidscan.review.storage.scan_files import ScanFiles
 from candidscan.review.storage.scans import DamagedScanError, ScanStore
+from candidscan.review.storage.spool import Spool
 from candidscan.review.storage.tables import StoredAnalysis
 from candidscan.review.triage.decisions import Triage
 from candidscan.review.triage.queue import Queue
 from candidscan.review.triage.reads import Reads
 from candidscan.review.triage.reports import Reports
+
+UPKEEP_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,10 @@ class Records:
         self._check(key)
         make_writable_folder(scan_folder)
         self.scans = ScanStore(ScanFiles(scan_folder, key))
+        self.spool = Spool(scan_folder.parent / "spool", key)
+        self.hashes = KeyedHashes(database, self.scans.files)
+        self.jobs = Jobs(database, self.spool)
+        self.inbox = Inbox(database, self.spool, self.hashes)
         self.admission = Admission()
         self.audit_log = AuditLog(database)
         self.accounts, self.logins = Accounts(database), Logins(database)
@@ -95,6 +105,8 @@ class Records:
         """The upkeep of a running app. Several processes may do it at once."""
         try:
             self.erasure.expire()
+            self.jobs.tidy()
+            self.inbox.forget_old()
             self.database.fill_reserve()
             self.clusters.grow()
         except (SQLAlchemyError, OSError) as error:

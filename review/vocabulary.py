@@ -82,8 +82,58 @@ class Reporters(StrEnum):
     BIASED = "biased"
 
 
+class JobKind(StrEnum):
+    UPLOAD = "upload"
+    STUDY = "study"
+    DELIVERY = "delivery"
+
+
+class JobState(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    DONE = "done"
+    REFUSED = "refused"
+    """For a fault of the input."""
+    FAILED = "failed"
+    """For a fault of the server."""
+    SET_ASIDE = "set aside"
+    CANCELLED = "cancelled"
+
+
+class Line(StrEnum):
+    """The queues in which jobs wait. The first three are the lanes of uploads."""
+
+    SMALL = "small"
+    LARGE = "large"
+    HUGE = "huge"
+    STUDIES = "studies"
+    DELIVERIES = "deliveries"
+    SUSPECTS = "suspects"
+    """Jobs that were running when a worker crashed. A worker takes one at a time."""
+
+
+class Channel(StrEnum):
+    """How a study came in."""
+
+    C_STORE = "C-STORE"
+    STOW = "STOW-RS"
+    WADO = "WADO-RS"
+    FOLDER = "folder"
+
+
+class Outcome(StrEnum):
+    """What became of a received study."""
+
+    ANALYSED = "analysed"
+    REFUSED = "refused"
+    """It was analysed, and the gate let no series through."""
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
 ACCOUNT_ROLES = (Role.CLINICIAN, Role.REVIEWER, Role.ADMIN)
 REVIEWABLE = (Consent.REVIEW, Consent.TRAINING)
 DECIDED = (ReportStatus.CONFIRMED, ReportStatus.DISMISSED)
 OF_A_REPORT = (ReadPurpose.FIRST, ReadPurpose.SECOND)
 UNKNOWN = "unknown"
+OPEN_JOB = (JobState.WAITING, JobState.RUNNING)

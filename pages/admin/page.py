@@ -1,7 +1,10 @@
 """The Admin page's sections."""
 
+from candidscan.pages.admin.concordance import show_concordance
 from candidscan.pages.admin.drift import show_drift
 from candidscan.pages.admin.field import show_field
+from candidscan.pages.admin.governance import show_governance
+from candidscan.pages.admin.jobs import show_jobs
 from candidscan.pages.admin.log import show_log
 from candidscan.pages.admin.overview import show_overview
 from candidscan.pages.admin.patterns import show_patterns
@@ -17,6 +20,9 @@ SECTIONS = {
     "Patterns": show_patterns,
     "Field accuracy": show_field,
     "Drift": show_drift,
+    "Concordance": show_concordance,
+    "Governance": show_governance,
+    "Jobs": show_jobs,
     "People": show_people,
     "Audit log": show_log,
     "Settings": show_settings,

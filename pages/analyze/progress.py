@@ -1,82 +1,86 @@
 """An upload while it is analysed: a progress bar, and the first answer as soon as there is one."""
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
-from candidscan.data.readers.files import InputFile
 from candidscan.inference.wording import series_words
 from candidscan.pages.analyze.layout import result_columns
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_glance
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.review.intake.receiving import Received, receive
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.review.accounts.visitor import Visitor
+from candidscan.review.intake.cases import UserCase
+from candidscan.review.jobs.uploads import wait_for
+from candidscan.review.storage.queue_tables import Job
+from candidscan.review.vocabulary import JobState
 
-STAY = "Stay on this page. If it is left or reloaded, upload the files again."
+GOES_ON = (
+    "You can leave or reload this page. The analysis goes on, and its case will be in History."
+)
 FIRST = "**First result, from {} alone.** The rest of the upload is still being analysed."
 
 
-def analyse_in_view(
-    site: Site, intake: Intake, files: list[InputFile], place: DeltaGenerator
-) -> Received:
-    """`receive`, with its progress drawn in `place`, an `st.empty`. Raises as `receive` does."""
-    view = _Progress(site, place, hidden=intake.answer_hidden)
+def follow_in_view(site: Site, visitor: Visitor, job: Job) -> tuple[Job, list[UserCase]]:
+    """The job once it has ended, and its cases. Raises as `wait_for` does."""
+    place = st.empty()
+    with place.container(key="job-progress"):
+        view = _Progress(site, visitor, job)
     try:
-        received = receive(site, intake, files, view.advance, watch=view.draw, answered=view.note)
+        job = wait_for(site, visitor, job, view.draw)
     except Exception:
-        view.clear()  # the first result's case is gone
+        place.empty()
         raise
-    for case in site.cases.of_upload(intake.owner, intake.upload_id)[:1]:
-        if case.series[1:] and not (case.is_loose_pictures or intake.answer_hidden):
+    cases = site.cases.of_upload(visitor, job.attempt or "")
+    for case in cases[:1]:
+        if case.series[1:] and not (case.is_loose_pictures or case.row.answer_hidden):
             view.say("Registering the series")
             site.studies.of(case.series)  # now, while the first result is still in view
-    return received
+    if not cases:
+        place.empty()
+    return job, cases
+
+
+def _progress_of(job: Job) -> tuple[float, str]:
+    if job.slices:
+        words = f"Analysing series {job.series}: slice {job.slices_done} of {job.slices}"
+        return job.slices_done / job.slices, words
+    if job.state != JobState.WAITING:
+        return 0.0, "Reading the files"
+    return 0.0, "Waiting for another try" if job.crashes else "Waiting for a turn"
 
 
 class _Progress:
-    def __init__(self, site: Site, place: DeltaGenerator, *, hidden: bool) -> None:
-        self._site, self._hidden = site, hidden
-        self._shown = (0.0, "Reading the files, or waiting for a turn")
-        self._first: StoredAnalysis | None = None
-        self._has_shown_first = False
+    def __init__(self, site: Site, visitor: Visitor, job: Job) -> None:
+        self._site, self._visitor = site, visitor
+        self._bar = st.progress(*_progress_of(job))
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(GOES_ON)
+            if st.button("Cancel"):
+                site.jobs.cancel(visitor, job.id)
         self._below = st.empty()
-        with place.container():
-            self._bar = st.progress(*self._shown)
-            st.caption(STAY)
+        self._shown: str | None = None
 
-    def note(self, stored: StoredAnalysis) -> None:
-        if self._first is None and stored.analysis.finding is not None:
-            self._first = stored
-
-    def advance(self, series: int, done: int, total: int) -> None:
-        self._shown = done / total, f"Analysing series {series}: slice {done} of {total}"
-        # Only now is it clear that more follows. A lone series goes straight to its own page.
-        if self._first and not self._has_shown_first:
-            self._has_shown_first = True
-            self._show_first(self._first)
-        self.draw()
-
-    def draw(self) -> None:
-        """Streamlit stops the script of a closed tab only when it draws something."""
-        self._bar.progress(*self._shown)
+    def draw(self, job: Job) -> None:
+        """Streamlit heeds a click or a closed tab only when the script draws something."""
+        self._bar.progress(*_progress_of(job))
+        if job.first_analysis_id is None and self._shown:
+            self._below.empty()  # its worker has died, and that answer with it
+            self._shown = None
+        elif job.first_analysis_id and not self._shown:
+            self._show_first(job.first_analysis_id)
 
     def say(self, words: str) -> None:
         self._bar.progress(1.0, words)
 
-    def clear(self) -> None:
-        self._below.empty()
-
-    def _show_first(self, stored: StoredAnalysis) -> None:
-        """It holds no widget, since a rerun would stop the upload."""
-        with self._below.container(key="first-result"):
-            self._bar = st.progress(*self._shown)
+    def _show_first(self, analysis_id: str) -> None:
+        if (stored := self._site.analyses.visible_to(self._visitor, analysis_id)) is None:
+            return
+        self._shown, hidden = analysis_id, self._site.cases.is_answer_hidden(stored)
+        with self._below.container():
             picture, answer = result_columns()
             with picture:
-                show_viewer(self._site, {"": stored}, hidden=self._hidden)
+                show_viewer(self._site, {"": stored}, hidden=hidden)
                 st.text(series_words(stored.analysis.facts))
             with answer:
-                if not self._hidden:
+                if not hidden:
                     st.markdown(FIRST.format(stored.sequence))
                     show_glance(self._site, stored.analysis)
-                st.caption(STAY)

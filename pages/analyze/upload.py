@@ -1,6 +1,7 @@
 """Taking files in, and analysing them with a progress bar."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -8,19 +9,24 @@ import streamlit as st
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile, files_under
 from candidscan.data.sample import SYNTHETIC, SYNTHETIC_FOLDER, built_in_sample, synthetic_sample
+from candidscan.pages.analyze.handed_in import (
+    FAILED,
+    JOB,
+    follow_upload,
+    hand_in,
+    note_unread,
+    tab_uploads,
+)
 from candidscan.pages.analyze.problems import show_problems
-from candidscan.pages.analyze.progress import analyse_in_view
 from candidscan.pages.analyze.upload_options import ask_for_options
 from candidscan.pages.analyze.uploader import as_input_files
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.pages.widgets.tab_memory import remember, tab_memory
+from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.problems import count_causes
-from candidscan.review.intake.sorting import Intake
+from candidscan.review.jobs.uploads import Order
 
-FAILED = "failed"
 SYNTHETIC_HELP = "A drawn head with a mass, on contrast T1 and FLAIR. It is nobody's scan."
 TITLE = "Find and type brain tumours on MRI, and see how far to trust the answer"
 WELCOME = """
@@ -34,48 +40,49 @@ WELCOME = """
 
 
 def show_upload(site: Site, visitor: Visitor) -> None:
+    failure = follow_upload(site, visitor)
     with st.container(horizontal_alignment="center", key="upload-form"), st.container(width=1000):
         st.subheader(TITLE, anchor=False)
         supplied, hidden, consent = ask_for_options(site, visitor)
         files = _choose_files(site)
         notice = st.empty()
-        if not files and FAILED in st.query_params:
-            memory = tab_memory()
-            is_own = bool(memory.upload_id) and not memory.names
+        if not files:
             with notice.container():
-                show_problems(site.preferences.of(visitor).problems, of_this_tab=is_own)
+                _show_earlier(site, visitor, failure)
         st.markdown(WELCOME)
     if not files:
         return
-    intake = Intake(site.analyses, visitor, supplied, answer_hidden=hidden, consent=consent)
+    label = SYNTHETIC if files[0].name.startswith(SYNTHETIC_FOLDER) else ""
+    order = Order(supplied=supplied, answer_hidden=hidden, consent=consent, label=label)
     try:
-        received = analyse_in_view(site, intake, files, notice)
-        if not intake.cases:
-            _note_failure(site, visitor, received.errors)
+        hand_in(site, visitor, order, files, notice)
     except FAULTS as error:
         with notice.container():
             st.error(escaped(fault_words(error)), icon=":material/error:")
             st.button("Try again")
         if isinstance(error.__cause__, UnreadableError):
-            _note_failure(site, visitor, [error.__cause__])
+            note_unread(site, visitor, [error.__cause__])
         return
-    remember(received)
-    if intake.cases:
-        case = next(iter(intake.cases.values()))
-        if files[0].name.startswith(SYNTHETIC_FOLDER):
-            site.cases.set_label(visitor, case.id, SYNTHETIC)
-        st.query_params.from_dict({"case": case.id})
     st.rerun()
 
 
-def _note_failure(site: Site, visitor: Visitor, errors: list[UnreadableError]) -> None:
-    """There is no case to hold the causes, and a reload must still show them."""
-    site.preferences.change(visitor, problems=count_causes(errors))
-    st.query_params[FAILED] = "1"
+def _show_earlier(site: Site, visitor: Visitor, failure: str | None) -> None:
+    """What became of the last upload, and those that are still at work, from any tab."""
+    if failure:
+        st.warning(escaped(failure), icon=":material/warning:")
+    if FAILED in st.query_params:
+        memory = tab_memory()
+        is_own = bool(memory.upload_id) and not memory.names
+        show_problems(site.preferences.of(visitor).problems, of_this_tab=is_own)
+    for job in site.jobs.open_of(visitor):
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            st.markdown(f"Your upload of {job.created_at:%H:%M} UTC is still being analysed.")
+            show = partial(st.query_params.from_dict, {JOB: job.id})
+            st.button("Show its progress", key=f"job-{job.id}", on_click=show)
 
 
 def _choose_files(site: Site) -> list[InputFile]:
-    turn = tab_memory().upload_id  # a new key empties the uploader
+    turn = len(tab_uploads().keys)  # a new key empties the uploader
     left, right = st.columns(2)
     uploads = left.file_uploader(
         "Slices, DICOM files, a zip or NIfTI", accept_multiple_files=True, key=f"files-{turn}"

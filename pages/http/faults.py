@@ -4,16 +4,20 @@ import logging
 
 from starlette.responses import JSONResponse
 
-from candidscan.review.errors import ConflictError, ReviewError, ThrottledError
+from candidscan.review.errors import ConflictError, ReviewError, ServerError, ThrottledError
 from candidscan.review.storage.database import Unavailable
-from candidscan.review.storage.disk import is_disk_full
+from candidscan.review.storage.disk import DISK_FULL, NO_FILES, is_disk_full
 from candidscan.review.storage.scans import DamagedScanError
 
 FAULTS = (ReviewError, OSError, Unavailable)
-DISK_FULL = "The server's disk is full, so this was not stored. Tell an admin, then try again."
 NO_DATABASE = "The database did not answer. Try again in a minute; if it lasts, tell an admin."
-NO_FILES = "The server could not use its data folder, so this was not stored. Tell an admin."
-STATUSES = {ConflictError: 409, ThrottledError: 429, DamagedScanError: 500, ReviewError: 422}
+STATUSES = {
+    ConflictError: 409,
+    ThrottledError: 429,
+    DamagedScanError: 500,
+    ServerError: 503,
+    ReviewError: 422,
+}
 
 
 def fault_words(error: Exception) -> str:

@@ -27,3 +27,5 @@ class Visitor:
 
 OPERATOR = Visitor("operator", Role.ADMIN, "(server)")
 """The command line and the app's own upkeep, which can read the database anyway."""
+PACS = Visitor("pacs", Role.GUEST, "(PACS)")
+"""Owns the cases of received studies."""

@@ -35,12 +35,15 @@ class Lane:
         self._by_user: dict[str, list[_Place]] = {}
         """Both the users and each one's places are in the order in which they are due."""
 
-    def join(self, user: str) -> _Place:
+    def require_place(self, *, own: int, taken: int) -> None:
         """A user gets a place while more are free than they hold: half at most, when alone."""
+        if own >= (free := self.places - taken):
+            raise ThrottledError(SHARE_USED if free > 0 else FULL)
+
+    def join(self, user: str) -> _Place:
         with self._lock:
-            free = self.places - sum(map(len, self._by_user.values()))
-            if len(self._by_user.get(user, ())) >= free:
-                raise ThrottledError(SHARE_USED if free else FULL)
+            taken = sum(map(len, self._by_user.values()))
+            self.require_place(own=len(self._by_user.get(user, ())), taken=taken)
             self._by_user.setdefault(user, []).append(place := _Place(user))
             self._hand_out_slots()
         return place

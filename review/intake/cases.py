@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from sqlalchemy import ColumnElement
-from sqlmodel import Session, col, func, or_, select, update
+from sqlmodel import Session, col, func, or_, select
 
 from candidscan.data.vocabulary import FileKind
 from candidscan.inference.analysis import Verdict
@@ -172,11 +172,22 @@ class Cases:
             raise ReviewError(GONE)
         return case.code
 
-    def finish(self, upload_id: str, problems: dict[str, int] | None = None) -> None:
-        """Lets an upload's cases be seen, now that all its series are stored."""
-        own = update(StoredCase).where(col(StoredCase.upload_id) == upload_id)
+    def is_answer_hidden(self, stored: StoredAnalysis) -> bool:
+        """Also while its case is arriving. True if the case is gone."""
+        with self._database.session() as session:
+            case = session.get(StoredCase, stored.case_id)
+        return case is None or case.answer_hidden
+
+    def discard(self, owner: Visitor, upload_id: str) -> None:
+        """Deletes what was stored of an upload, unless it was finished."""
+        hidden = select(StoredCase).where(StoredCase.upload_id == upload_id, StoredCase.arriving)
+        with self._database.session() as session:
+            if session.exec(hidden).first() is None:
+                return
         with self._database.writing() as session:
-            session.exec(own.values(arriving=False, problems=problems))
+            for case in session.exec(hidden).all():
+                self._erasure.erase(session, owner, case)
+        self._erasure.sweep()
 
     def set_label(self, visitor: Visitor, case_id: str, label: str) -> None:
         """Like every change here, it does nothing to someone else's case."""

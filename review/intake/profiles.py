@@ -67,7 +67,12 @@ def enter(session: Session, profile: Profile) -> None:
         profile.auditable &= twin.set_part != SetPart.TRAIN
     session.add(profile)
     recount(session, [profile.fingerprint])
-    of_case = select(Profile).where(Profile.case_id == profile.case_id)
+    choose_lead(session, profile.case_id)
+
+
+def choose_lead(session: Session, case_id: str) -> None:
+    """The series with the lowest lot stands for its case."""
+    of_case = select(Profile).where(Profile.case_id == case_id)
     for rank, each in enumerate(session.exec(of_case.order_by(col(Profile.lot), *_AGE)).all()):
         each.leads_case = rank == 0
 

@@ -7,20 +7,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
+from sqlmodel import Session, select
+
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom.origin import Origin
+from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
-from candidscan.data.readers.reading import Reading, Skipped, survey_upload
+from candidscan.data.readers.reading import Reading, Skipped, SurveyedUpload, survey_upload
 from candidscan.data.scan import Scan
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError
-from candidscan.review.intake.admission import WATCH_SECONDS, Watch
+from candidscan.review.intake.admission import WATCH_SECONDS, Lane, Ticket, Watch
 from candidscan.review.intake.problems import count_causes
 from candidscan.review.intake.sorting import Intake
+from candidscan.review.policy import Accessions
 from candidscan.review.records import Records
 from candidscan.review.storage.disk import require_room
 from candidscan.review.storage.scans import fingerprint
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.review.storage.tables import StoredAnalysis, StoredCase
 
 FILES_IN_A_TURN = 200
 LARGE_FROM_BYTES, HUGE_FROM_BYTES = 50_000_000, 500_000_000
@@ -40,6 +44,9 @@ class Received:
     origins: dict[str, Origin] = field(default_factory=dict)
     errors: list[UnreadableError] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    reference_hash: str | None = None
+    accession_hashes: dict[str, str | None] = field(default_factory=dict)
+    """By case ID."""
 
     @property
     def origins_by_case(self) -> dict[str, Origin]:
@@ -53,6 +60,13 @@ class Received:
         if scan.origin:
             self.origins[stored.scan_id] = scan.origin
 
+    def reveal(self, session: Session) -> None:
+        """Lets the upload's cases be seen, now that all its series are stored."""
+        for case in session.exec(select(StoredCase).where(StoredCase.upload_id == self.upload_id)):
+            case.arriving, case.problems = False, count_causes(self.errors)
+            case.reference_hash = self.reference_hash
+            case.accession_hash = self.accession_hashes.get(case.id)
+
 
 def receive(
     records: Records,
@@ -61,14 +75,33 @@ def receive(
     advance: Advance = lambda *_: None,
     *,
     watch: Watch = lambda: None,
+) -> Received:
+    """`receiving` in one call, here and now rather than by a worker."""
+    with (
+        receiving(records, intake, files, advance, watch=watch) as received,
+        records.database.writing(intake.upload_id) as session,
+    ):
+        received.reveal(session)
+    return received
+
+
+@contextmanager
+def receiving(
+    records: Records,
+    intake: Intake,
+    files: list[InputFile],
+    advance: Advance = lambda *_: None,
+    *,
+    watch: Watch = lambda: None,
     sent_bytes: int | None = None,
     answered: Callable[[StoredAnalysis], None] = lambda _: None,
-) -> Received:
+) -> Iterator[Received]:
     """Wait for admission, then analyse and store every series. Bad files are listed, not raised.
 
-    Nothing is stored if `advance` or `watch` raises, the queue has no place (ThrottledError), the
-    upload is past a limit (ReviewError) or the disk is full (OSError). With `sent_bytes`, no file
-    is opened before its turn. `answered` is told of each series as soon as it is stored.
+    The cases stay hidden until the block calls `reveal`. Nothing is stored if the block, `advance`
+    or `watch` raises, the lane has no place (ThrottledError), the upload is past a limit
+    (ReviewError) or the disk is full (OSError). With `sent_bytes`, no file is opened before its
+    turn. `answered` is told of each series as soon as it is stored.
     """
     received, now_and_then = Received(intake.upload_id), _now_and_then(watch)
     intake.arriving = True
@@ -92,13 +125,27 @@ def receive(
                 del reading  # it must not stay in memory while others have their turn
         watch()
         records.links.link_by_headers(intake.owner, received.origins_by_case)
-        records.cases.finish(intake.upload_id, count_causes(received.errors))
+        _hash_names(records, intake, received)
+        yield received
     except BaseException:
-        # A click or a closed tab stops a page's script too, and half a study would mislead.
-        for case in intake.cases.values():
-            records.cases.delete(intake.owner, case.id)
+        records.cases.discard(intake.owner, intake.upload_id)  # half a study would mislead
         raise
-    return received
+
+
+def _hash_names(records: Records, intake: Intake, received: Received) -> None:
+    received.reference_hash = records.hashes.of_reference(intake.reference)
+    if records.policies.current.accessions is Accessions.ALL:
+        for case_id, origin in received.origins_by_case.items():
+            accession = text(origin.tags, "AccessionNumber")
+            received.accession_hashes[case_id] = records.hashes.of_accession(accession)
+
+
+def lane_for(
+    records: Records, visitor: Visitor, files: list[InputFile], watch: Watch, sent_bytes: int | None
+) -> Lane:
+    """Reads only the headers. Raises as `receiving` does."""
+    with _surveyed(records, visitor, files, _now_and_then(watch), sent_bytes) as (_, _, lane):
+        return lane
 
 
 def find_origin(
@@ -115,6 +162,15 @@ def find_origin(
 def _admitted(
     records: Records, visitor: Visitor, files: list[InputFile], watch: Watch, sent_bytes: int | None
 ) -> Iterator[Iterator[Reading]]:
+    with _surveyed(records, visitor, files, watch, sent_bytes) as (upload, ticket, lane):
+        ticket.move_to(lane)
+        yield upload.read(before_part=ticket.give_way)
+
+
+@contextmanager
+def _surveyed(
+    records: Records, visitor: Visitor, files: list[InputFile], watch: Watch, sent_bytes: int | None
+) -> Iterator[tuple[SurveyedUpload, Ticket, Lane]]:
     """The bytes choose the lane in which the headers are read, and they the lane for the rest."""
     admission, surveyed = records.admission, count(1)
     sent_bytes = sum(map(_size, files)) if sent_bytes is None else sent_bytes
@@ -130,12 +186,10 @@ def _admitted(
         with admission.admit(visitor.id, first, watch) as ticket:
             upload = survey_upload("The upload", files, after_file)
             size = upload.size
-            ticket.move_to(
-                admission.lane_to_analyse(
-                    series=size.series, images=size.images, largest_voxels=size.largest_voxels
-                )
+            lane = admission.lane_to_analyse(
+                series=size.series, images=size.images, largest_voxels=size.largest_voxels
             )
-            yield upload.read(before_part=ticket.give_way)
+            yield upload, ticket, lane
     except UnreadableError as error:
         raise ReviewError(f"{error}. Nothing was stored.") from error
 

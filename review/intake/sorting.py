@@ -25,6 +25,9 @@ class Intake:
     consent: Consent = Consent.PRIVATE
     arriving: bool = False
     given: GivenSequences = field(default_factory=GivenSequences, repr=False)
+    reference: str = field(default="", repr=False)
+    """The caller's own name for the upload. Only its keyed hash is stored."""
+    label: str = ""
     at: datetime = field(default_factory=now)
     upload_id: str = field(default_factory=new_id)
     cases: dict[StudyKey | PurePath, StoredCase] = field(default_factory=dict, repr=False)
@@ -38,6 +41,7 @@ class Intake:
             upload_id=self.upload_id,
             answer_hidden=self.answer_hidden,
             consent=self.consent,
+            label=self.label,
             arriving=self.arriving,
             # Keeps the cases of one upload in their order.
             created_at=self.at + timedelta(microseconds=len(self.cases)),

@@ -3,7 +3,6 @@
 import hmac
 import json
 import secrets
-import unicodedata
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Self
@@ -11,6 +10,7 @@ from typing import Self
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.readers.dicom.values import calendar_date, text
 from candidscan.review.errors import ReviewError
+from candidscan.review.storage.keyed_hashes import plain
 from candidscan.review.storage.scan_files import ScanFiles
 
 SECRET_FOLDER, SECRET_FILE = "linking", "secret"
@@ -54,7 +54,7 @@ class Pseudonyms:
     def of_header(self, origin: Origin) -> str | None:
         """None without a real patient ID. Two hospitals can give out the same ID, so its issuer
         and the birth date count too."""
-        own, issuer = (_plain(text(origin.tags, key)) for key in ("PatientID", "IssuerOfPatientID"))
+        own, issuer = (plain(text(origin.tags, key)) for key in ("PatientID", "IssuerOfPatientID"))
         signs = "".join(filter(str.isalnum, own))
         if signs in NOBODY or set(signs) in ({"0"}, {"x"}):
             return None
@@ -63,7 +63,7 @@ class Pseudonyms:
 
     def of_reference(self, typed: str) -> str:
         """Case and spacing do not count. Raises ReviewError for an empty one."""
-        if not (reference := _plain(typed)):
+        if not (reference := plain(typed)):
             raise ReviewError("Type a reference, or choose a patient.")
         return self._digest("reference", reference).hex()
 
@@ -80,8 +80,3 @@ def study_date(origin: Origin) -> date | None:
     """None if the header has none, or one that only holds its place."""
     stated = calendar_date(origin.tags, "StudyDate")
     return stated if stated and stated >= EARLIEST_STUDY else None
-
-
-def _plain(words: str) -> str:
-    printable = filter(str.isprintable, unicodedata.normalize("NFKC", words).casefold())
-    return "".join("".join(printable).split())

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,7 @@ from candidscan.review.storage.disk import has_room, is_disk_full, require_room
 from candidscan.review.storage.encryption import MAGIC, NEEDS_KEY, Key
 from candidscan.review.storage.erasure import erase
 from candidscan.review.storage.integrity import ScanCheck, still_stored
+from candidscan.review.storage.keyed_hashes import HASHING_FOLDER
 from candidscan.review.storage.tables import (
     Account,
     Attempt,
@@ -82,7 +84,8 @@ def back_up(database: Database, home: Path, out: Path, key: Key | None) -> Conte
             is_hidden = any(part.startswith(".") for part in path.relative_to(home).parts)
             if not is_hidden and not _add_file(zipped, home, path):
                 contents.lacking.append(f"{path} cannot be read.")
-        for path in (home / SCANS / SECRET_FOLDER).glob("*"):
+        secrets = (home / SCANS / name for name in (SECRET_FOLDER, HASHING_FOLDER))
+        for path in chain.from_iterable(folder.glob("*") for folder in secrets):
             if not _add_file(zipped, home, path):
                 contents.lacking.append(f"{path} cannot be read.")
         zipped.writestr(LACKING_FILE, json.dumps(contents.lacking))

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError, Operational
 from sqlmodel import Session, create_engine
 
 from candidscan.review.errors import ReviewError
+from candidscan.review.storage import queue_tables  # noqa: F401 (completes the schema)
 from candidscan.review.storage.disk import Reserve, is_disk_full
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -55,17 +57,19 @@ class Database:
         return Session(self.engine, expire_on_commit=False)
 
     @contextmanager
-    def writing(self) -> Iterator[Session]:
+    def writing(self, *subjects: str) -> Iterator[Session]:
         """One transaction. Writers take turns across processes, so what one reads stays true.
 
-        On a full disk it draws on the reserve. Raises `Unavailable` if it cannot be stored.
+        With `subjects`, such as IDs, it holds only for what they name: on PostgreSQL, writers of
+        other subjects go on beside it. On a full disk it draws on the reserve. Raises
+        `Unavailable` if it cannot be stored.
         """
-        lock = f"SELECT pg_advisory_xact_lock({WRITER_LOCK})"
+        lock = "BEGIN IMMEDIATE" if self.is_sqlite else _advisory_locks(subjects)
         self._make_room()
         self._write_postponed()
         try:
             with self.session() as session:
-                session.connection().exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else lock)
+                session.connection().exec_driver_sql(lock)
                 yield session
                 session.commit()
         except Unavailable as error:
@@ -135,6 +139,14 @@ class Database:
         )
         with self.engine.connect() as connection:
             return int(connection.exec_driver_sql(size).scalar_one())
+
+
+def _advisory_locks(subjects: tuple[str, ...]) -> str:
+    """Every writer takes them in the same order, so that no two wait for each other."""
+    site = f"pg_advisory_xact_lock{'_shared' if subjects else ''}({WRITER_LOCK})"
+    numbers = sorted({zlib.crc32(subject.encode()) >> 1 for subject in subjects})
+    own = (f"pg_advisory_xact_lock({WRITER_LOCK}, {number})" for number in numbers)
+    return "; ".join(f"SELECT {lock}" for lock in (site, *own))
 
 
 def _engine(url: str) -> Engine:

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -13,6 +14,8 @@ WORKING_BYTES = 2**20
 """What scans leave free for the database's next transaction."""
 RESERVE_PIECES = 8
 FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+DISK_FULL = "The server's disk is full, so this was not stored. Tell an admin, then try again."
+NO_FILES = "The server could not use its data folder, so this was not stored. Tell an admin."
 
 
 def has_room(folder: Path, size_bytes: int = 0) -> bool:
@@ -32,6 +35,24 @@ def is_disk_full(error: BaseException) -> bool:
     cause = getattr(error, "orig", error)
     said = any(words in str(cause) for words in ("disk is full", "No space left"))
     return said or getattr(cause, "errno", None) in FULL_ERRORS
+
+
+def write_to_disk(path: Path, parts: Iterable[bytes | memoryview]) -> None:
+    """Returns once the content would outlast a power cut. Its name needs `sync_folder`."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.writelines(parts)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names in it outlast a power cut. Windows has no such call, and journals them."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def make_writable_folder(folder: Path) -> None:

@@ -27,13 +27,18 @@ class Key:
     identity: x25519.Identity = field(repr=False)
 
     @classmethod
+    def generate(cls) -> Self:
+        """A new one, in memory alone."""
+        return cls(x25519.Identity.generate())
+
+    @classmethod
     def create(cls, path: Path) -> Self:
         """Never over an existing file, which may be the only key to something."""
-        identity = x25519.Identity.generate()
+        key = cls.generate()
         require_room(path.parent)
         with open(path, "x", encoding="ascii", opener=lambda p, f: os.open(p, f, 0o600)) as file:
-            file.write(f"{identity}\n")
-        return cls(identity)
+            file.write(f"{key.identity}\n")
+        return key
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -18,6 +18,7 @@ from candidscan.review.policy import read_policy
 from candidscan.review.storage.audit_log import note
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.disk import has_room
+from candidscan.review.storage.queue_tables import ReceivedSeries, ReceivedStudy
 from candidscan.review.storage.scan_files import ScanFiles
 from candidscan.review.storage.tables import (
     Embedding,
@@ -50,9 +51,19 @@ def erase(session: Session, by: Visitor, case: StoredCase, action: str = "delete
         session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
     session.exec(delete(StoredAnalysis).where(in_case))
     session.exec(delete(PatientLink).where(col(PatientLink.case_id) == case.id))
+    forget_studies(session, col(ReceivedStudy.case_id) == case.id)
     session.delete(case)
     recount(session, fingerprints)
     note(session, by, action, f"case {case.code}")
+
+
+def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
+    """Each stays as a count for the governance report. Sent again, it is a new study."""
+    studies = select(ReceivedStudy.id).where(which)
+    session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
+    hashes = ("study_hash", "accession_hash", "reference_hash")
+    personal = dict.fromkeys((*hashes, "case_id", "age_years", "sex"))
+    session.exec(update(ReceivedStudy).where(which).values(personal))
 
 
 def restrict(session: Session, case: StoredCase, consent: Consent) -> None:

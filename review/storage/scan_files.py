@@ -1,12 +1,11 @@
 """The files of stored scans: written whole and durably, and encrypted if there is a key."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from candidscan.review.storage.disk import require_room
+from candidscan.review.storage.disk import require_room, sync_folder, write_to_disk
 from candidscan.review.storage.encryption import SUFFIX, Key
 
 PARTIAL = ".partial"
@@ -29,11 +28,10 @@ class ScanFiles:
         (folder := self.folder / scan_id).mkdir(exist_ok=True)
         partial = folder / (name + PARTIAL)
         try:
-            with partial.open("wb") as file:
-                file.writelines([self.key.encrypt(b"".join(parts))] if self.key else parts)
-                file.flush()
-                os.fsync(file.fileno())
+            write_to_disk(partial, [self.key.encrypt(b"".join(parts))] if self.key else parts)
             partial.replace(folder / (name + SUFFIX if self.key else name))
+            sync_folder(folder)
+            sync_folder(self.folder)
         finally:
             partial.unlink(missing_ok=True)
 

@@ -125,6 +125,9 @@ class StoredCase(SQLModel, table=True):
     """True, and the case hidden, until the last series of its upload is stored."""
     problems: dict[str, int] | None = Field(default=None, sa_type=JSON)
     """How many files of its upload could not be read, by cause."""
+    reference_hash: str | None = Field(default=None, index=True)
+    accession_hash: str | None = Field(default=None, index=True)
+    """Keyed, like the hash of the caller's reference."""
 
 
 class PatientLink(SQLModel, table=True):

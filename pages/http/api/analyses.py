@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -17,15 +16,19 @@ from candidscan.data.errors import OptionError
 from candidscan.data.limits import COARSEST_MM, FINEST_MM, MAX_BYTES
 from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Plane, Sequence
-from candidscan.inference.exports.kinds import answer_fields
 from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.supplied import Supplied
-from candidscan.pages.http.api.context import Call, Caller, Page, Paging
+from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
+from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
+from candidscan.pages.http.api.jobs import JobOut, job_out
 from candidscan.pages.http.departure import stop_if_gone
-from candidscan.review.intake.receiving import receive
-from candidscan.review.intake.sorting import Intake
+from candidscan.review.errors import ReviewError, ServerError
+from candidscan.review.jobs.receipts import collect_receipt
+from candidscan.review.jobs.uploads import Order, failure_of, submit, wait_for
 from candidscan.review.storage.audit_log import SAW_ANSWER
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.review.storage.disk import NO_FILES
+from candidscan.review.storage.encryption import Key
+from candidscan.review.storage.queue_tables import Job
 from candidscan.review.vocabulary import Consent
 
 Distance = Annotated[float | None, Form(ge=FINEST_MM, le=COARSEST_MM)]
@@ -56,17 +59,6 @@ class _Limited(APIRoute):
 router = APIRouter(tags=["analyses"], route_class=_Limited)
 
 
-class AnalysisOut(BaseModel):
-    id: str
-    case_id: str
-    case_code: str
-    series: int = Field(description="Its place in the case, from 1.")
-    created_at: datetime
-    result: dict[str, Any] = Field(
-        description="The fields that `candidscan analyze --json` prints."
-    )
-
-
 class Correction(BaseModel, extra="forbid"):
     sequence: Sequence | None = Field(description="Null lets it be recognized again.")
 
@@ -77,10 +69,16 @@ class Uploaded(BaseModel):
     skipped: list[str] = Field(description="Files that are not scans.")
 
 
-@router.post("/analyses", status_code=201)
+@router.post(
+    "/analyses",
+    status_code=201,
+    response_model=None,
+    responses={201: {"model": Uploaded}, 202: {"model": JobOut}},
+)
 def upload(
     call: Call,
     request: Request,
+    response: Response,
     files: Annotated[list[UploadFile], File(description="Up to 1,000; zip a larger study.")],
     consent: Annotated[Consent, Form()] = Consent.PRIVATE,
     sequence: Annotated[Sequence | None, Form()] = None,
@@ -92,7 +90,11 @@ def upload(
     pixel_mm: Distance = None,
     slice_mm: Distance = None,
     plane: Annotated[Plane | None, Form()] = None,
-) -> Uploaded:
+    reference: Annotated[
+        str, Form(max_length=200, description="Your own name for it. Only a keyed hash is kept.")
+    ] = "",
+    wait: Annotated[bool, Form(description="False answers 202 with a job, at once.")] = True,
+) -> Uploaded | JobOut:
     """Analyse each series. It answers 422 if none could be read, and 429 if the queue is full."""
     supplied = Supplied(
         sequence=sequence,
@@ -103,22 +105,47 @@ def upload(
         plane=plane,
     )
     try:
-        given = GivenSequences(sequence_of or [])
+        GivenSequences(sequence_of or [])
     except OptionError as error:
         raise HTTPException(422, f"sequence_of: {error}.") from error
-    got = receive(
+    key = Key.generate()
+    order = Order(
+        supplied=supplied,
+        sequence_of=sequence_of or [],
+        consent=consent,
+        reference=reference,
+        receipt_for=key.public if wait else None,
+    )
+    job = submit(
         call.site,
-        Intake(call.site.analyses, call.visitor, supplied, consent=consent, given=given),
+        call.visitor,
+        order,
         list(map(_as_input_file, files)),
         watch=partial(stop_if_gone, request),
         sent_bytes=sum(each.size or 0 for each in files),
     )
-    if not got.analyses:
-        raise HTTPException(422, "; ".join(map(str, got.errors)))
+    if wait:
+        return _answer(call, request, job, key)
+    response.status_code, response.headers["Location"] = 202, f"{PREFIX}/jobs/{job.id}"
+    return job_out(call, job)
+
+
+def _answer(call: Caller, request: Request, job: Job, key: Key) -> Uploaded:
+    try:
+        job = wait_for(call.site, call.visitor, job, lambda _: stop_if_gone(request))
+    except ReviewError:
+        call.site.jobs.cancel(call.visitor, job.id)
+        raise
+    receipt = collect_receipt(call.site.spool, job.id, key)
+    errors = list(map(str, receipt.received.errors)) if receipt else []
+    if receipt and not receipt.analysis_ids:
+        raise HTTPException(422, "; ".join(errors))
+    if (failure := failure_of(job)) or receipt is None:
+        raise failure or ServerError(NO_FILES)
     return Uploaded(
-        analyses=[_out(call, stored) for stored in got.analyses],
-        errors=[*map(str, got.errors), *given.problems],
-        skipped=list(map(str, got.skipped)),
+        analyses=[analysis_out(call, call.analysis(each)) for each in receipt.analysis_ids],
+        errors=[*errors, *receipt.unused_names],
+        skipped=list(map(str, receipt.skipped)),
     )
 
 
@@ -126,14 +153,14 @@ def upload(
 def list_analyses(call: Call, window: Paging) -> Page[AnalysisOut]:
     """Your own, oldest first."""
     rows, total = call.site.analyses.owned(call.visitor, skip=window.offset, count=window.limit)
-    return window.page([_out(call, stored) for stored in rows], total)
+    return window.page([analysis_out(call, stored) for stored in rows], total)
 
 
 @router.get("/analyses/{analysis_id}")
 def get_analysis(call: Call, analysis_id: str) -> AnalysisOut:
     """Your own; for a reviewer, also one that was reported."""
     call.site.audit_log.saw(call.visitor, SAW_ANSWER, stored := call.analysis(analysis_id))
-    return _out(call, stored)
+    return analysis_out(call, stored)
 
 
 @router.patch("/analyses/{analysis_id}")
@@ -143,7 +170,7 @@ def correct_analysis(call: Call, analysis_id: str, correction: Correction) -> An
     if call.site.cases.get(call.visitor, stored.case_id) is None:
         raise HTTPException(404, "Not found.")
     with call.site.turn_at(call.visitor, stored):
-        return _out(call, call.site.analyses.redo(stored, sequence=correction.sequence))
+        return analysis_out(call, call.site.analyses.redo(stored, sequence=correction.sequence))
 
 
 @router.post("/analyses/{analysis_id}/confirmation", status_code=204)
@@ -163,14 +190,3 @@ def _as_input_file(upload: UploadFile) -> InputFile:
     """It stays in its temporary file while the upload waits for a turn."""
     name, content = upload.filename or "file", cache(upload.file.read)
     return InputFile(name, lambda: io.BytesIO(content()), chosen="/" not in name)
-
-
-def _out(call: Caller, stored: StoredAnalysis) -> AnalysisOut:
-    return AnalysisOut(
-        id=stored.id,
-        case_id=stored.case_id,
-        case_code=call.site.cases.code_of(stored),
-        series=stored.position + 1,
-        created_at=stored.created_at,
-        result=answer_fields(stored.analysis),
-    )

@@ -8,7 +8,16 @@ from starlette.responses import JSONResponse, Response
 
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
-from candidscan.pages.http.api import analyses, cards, exports, reports, studies
+from candidscan.pages.http.api import (
+    analyses,
+    cards,
+    exports,
+    finding,
+    jobs,
+    reports,
+    stow,
+    studies,
+)
 from candidscan.pages.http.api.context import PREFIX
 from candidscan.pages.http.faults import FAULTS, fault_response
 from candidscan.pages.site import Site
@@ -25,7 +34,7 @@ def api(site: Site) -> FastAPI:
         redoc_url=None,
     )
     app.state.site = site
-    for part in (analyses, studies, reports, cards, exports):
+    for part in (analyses, jobs, finding, studies, reports, cards, exports, stow):
         app.include_router(part.router)
     for fault in FAULTS:
         app.add_exception_handler(fault, lambda _request, error: fault_response(error))

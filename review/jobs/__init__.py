@@ -1,0 +1,1 @@
+"""The durable queue between taking a study in and analysing it."""

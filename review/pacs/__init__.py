@@ -1,0 +1,1 @@
+"""Studies that come from a PACS by themselves, and the results that go back."""
