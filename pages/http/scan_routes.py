@@ -26,8 +26,8 @@ from candidscan.pages.transparency.field import public_field
 from candidscan.pages.widgets.study_viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import Encoding
 from candidscan.review.errors import ReviewError
+from candidscan.review.intake.access import Access
 from candidscan.review.intake.admission import SMALL_VOXELS
-from candidscan.review.intake.analyses import Access
 from candidscan.review.patients.study_change import study_change
 from candidscan.review.storage.audit_log import SAW_ANSWER, SAW_SCAN
 from candidscan.review.storage.tables import StoredAnalysis

@@ -5,7 +5,7 @@ from starlette.responses import Response, StreamingResponse
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer_data import Encoding
-from candidscan.review.intake.analyses import Access
+from candidscan.review.intake.access import Access
 from candidscan.review.storage.audit_log import SAW_SCAN
 from candidscan.review.storage.tables import StoredAnalysis
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
-from enum import IntEnum
 from threading import Lock
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -20,6 +19,7 @@ from candidscan.models.card import ModelCard
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError
 from candidscan.review.intake import profiles
+from candidscan.review.intake.access import Access, access_of
 from candidscan.review.learning.clusters import cluster_of, packed
 from candidscan.review.storage.audit_log import note
 from candidscan.review.storage.database import Database
@@ -30,26 +30,18 @@ from candidscan.review.storage.tables import (
     Leftover,
     NamedPattern,
     Profile,
-    Report,
     StoredAnalysis,
     StoredCard,
     StoredCase,
     new_id,
     now,
 )
-from candidscan.review.vocabulary import REVIEWABLE, Role
+from candidscan.review.vocabulary import REVIEWABLE
 
 LONGEST_WRITE = timedelta(hours=1)
 TICK = timedelta(microseconds=1)
 SITE_CAVEAT = "Seen at this site: {}"
 GONE = "This case has been deleted."
-
-
-class Access(IntEnum):
-    NONE = 0
-    SCAN = 1
-    """The pixels, and nothing of the model's answer."""
-    ANSWER = 2
 
 
 class _Place(NamedTuple):
@@ -184,7 +176,7 @@ class Analyses:
         """None both for an analysis that is absent and for one that the visitor may not see."""
         with self._database.session() as session:
             stored = session.get(StoredAnalysis, analysis_id)
-            return stored if stored and _access(session, visitor, stored) >= needed else None
+            return stored if stored and access_of(session, visitor, stored) >= needed else None
 
     def owned(self, visitor: Visitor, *, skip: int, count: int) -> tuple[list[StoredAnalysis], int]:
         """Oldest first, so that new uploads do not shift the pages; and how many there are."""
@@ -287,15 +279,3 @@ def _store(
     if result.embedding is not None:
         vector = packed(result.embedding)
         session.add(Embedding(analysis_id=row.id, vector=vector, gate=profile.gate))
-
-
-def _access(session: Session, visitor: Visitor, stored: StoredAnalysis) -> Access:
-    """Reviewers see an answer only once it is reported, so that audit reads stay blind."""
-    case = session.get(StoredCase, stored.case_id)
-    if case and case.owner_id in visitor.owner_ids:
-        return Access.ANSWER
-    if case is None or not visitor.is_at_least(Role.REVIEWER):
-        return Access.NONE
-    if session.exec(select(Report.id).where(Report.analysis_id == stored.id)).first():
-        return Access.ANSWER
-    return Access.SCAN if case.consent in REVIEWABLE else Access.NONE

@@ -4,7 +4,7 @@ import pytest
 from candidscan.data.vocabulary import Label
 from candidscan.review.diagnoses import Diagnosis
 from candidscan.review.errors import ConflictError, ReviewError
-from candidscan.review.intake.analyses import Access
+from candidscan.review.intake.access import Access
 from candidscan.review.intake.sorting import Intake
 from candidscan.review.learning.agreement import agreement
 from candidscan.review.learning.field import Field

@@ -5,7 +5,7 @@ import pytest
 
 from candidscan.data.vocabulary import Label
 from candidscan.review.errors import ConflictError, ReviewError
-from candidscan.review.intake.analyses import Access
+from candidscan.review.intake.access import Access
 from candidscan.review.learning.field import Field
 from candidscan.review.storage.tables import now
 from candidscan.review.triage.queue import Filters
