@@ -1,0 +1,70 @@
+"""How many studies came, and what became of them. These totals are exact and never hidden."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from sqlalchemy import distinct
+from sqlmodel import col, func, select
+
+from candidscan.review.accounts.visitor import PACS
+from candidscan.review.governance.period import Period
+from candidscan.review.storage.database import Database
+from candidscan.review.storage.queue_tables import ReceivedStudy
+from candidscan.review.storage.tables import StoredAnalysis, StoredCase
+from candidscan.review.vocabulary import Outcome
+
+
+@dataclass(frozen=True)
+class StudyCounts:
+    """By the day of a study's first image. Received = analysed + skipped + failed + waiting."""
+
+    received: int
+    analysed: int
+    refused: int
+    """Those of `analysed` of which the gate let no series through."""
+    skipped: int
+    failed: int
+    waiting: int
+
+    @classmethod
+    def of(cls, outcomes: Counter[str | None]) -> "StudyCounts":
+        return cls(
+            received=outcomes.total(),
+            analysed=outcomes[Outcome.ANALYSED] + outcomes[Outcome.REFUSED],
+            refused=outcomes[Outcome.REFUSED],
+            skipped=outcomes[Outcome.SKIPPED],
+            failed=outcomes[Outcome.FAILED],
+            waiting=outcomes[None],
+        )
+
+
+@dataclass(frozen=True)
+class UploadCounts:
+    """What people uploaded on a page or through the API, and has not been deleted."""
+
+    cases: int
+    series: int
+
+
+def count_studies(database: Database, period: Period) -> StudyCounts:
+    """One query, so the counts add up while studies keep coming."""
+    query = select(ReceivedStudy.outcome, func.count()).group_by(col(ReceivedStudy.outcome))
+    with database.session() as session:
+        rows = session.exec(query.where(period.holds(ReceivedStudy.received_at))).all()
+    return StudyCounts.of(Counter(dict(rows)))
+
+
+def count_uploads(database: Database, period: Period) -> UploadCounts:
+    """A series that was analysed again counts once."""
+    query = (
+        select(func.count(distinct(col(StoredCase.id))), func.count(distinct(_SCAN)))
+        .select_from(StoredCase)
+        .join(StoredAnalysis)
+        .where(StoredCase.owner_id != PACS.id, ~col(StoredCase.arriving))
+        .where(period.holds(StoredCase.created_at))
+    )
+    with database.session() as session:
+        return UploadCounts(*session.exec(query).one())
+
+
+_SCAN = col(StoredAnalysis.scan_id)
