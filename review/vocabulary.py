@@ -131,6 +131,15 @@ class Outcome(StrEnum):
     FAILED = "failed"
 
 
+class Source(StrEnum):
+    """How an imported diagnosis was obtained."""
+
+    STATED = "stated"
+    """A table named it."""
+    EXTRACTED = "extracted"
+    """Rules read it from a report's text."""
+
+
 ACCOUNT_ROLES = (Role.CLINICIAN, Role.REVIEWER, Role.ADMIN)
 REVIEWABLE = (Consent.REVIEW, Consent.TRAINING)
 DECIDED = (ReportStatus.CONFIRMED, ReportStatus.DISMISSED)

@@ -21,7 +21,9 @@ from candidscan.review.storage.disk import has_room
 from candidscan.review.storage.queue_tables import ReceivedSeries, ReceivedStudy
 from candidscan.review.storage.scan_files import ScanFiles
 from candidscan.review.storage.tables import (
+    CaseGrant,
     Embedding,
+    ImportedDiagnosis,
     Leftover,
     PatientLink,
     Profile,
@@ -30,6 +32,7 @@ from candidscan.review.storage.tables import (
     SetMember,
     StoredAnalysis,
     StoredCase,
+    as_code,
     now,
 )
 from candidscan.review.vocabulary import OF_A_REPORT, REVIEWABLE, Consent, Role
@@ -50,7 +53,8 @@ def erase(session: Session, by: Visitor, case: StoredCase, action: str = "delete
     for table in (Report, Read, Embedding, Profile):
         session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
     session.exec(delete(StoredAnalysis).where(in_case))
-    session.exec(delete(PatientLink).where(col(PatientLink.case_id) == case.id))
+    for of_case in (PatientLink, ImportedDiagnosis, CaseGrant):
+        session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
     forget_studies(session, col(ReceivedStudy.case_id) == case.id)
     session.delete(case)
     recount(session, fingerprints)
@@ -71,6 +75,8 @@ def restrict(session: Session, case: StoredCase, consent: Consent) -> None:
     case.consent = consent
     if consent is not Consent.TRAINING:
         _leave_sets(session, col(StoredAnalysis.case_id) == case.id)
+    if consent not in REVIEWABLE:
+        forget_diagnosis(session, case.id)
     own = session.exec(select(Profile).where(Profile.case_id == case.id)).all()
     for profile in own:
         profile.consent_withdrawn = profile.auditable and consent not in REVIEWABLE
@@ -86,16 +92,30 @@ def withdraw_report(session: Session, by: Visitor, report: Report) -> None:
     profile.report_withdrawn = True
     if profile.auditable and report.independent:
         profile.withdrawn_label = report.true_label
+    drop_report(session, report)
+    note(session, by, "withdrew", f"report {report.id}", report.analysis_id)
+
+
+def drop_report(session: Session, report: Report) -> None:
+    """With its reads, and its place in any training set."""
     _leave_sets(session, col(StoredAnalysis.id) == report.analysis_id)
     about = col(Read.analysis_id) == report.analysis_id
     session.exec(delete(Read).where(about, col(Read.purpose).in_(OF_A_REPORT)))
     session.delete(report)
-    note(session, by, "withdrew", f"report {report.id}", report.analysis_id)
+    session.flush()
 
 
-def reports_on(session: Session, case_id: str) -> list[Report]:
-    """On any answer for any series of a case, by number."""
-    query = select(Report).join(StoredAnalysis).where(StoredAnalysis.case_id == case_id)
+def forget_diagnosis(session: Session, case_id: str) -> None:
+    """What was imported for a case, with the report that was made from it."""
+    for report in reports_on(session, case_id, imported=True):
+        drop_report(session, report)
+    session.exec(delete(ImportedDiagnosis).where(col(ImportedDiagnosis.case_id) == case_id))
+
+
+def reports_on(session: Session, case_id: str, *, imported: bool = False) -> list[Report]:
+    """People's, or else an import's, on any answer for any series of a case, by number."""
+    own = (StoredAnalysis.case_id == case_id, Report.imported == imported)
+    query = select(Report).join(StoredAnalysis).where(*own)
     return list(session.exec(query.order_by(col(Report.id))))
 
 
@@ -185,10 +205,7 @@ class Erasure:
 
 
 def _coded(session: Session, typed: str) -> StoredCase | None:
-    signs = "".join(filter(str.isalnum, typed)).upper()
-    return session.exec(
-        select(StoredCase).where(StoredCase.code == f"{signs[:4]}-{signs[4:]}")
-    ).first()
+    return session.exec(select(StoredCase).where(StoredCase.code == as_code(typed))).first()
 
 
 def _warn(error: Exception) -> None:

@@ -31,6 +31,12 @@ def new_code() -> str:
     return f"{signs[:4]}-{signs[4:]}"
 
 
+def as_code(typed: str) -> str:
+    """A case's code, however it was spaced, hyphenated or capitalized."""
+    signs = "".join(filter(str.isalnum, typed)).upper()
+    return f"{signs[:4]}-{signs[4:]}"
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -142,6 +148,31 @@ class PatientLink(SQLModel, table=True):
     """The study's date, moved back by a secret number of days for each patient."""
 
 
+class CaseGrant(SQLModel, table=True):
+    """Someone has found this received case by a number that they knew."""
+
+    __tablename__ = "case_grant"
+
+    case_id: str = Field(foreign_key="scan_case.id", primary_key=True)
+    account_id: str = Field(primary_key=True)
+
+
+class ImportedDiagnosis(SQLModel, table=True):
+    """What a table of the site's says that a case shows. None of the table's text is kept."""
+
+    __tablename__ = "imported_diagnosis"
+
+    case_id: str = Field(foreign_key="scan_case.id", primary_key=True)
+    reading: str
+    source: str
+    answer: str | None
+    """The model's label for the whole case when this was imported. None if it was refused."""
+    model: str
+    imported_at: datetime = Field(default_factory=now)
+    is_sent: bool = False
+    """Whether its disagreement with the model has gone to review."""
+
+
 class StoredAnalysis(SQLModel, table=True):
     __tablename__ = "analysis"
 
@@ -197,6 +228,8 @@ class Report(SQLModel, table=True):
     independent: bool = False
     """Whether someone other than the reporter settled it."""
     version: int = 0
+    imported: bool = False
+    """Made from an imported diagnosis, and not by a person. It counts in no rate."""
 
     @property
     def sent_reply(self) -> str:

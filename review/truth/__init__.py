@@ -1,0 +1,1 @@
+"""Diagnoses imported in bulk, and how the model agrees with them."""
