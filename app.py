@@ -13,6 +13,7 @@ from candidscan.settings import Settings
 silence_libraries()
 try:
     settings = Settings()
+    settings.start_logging()
     site = settings.site()
 except (CandidScanError, BundleError, OSError) as error:
     raise SystemExit(str(error)) from error  # `streamlit run` would print a traceback

@@ -11,6 +11,7 @@ from candidscan.models.bundle import SHIPPED
 from candidscan.models.registry import Registry
 from candidscan.review.accounts.provider import Provider
 from candidscan.review.errors import ReviewError
+from candidscan.review.monitoring.logs import LogFormat, start_logging
 from candidscan.review.storage.disk import make_writable_folder
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Settings(BaseSettings):
     key_file: Path | None = None
     workers: int = Field(default=1, ge=0, le=64)
     quiet_seconds: float = Field(default=60, gt=0, le=86_400)
+    log_format: LogFormat = "auto"
     oidc_issuer: str | None = None
     oidc_client_id: str = ""
     oidc_client_secret: SecretStr = SecretStr("")
@@ -55,6 +57,10 @@ class Settings(BaseSettings):
     @property
     def database(self) -> str:
         return self.database_url or f"sqlite:///{self.data_folder / 'candidscan.db'}"
+
+    def start_logging(self) -> None:
+        """For a command that keeps running. It holds for the whole process."""
+        start_logging(self.log_format)
 
     def make_data_folder(self) -> None:
         """Raises ReviewError if it cannot be written."""

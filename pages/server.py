@@ -25,6 +25,7 @@ from candidscan.pages.http.api.app import api
 from candidscan.pages.http.api.context import PREFIX
 from candidscan.pages.http.authentication import Authentication
 from candidscan.pages.http.faults import FAULTS, fault_words
+from candidscan.pages.http.request_log import RequestLog
 from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.http.sign_in import sign_in_routes
 from candidscan.pages.http.single_sign_on import single_sign_on_routes
@@ -111,7 +112,7 @@ async def _health(_request: Request) -> JSONResponse:
 
 def middleware(site: Site) -> list[Middleware]:
     """What every request and the pages' websocket pass through."""
-    return [Middleware(Authentication, site=site)]
+    return [Middleware(RequestLog), Middleware(Authentication, site=site)]
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """`worker`, which adds capacity to a site."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -12,7 +13,6 @@ from typer import Option
 
 from candidscan.commands.options import failures_named
 from candidscan.settings import Settings
-from candidscan.terminal import tell
 
 app = typer.Typer()
 
@@ -33,8 +33,10 @@ def worker(
     settings = Settings()
     settings.key()  # a wrong setting is named once, not by every restart of a worker
     settings.open_database().engine.dispose()
+    settings.start_logging()
     with supervised_workers(count):
-        tell(f"Working for the site in {settings.data_folder}. Ctrl+C stops it.")
+        words = "Working for the site in %s. Ctrl+C stops it."
+        logging.getLogger("candidscan.jobs").info(words, settings.data_folder)
         stopping.wait()
 
 
@@ -56,7 +58,9 @@ def _work_as_child(worker_id: str, after: str | None, stopping: threading.Event)
     from candidscan.review.jobs.worker import work
 
     silence_libraries()
-    records = Settings().records()
+    settings = Settings()
+    settings.start_logging()
+    records = settings.records()
     gc.freeze()
     if not stopping.is_set():
         work(records, worker_id, stopping, after=after)
