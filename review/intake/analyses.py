@@ -76,7 +76,7 @@ class Analyses:
         scan = isolated(scan)
         result = self._pipeline.analyze(scan, supplied, progress=progress)
         place = _Place(case.id, position, space, new_id())
-        with self._database.writing() as session:
+        with self._database.writing(place.scan_id) as session:
             session.add(Leftover(scan_id=place.scan_id, due_at=now() + LONGEST_WRITE))
         try:
             if result.analysis.verdict is Verdict.REFUSED:
@@ -85,7 +85,7 @@ class Analyses:
                 header = self._scans.add(place.scan_id, scan)
             row = self._row(result, place)
             row.created_at = case.created_at
-            with self._database.writing() as session:
+            with self._database.writing(case.id, header.fingerprint) as session:
                 session.exec(delete(Leftover).where(col(Leftover.scan_id) == row.scan_id))
                 if position == 0:
                     session.add(case)
@@ -208,7 +208,7 @@ class Analyses:
 
     def _keep(self, cards: Iterable[ModelCard]) -> None:
         if new := [card for card in cards if card not in self._kept_cards]:
-            with self._database.writing() as session:
+            with self._database.writing(*(card.key for card in new)) as session:
                 for card in new:
                     stored = card.model_dump(mode="json")
                     session.merge(StoredCard(weights_sha256=card.key, card=stored))
@@ -231,6 +231,9 @@ class Analyses:
     def _describe_earlier(self) -> None:
         """Analyses from database revision 0001 have no profile, and it needs their files."""
         lacking = select(StoredAnalysis.id).except_(select(Profile.analysis_id))
+        with self._database.session() as session:
+            if session.connection().execute(lacking).first() is None:
+                return
         query = select(StoredAnalysis, StoredCase).join(StoredCase)
         with self._database.writing() as session:
             for stored, case in session.exec(

@@ -17,6 +17,6 @@ class Preferences:
 
     def change(self, visitor: Visitor, **changes: object) -> None:
         """Sets the fields named, and leaves the others as they are stored."""
-        with self._database.writing() as session:
+        with self._database.writing(visitor.id) as session:
             stored = session.get(UploadPreference, visitor.id)
             session.add((stored or UploadPreference(owner_id=visitor.id)).sqlmodel_update(changes))

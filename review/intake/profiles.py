@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterable
 from datetime import date, timedelta
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, or_, select
 
 from candidscan.bench.scoring.factors import SIZE_BANDS, band
 from candidscan.inference.analysis import Analysis
@@ -58,7 +58,14 @@ def describe(
 
 
 def enter(session: Session, profile: Profile) -> None:
-    """A repeat inherits the first upload's lot and its side of the training split."""
+    """A repeat inherits the first upload's lot and its side of the training split.
+
+    The transaction must hold the site, or have the case and the fingerprint as its subjects.
+    """
+    # A row is changed both by its case's writer and by its twins'. One order spares a deadlock.
+    kin = or_(Profile.fingerprint == profile.fingerprint, Profile.case_id == profile.case_id)
+    rows = select(Profile.analysis_id).where(kin).order_by(Profile.analysis_id)
+    session.exec(rows.with_for_update()).all()
     if twin := session.exec(
         select(Profile).where(Profile.fingerprint == profile.fingerprint)
     ).first():

@@ -64,11 +64,12 @@ class Links:
 
     def link_by_headers(self, owner: Visitor, origins: dict[str, Origin]) -> None:
         """For an upload's cases, by case ID. Only if the site links by patient ID."""
-        if not origins:
-            return
-        with self._database.writing() as session:
-            if read_policy(session).linking is not Linking.PATIENT_ID:
+        with self._database.session() as session:
+            if not origins or read_policy(session).linking is not Linking.PATIENT_ID:
                 return
+        with self._database.writing(SECRET_FOLDER) as session:
+            if read_policy(session).linking is not Linking.PATIENT_ID:
+                return  # turned off meanwhile
             try:
                 pseudonyms = self._pseudonyms(session)
             except ReviewError as error:  # the upload is worth more than its link

@@ -42,15 +42,24 @@ class Database:
             event.listen(self.engine, "connect", _configure_sqlite)
         else:
             event.listen(self.engine, "before_cursor_execute", _without_nul, retval=True)
+            # Under a stricter default, a writer would not see what was stored while it waited.
+            self.engine.update_execution_options(isolation_level="READ COMMITTED")
         try:
-            with self.writing() as session:
-                command.upgrade(migration_config(session.connection()), "head")
+            self._migrate()
         except CommandError as error:
             raise ReviewError("The database was written by a newer CandidScan. Upgrade.") from error
         except DBAPIError as error:
             place = self.engine.url.set(query={})
             cause = "its disk is full" if self._reserve and self._reserve.is_needed else error.orig
             raise ReviewError(f"The database {place} cannot be opened: {cause}") from error
+
+    def _migrate(self) -> None:
+        """A process that merely starts holds no other writer up."""
+        with self.writing("schema") as session:
+            revision, head = _revisions(session.connection())
+        if revision != head:
+            with self.writing() as session:
+                command.upgrade(migration_config(session.connection()), "head")
 
     def session(self) -> Session:
         """For reading. Use `writing` for a change."""
@@ -61,8 +70,8 @@ class Database:
         """One transaction. Writers take turns across processes, so what one reads stays true.
 
         With `subjects`, such as IDs, it holds only for what they name: on PostgreSQL, writers of
-        other subjects go on beside it. On a full disk it draws on the reserve. Raises
-        `Unavailable` if it cannot be stored.
+        other subjects go on beside it, and it sees their commits. Never open one inside another.
+        On a full disk it draws on the reserve. Raises `Unavailable` if it cannot be stored.
         """
         lock = "BEGIN IMMEDIATE" if self.is_sqlite else _advisory_locks(subjects)
         self._make_room()
@@ -191,13 +200,18 @@ def describe_database(url: str) -> str:
     with inspecting(url) as connection:
         if connection is None:
             return f"{place} will be made at the first start"
-        revision = MigrationContext.configure(connection).get_current_revision()
-        head = ScriptDirectory.from_config(migration_config(connection)).get_current_head()
+        revision, head = _revisions(connection)
         check = "PRAGMA quick_check" if sqlite_file(url) else "SELECT 'ok'"
         state = connection.exec_driver_sql(check).scalar()
     if state != "ok" or (revision or "") > (head or ""):
         raise ReviewError(f"{place} is damaged, or was written by a newer CandidScan.")
     return f"{place}, revision {revision}" + ("" if revision == head else f", to become {head}")
+
+
+def _revisions(connection: Connection) -> tuple[str | None, str | None]:
+    """The database's, and this release's."""
+    scripts = ScriptDirectory.from_config(migration_config(connection))
+    return MigrationContext.configure(connection).get_current_revision(), scripts.get_current_head()
 
 
 def migration_config(connection: Connection) -> Config:
