@@ -77,15 +77,15 @@ class Server:
 
 
 @contextmanager
-def serve(home, *options, program=None, cwd=None, log_name="server.log", **environment):
-    """With `program` or `cwd` it starts a new interpreter, which takes several seconds longer."""
+def serve(home, *options, workers=1, program=None, cwd=None, log_name="server.log", **environment):
+    """Each worker is a new interpreter, as is the app with `program` or `cwd`. That takes seconds."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         server = Server(probe.getsockname()[1], home / log_name)
     home.mkdir(exist_ok=True)
     own = {"CANDIDSCAN_HOME": str(home), "CANDIDSCAN_DATABASE_URL": "", "CANDIDSCAN_PUBLIC_URL": ""}
     arguments = ["serve", "--port", str(server.port), *map(str, options)]
     with server.log.open("w") as log:
-        env = os.environ | own | environment
+        env = os.environ | own | {"CANDIDSCAN_WORKERS": str(workers)} | environment
         if program or cwd:
             command = [*(program or (sys.executable, "-m", "candidscan")), *arguments]
             process = subprocess.Popen(command, stdout=log, stderr=log, env=env, cwd=cwd)

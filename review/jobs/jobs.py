@@ -26,7 +26,7 @@ KEPT_FOR = timedelta(days=7)
 """The row of a job that has ended, and the files of one that was set aside."""
 STRAY_SECONDS = 600
 CRASHED = f"Its worker crashed {MOST_CRASHES} times."
-NOT_SET_ASIDE = "This job is no longer set aside, or its files are gone."
+NOT_SET_ASIDE = "That job is no longer set aside."
 
 
 class OvertakenError(Exception):
@@ -92,7 +92,7 @@ class Jobs:
         """Raises ReviewError unless it is set aside with its files, which no upload is."""
         admin.require(Role.ADMIN)
         with self._changing(job_id) as (session, job):
-            if not (job and job.state == JobState.SET_ASIDE and self._spool.names(job_id)):
+            if not (job and job.can_run_again):
                 raise ReviewError(NOT_SET_ASIDE)
             job.crashes = job.retries = 0
             requeue(job)
@@ -109,12 +109,19 @@ class Jobs:
 
     def tidy(self) -> None:
         """Forgets old jobs, and removes every file of the spool that no job needs."""
-        old = col(Job.finished_at) < now() - KEPT_FOR
         with self._database.writing("old jobs") as session:
-            session.exec(delete(Job).where(old))
-            holding = col(Job.state).in_((*OPEN_JOB, JobState.SET_ASIDE))
-            needed = set(session.exec(select(Job.id).where(holding)))
-        self._spool.sweep(needed, untouched_seconds=STRAY_SECONDS)
+            session.exec(delete(Job).where(col(Job.finished_at) < now() - KEPT_FOR))
+        self.sweep_spool()
+
+    def sweep_spool(self) -> None:
+        """Removes what a crash left. A folder without a job may still be getting its files."""
+        for name, idle_seconds in self._spool.idle_seconds().items():
+            with self._database.session() as session:
+                job = session.get(Job, name)
+            if job:
+                self._release_files(job)
+            elif idle_seconds > STRAY_SECONDS:
+                self._spool.empty(name)
 
     def due(self, *, even_if_queued: bool = False) -> list[Job]:
         """The waiting jobs whose time has come, oldest first."""
@@ -200,8 +207,7 @@ class Jobs:
                 else:
                     requeue(job)
             session.exec(delete(Worker).where(col(Worker.id) == worker_id))
-        for job in jobs:
-            self._release_files(job)
+        self.sweep_spool()
         return jobs
 
     @contextmanager
@@ -214,9 +220,7 @@ class Jobs:
             self._release_files(job)
 
     def _release_files(self, job: Job) -> None:
-        """An upload's files are its owner's, so they are not kept for an admin."""
-        is_kept = job.state == JobState.SET_ASIDE and job.kind != JobKind.UPLOAD
-        if not (job.state in OPEN_JOB or is_kept):
+        if not (job.state in OPEN_JOB or job.can_run_again):
             self._spool.empty(job.id)
 
     def _end(self, session: Session, job: Job, state: JobState, problem: str = "") -> None:

@@ -60,7 +60,10 @@ def _run_child(options: list[str], stopping: threading.Event) -> int:
     paths = [str(Path(candidscan.__file__).parents[1]), os.environ.get("PYTHONPATH")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     command = [sys.executable, "-P", "-m", "candidscan", "worker", *options]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as child:
+    # In a session of its own, Ctrl+C reaches it only through this process.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, start_new_session=True
+    ) as child:
         while child.poll() is None and not stopping.wait(LOOK_SECONDS):
             pass
         try:

@@ -12,6 +12,7 @@ from candidscan.review.errors import ReviewError, ServerError
 from candidscan.review.jobs.engine import Engine
 from candidscan.review.jobs.jobs import OvertakenError, TryLaterError
 from candidscan.review.jobs.uploads import analyse_upload
+from candidscan.review.jobs.watchdog import Watchdog
 from candidscan.review.pacs.analysing import analyse_study
 from candidscan.review.records import UPKEEP_SECONDS, Records
 from candidscan.review.storage.database import is_database_fault
@@ -33,11 +34,16 @@ def work(
     records: Records, worker_id: str, stopping: threading.Event, *, after: str | None = None
 ) -> None:
     """Until `stopping` is set. `after` is the worker whose crash this one makes up for."""
-    jobs = records.jobs
+    jobs, watchdog = records.jobs, Watchdog(stopping)
+
+    def run(job_id: str, turn: int) -> None:
+        with watchdog.watching():
+            run_job(records, worker_id, job_id, turn)
+
     jobs.beat(worker_id)
     if after:
         take_over(records, after)
-    engine = Engine(records.database, worker_id, lambda *turn: run_job(records, worker_id, *turn))
+    engine = Engine(records.database, worker_id, run)
     for job in jobs.due(even_if_queued=True):  # a restored site's engine knows none of them
         engine.enqueue(job)
     beats = 0

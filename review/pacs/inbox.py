@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -66,22 +65,20 @@ class Inbox:
             uids = str(header.storage_class(dataset)), text(dataset, "SOPInstanceUID")
             series = series_hash(hashes, dataset)
             skipped, seen = reason_to_skip(dataset), self._described(dataset, channel, reference)
-        with (
-            nullcontext() if skipped else self._spool.staged(content) as staged,
-            self._database.writing(seen.study_hash or "") as session,
-        ):
-            study, job = _entered(session, seen)
-            if skipped and skipped not in study.reasons:
-                study.reasons = sorted([*study.reasons, skipped])
-            if staged or study.outcome is None:
-                job = job or _new_job(session, study)
-                requeue(job, BROKEN_OFF_FACTOR * quiet)
-                if staged:
+        image = f"{series}-{hashes.of('image', uids[1])}"
+        # A new job is committed before its first file is written, so that a crash orphans none.
+        while True:
+            with self._database.writing(seen.study_hash or "") as session:
+                study, job = _entered(session, seen)
+                if skipped:
+                    study.reasons = sorted({*study.reasons, skipped})
+                if not (skipped and study.outcome):
+                    _put_off(job or _new_job(session, study), study, BROKEN_OFF_FACTOR * quiet)
+                if job and not skipped:
                     job.has_files, job.crashes, job.retries, job.problem = True, 0, 0, ""
-                    self._spool.place(staged, job.id, f"{series}-{hashes.of('image', uids[1])}")
-                if study.case_id is None:
-                    study.last_image_at = now()
-        return Taken(study.id, skipped, *uids)
+                    self._spool.write(job.id, image, content)
+            if job or skipped:
+                return Taken(study.id, skipped, *uids)
 
     def transfer_ended(self, study_ids: Iterable[str], quiet: timedelta) -> None:
         """The sender has finished in good order, so the quiet period starts."""
@@ -145,3 +142,9 @@ def _new_job(session: Session, study: ReceivedStudy) -> Job:
     )
     session.add(job)
     return job
+
+
+def _put_off(job: Job, study: ReceivedStudy, delay: timedelta) -> None:
+    requeue(job, delay)
+    if study.case_id is None:
+        study.last_image_at = now()

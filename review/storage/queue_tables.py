@@ -6,7 +6,7 @@ from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
 from candidscan.review.storage.tables import new_id, now
-from candidscan.review.vocabulary import UNKNOWN, JobState
+from candidscan.review.vocabulary import UNKNOWN, JobKind, JobState
 
 
 class Job(SQLModel, table=True):
@@ -39,6 +39,11 @@ class Job(SQLModel, table=True):
     slices: int = 0
     """How far the run is: the series from 1, and its slices. Only uploads say so."""
     first_analysis_id: str | None = None
+
+    @property
+    def can_run_again(self) -> bool:
+        """Whether it is set aside with its files. An upload's are its owner's, and are not kept."""
+        return self.state == JobState.SET_ASIDE and self.kind != JobKind.UPLOAD
 
 
 class Worker(SQLModel, table=True):

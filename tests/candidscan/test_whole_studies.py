@@ -12,6 +12,7 @@ from candidscan.data.readers.studies import by_study
 from candidscan.pages.http.api.app import api
 from tests.builders import GUEST, dicom_files, noise, open_site, sample_png
 from tests.command_line import json_lines, run
+from tests.received import run_due_jobs
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +58,11 @@ def test_a_sequence_for_no_file_or_of_no_kind_is_an_error(tmp_path):
     assert run("analyze", picture, "--sequence-of", "a.png=T3").exit_code == 2
 
 
-def test_the_api_takes_a_sequence_for_each_file_and_a_correction(pipeline, folder, tmp_path):
-    app = api(open_site(pipeline, tmp_path))
+def test_the_api_takes_a_sequence_for_each_file_and_a_correction(
+    pipeline, folder, tmp_path, monkeypatch
+):
+    app = api(site := open_site(pipeline, tmp_path))
+    monkeypatch.setattr(site.jobs, "live_workers", lambda: run_due_jobs(site) or ["test"])
 
     @app.middleware("http")
     def as_guest(request, call_next):

@@ -182,7 +182,7 @@ def test_from_an_invitation_to_a_token_and_a_new_password(clinic, server, open_a
 
 
 def test_the_demo_is_apart_marked_as_simulated_and_publishes_field_accuracy(visit, tmp_path):
-    with serve(tmp_path, "--demo") as demo:
+    with serve(tmp_path, "--demo", workers=0) as demo:
         page = visit(f"{demo.url}/transparency")
         expect_heading(page, "Field accuracy at this site")
         for path in ("/transparency", "/", "/history", "/admin", "/login"):

@@ -24,7 +24,7 @@ CHARTS = {
 def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_path):
     card = Bundle.open(SHIPPED / TUMOUR).card
     accuracy = next(metric for metric in card.metrics if metric.key == "cheng_type_accuracy")
-    with serve(tmp_path, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
+    with serve(tmp_path, workers=0, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
         expect_text(visit(server.url), "Sign in to analyse a scan")
         page = visit(f"{server.url}/transparency")
         expect_text(page, "No field accuracy has been measured yet")

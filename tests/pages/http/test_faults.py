@@ -5,13 +5,11 @@ import shutil
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 from datetime import timedelta
 
 import httpx2
 import pytest
-from playwright.sync_api import expect
 from sqlalchemy import event
 
 from candidscan.data.readers.files import InputFile
@@ -24,9 +22,9 @@ from candidscan.review.storage import erasure
 from candidscan.review.storage.tables import now
 from candidscan.review.triage.queue import Filters
 from tests import postgres
-from tests.builders import GUEST, dicom_files, head_volume, open_site, sample_png, zip_bytes
+from tests.builders import GUEST, dicom_files, head_volume, open_site, sample_png
 from tests.command_line import json_lines, run
-from tests.pages.driving import expect_text, upload
+from tests.pages.driving import expect_text
 from tests.review.released import released_home
 from tests.scripted import Clinic
 from tests.server import serve
@@ -57,7 +55,7 @@ def clinic(pipeline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(clinic):
-    with serve(clinic.home) as running:
+    with serve(clinic.home, workers=0) as running:
         yield running
 
 
@@ -70,26 +68,6 @@ def test_a_damaged_scan_is_named_and_can_still_be_deleted(clinic, server, visit)
     page = visit(f"{server.url}/?case={stored.case_id}", clinic.site.logins.start(clinic.clinician))
     expect_text(page, "missing or damaged. Upload it again")
     assert client.delete(f"/api/v1/cases/{stored.case_id}").status_code == 204
-
-
-def test_a_reload_during_an_analysis_leaves_no_part_of_the_study(clinic, server, visit):
-    series = (dicom_files(head_volume(slices), SeriesDescription="T1 post") for slices in (2, 150))
-    study = {f"{n}/{name}": file for n, files in enumerate(series) for name, file in files.items()}
-    page = visit(server.url, clinic.site.logins.start(clinic.admin))
-    upload(page, {"study.zip": zip_bytes(study)})
-    expect_text(page, "Analysing series 2")
-    expect(page.get_by_text("upload the files again").filter(visible=True)).to_be_visible()
-    page.reload()
-    expect_text(page, "Try the built-in sample")
-    deadline = time.monotonic() + 60
-    while time.monotonic() < deadline:
-        cases = clinic.site.cases.search(clinic.admin, "", skip=0, count=9)
-        if cases or "deleted" in set(clinic.site.audit_log.search(clinic.admin, "admin").action):
-            break
-        time.sleep(0.2)
-    else:
-        pytest.fail("the upload neither finished nor was removed")
-    assert [len(case.series) for case in cases] in ([], [2])
 
 
 def test_a_server_killed_while_storing_reports_keeps_each_one_it_acknowledged(clinic, server):
@@ -174,6 +152,8 @@ def test_the_app_outlives_a_crash_of_postgresql(pipeline, tmp_path):
             database.start()
             assert send_report(client, second).status_code == 201
             assert client.get("/api/v1/reports").json()["total"] == 2
+            sent = client.post("/api/v1/analyses", files={"files": ("a.png", sample_png())})
+            assert sent.status_code == 201
 
 
 def test_a_damaged_model_stops_commands_with_what_to_do(tmp_path, monkeypatch):

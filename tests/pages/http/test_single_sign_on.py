@@ -29,7 +29,9 @@ def server(provider, tmp_path_factory):
         "CANDIDSCAN_OIDC_ADMIT_ALL": "true",
         "CANDIDSCAN_OIDC_ALLOWED_DOMAINS": "other.example, clinic.example",
     }
-    with serve(tmp_path_factory.mktemp("home"), **provider.settings(), **bounds) as running:
+    with serve(
+        tmp_path_factory.mktemp("home"), workers=0, **provider.settings(), **bounds
+    ) as running:
         yield running
         assert "Traceback" not in running.log.read_text()
 

@@ -1,0 +1,111 @@
+"""Uploads in the queue, as a browser and a program see them. The test decides when jobs run."""
+
+import pytest
+from playwright.sync_api import expect
+
+from candidscan.review.jobs.worker import take_over
+from tests.builders import open_site, sample_png
+from tests.pages.driving import click, expect_text, upload
+from tests.received import new_study, received_studies, run_due_jobs, series_of, spooled, take
+from tests.scripted import Clinic
+from tests.server import serve
+
+API = "/api/v1"
+FILES = {"Zebulon.png": sample_png(), "Quixote.png": b"no picture"}
+
+
+@pytest.fixture(scope="module")
+def clinic(pipeline, tmp_path_factory):
+    return Clinic(pipeline, tmp_path_factory.mktemp("clinic"))
+
+
+@pytest.fixture(scope="module")
+def site(clinic, pipeline):
+    return open_site(pipeline, clinic.home)
+
+
+@pytest.fixture(scope="module")
+def server(clinic):
+    with serve(clinic.home, workers=0) as running:
+        yield running
+        assert "Traceback" not in running.log.read_text()
+
+
+def client_of(server, site, visitor):
+    return server.client(site.logins.new_api_token(visitor, "test", 1))
+
+
+def hand_in(client, files=FILES):
+    named = [("files", each) for each in files.items()]
+    return client.post(f"{API}/analyses", files=named, data={"wait": False})
+
+
+def test_an_upload_outlasts_a_reload_and_shows_in_a_second_tab(site, server, visit):
+    page = visit(server.url)
+    upload(page, FILES)
+    expect_text(page, "Waiting for a turn")
+    page.reload()
+    expect_text(page, "Waiting for a turn")
+    second = page.context.new_page()
+    second.goto(server.url)
+    click(second, "Show its progress")
+    expect_text(second, "Waiting for a turn")
+    assert len(site.jobs.due()) == 1
+    run_due_jobs(site)
+    for tab in (page, second):
+        expect_text(tab, "1 file: not a picture")
+        expect(tab.locator("canvas[data-shown]").first).to_be_visible()
+
+
+def test_a_cancelled_upload_leaves_nothing_and_is_not_sent_again(site, server, visit):
+    page, before = visit(server.url), spooled(site)
+    upload(page, FILES)
+    click(page, "Cancel")
+    expect_text(page, "The upload was cancelled")
+    assert (site.jobs.due(), spooled(site)) == ([], before)
+    click(page, "Try the built-in sample")
+    expect_text(page, "Waiting for a turn")
+    run_due_jobs(site)
+    expect(page.locator("canvas[data-shown]").first).to_be_visible()
+
+
+def test_the_asynchronous_upload_is_accepted_and_then_answered(clinic, site, server):
+    client = client_of(server, site, clinic.clinician)
+    accepted = hand_in(client)
+    assert (accepted.status_code, accepted.json()["state"]) == (202, "waiting")
+    place = accepted.headers["location"]
+    assert client_of(server, site, clinic.admin).get(place).status_code == 404
+    run_due_jobs(site)
+    job = client.get(place).json()
+    assert job["errors"] == ["1 file: not a picture, DICOM or NIfTI file"]
+    assert (job["state"], len(job["analyses"])) == ("done", 1)
+    assert job["analyses"] == client.get(f"{API}/analyses").json()["items"]
+    assert client.delete(place).status_code == 409
+    assert b"Zebulon" not in clinic.written()
+
+
+def test_an_asynchronous_upload_can_be_cancelled_or_refused(clinic, site, server):
+    client = client_of(server, site, clinic.reviewer)
+    cancelled, unread = (hand_in(client, {"a.png": b"no"}).headers["location"] for _ in range(2))
+    assert client.delete(cancelled).status_code == 204
+    run_due_jobs(site)
+    assert [client.get(at).json()["state"] for at in (cancelled, unread)] == [
+        "cancelled",
+        "refused",
+    ]
+
+
+def test_the_admin_sees_a_study_that_was_set_aside_and_tries_it_again(clinic, site, server, visit):
+    take(site, series_of(new_study()))
+    while due := site.jobs.due():
+        site.jobs.claim(due[0].id, due[0].turn, "doomed")
+        take_over(site, "doomed")
+    page = visit(f"{server.url}/admin?view=Jobs", site.logins.start(clinic.admin))
+    expect_text(page, "Its worker crashed 3 times")
+    expect_text(page, "No worker is running")
+    click(page, "Try again")
+    expect_text(page, "next try at")
+    run_due_jobs(site)
+    click(page, "Refresh")
+    expect_text(page, "No job has been set aside")
+    assert [study.outcome for study in received_studies(site)] == ["analysed"]
