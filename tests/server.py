@@ -78,7 +78,7 @@ class Server:
 
 @contextmanager
 def serve(home, *options, workers=1, program=None, cwd=None, log_name="server.log", **environment):
-    """Each worker is a new interpreter, as is the app with `program` or `cwd`. That takes seconds."""
+    """A worker, and the app with `program` or `cwd`, is a new interpreter. That takes seconds."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         server = Server(probe.getsockname()[1], home / log_name)
     home.mkdir(exist_ok=True)
