@@ -79,13 +79,22 @@ class Engine:
             self._queues[line].enqueue(self._workflow, job.id, job.turn)
         DBOS.wake_queue(line.value)
 
-    def recover(self, live_workers: Callable[[], Container[str]]) -> None:
-        """Queues again what dead workers had taken, and forgets what has ended."""
+    def recover(
+        self, live_workers: Callable[[], Container[str]], broke_off: Callable[[str, int], None]
+    ) -> None:
+        """Queues again what dead workers had taken, and forgets what has ended.
+
+        `broke_off` is told the ID and turn of each job for which `run` raised.
+        """
         begun = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
         live = live_workers()  # read second, or a worker that has just started would seem dead
         if lost := [each.workflow_id for each in begun if each.executor_id not in live]:
             DBOS.resume_workflows(lost)
         over = DBOS.list_workflows(status=["SUCCESS", "ERROR"], load_input=False, load_output=False)
+        for each in over:
+            if each.status == "ERROR":
+                job_id, _, turn = each.workflow_id.partition("-")
+                broke_off(job_id, int(turn))
         if over:
             DBOS.delete_workflows([each.workflow_id for each in over])
 

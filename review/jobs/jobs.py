@@ -26,6 +26,7 @@ KEPT_FOR = timedelta(days=7)
 """The row of a job that has ended, and the files of one that was set aside."""
 STRAY_SECONDS = 600
 CRASHED = f"Its worker crashed {MOST_CRASHES} times."
+BROKE_OFF = "Its run broke off."
 NOT_SET_ASIDE = "That job is no longer set aside."
 
 
@@ -174,14 +175,14 @@ class Jobs:
 
     def try_later(self, run: Job, problem: str) -> None:
         """After a pause that doubles each time. After about a day, it is set aside."""
-        with self._changing(run.id) as (session, found):
-            job = _current(found, run)
-            pause = min(FIRST_PAUSE_SECONDS * 2**job.retries, LONGEST_PAUSE_SECONDS)
-            job.retries, job.problem = job.retries + 1, problem
-            if job.retries > MOST_RETRIES:
-                self._end(session, job, JobState.SET_ASIDE, problem)
-            else:
-                requeue(job, timedelta(seconds=pause))
+        with self._changing(run.id) as (session, job):
+            self._retry(session, _current(job, run), problem)
+
+    def revive(self, job_id: str, turn: int) -> None:
+        """As `try_later`, for a turn whose run could not record how it went."""
+        with self._changing(job_id) as (session, job):
+            if job and job.turn == turn and job.state in OPEN_JOB:
+                self._retry(session, job, BROKE_OFF)
 
     def beat(self, worker_id: str) -> None:
         """Says that a worker is alive."""
@@ -219,17 +220,29 @@ class Jobs:
         if job:
             self._release_files(job)
 
+    def _retry(self, session: Session, job: Job, problem: str) -> None:
+        pause = min(FIRST_PAUSE_SECONDS * 2**job.retries, LONGEST_PAUSE_SECONDS)
+        job.retries, job.problem = job.retries + 1, problem
+        if job.retries > MOST_RETRIES:
+            self._end(session, job, JobState.SET_ASIDE, problem)
+        else:
+            requeue(job, timedelta(seconds=pause))
+
     def _release_files(self, job: Job) -> None:
         if not (job.state in OPEN_JOB or job.can_run_again):
             self._spool.empty(job.id)
 
     def _end(self, session: Session, job: Job, state: JobState, problem: str = "") -> None:
         job.state, job.problem, job.finished_at = state, problem, now()
-        if job.kind == JobKind.STUDY and state is not JobState.DONE:
-            study = session.get_one(ReceivedStudy, job.study_id)
+        if job.kind != JobKind.STUDY:
+            return
+        study = session.get_one(ReceivedStudy, job.study_id)
+        if state is not JobState.DONE:
             study.reasons = sorted({*study.reasons, problem})
             if study.outcome in (None, Outcome.SKIPPED):
                 study.outcome, study.finished_at = Outcome.FAILED, now()
+        elif study.outcome == Outcome.FAILED and job.has_files:
+            study.reasons = []  # they were those of its failure
 
 
 def _current(job: Job | None, run: Job) -> Job:

@@ -63,7 +63,7 @@ def work(
         if beats >= BEATS_BEFORE_JUDGING:
             for silent in jobs.silent_workers() - {worker_id}:
                 take_over(records, silent)
-            engine.recover(jobs.live_workers)
+            engine.recover(jobs.live_workers, jobs.revive)
 
     chores = {
         hand_over: LOOK_SECONDS,
@@ -84,21 +84,27 @@ def take_over(records: Records, worker_id: str) -> None:
     for job in records.jobs.take_back(worker_id, crashed=True):
         LOG.warning("job interrupted", extra=_fields(job))
         if job.attempt:
-            records.cases.discard(OPERATOR, job.attempt)
+            _discard(records, job.attempt)
 
 
 def run_job(records: Records, worker_id: str, job_id: str, turn: int) -> None:
-    """Raises only if the database cannot record how it went. It may then be called again."""
+    """Raises only if it cannot record how the job went. It may then be called again."""
     if (claimed := records.jobs.claim(job_id, turn, worker_id)) is None:
         return
     (run, earlier), started = claimed, time.monotonic()
     if earlier:
-        records.cases.discard(OPERATOR, earlier)
+        _discard(records, earlier)
     try:
         run.state = _attempt(records, run)
     except OvertakenError:
         run.state = "overtaken"
     LOG.info("job", extra=_fields(run) | {"seconds": round(time.monotonic() - started, 3)})
+
+
+def _discard(records: Records, attempt: str) -> None:
+    """What a run that never finished has left: hidden cases, and results for the PACS."""
+    records.cases.discard(OPERATOR, attempt)
+    records.spool.empty(attempt)
 
 
 def _attempt(records: Records, run: Job) -> JobState:

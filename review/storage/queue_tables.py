@@ -33,7 +33,7 @@ class Job(SQLModel, table=True):
     problem: str = ""
     """In our own words, never a file's or a peer's."""
     has_files: bool = True
-    """False for a study of which the rules have skipped every image."""
+    """False for a study whose images were all skipped, and for results that could not be made."""
     series: int = 0
     slices_done: int = 0
     slices: int = 0
@@ -43,7 +43,7 @@ class Job(SQLModel, table=True):
     @property
     def can_run_again(self) -> bool:
         """Whether it is set aside with its files. An upload's are its owner's, and are not kept."""
-        return self.state == JobState.SET_ASIDE and self.kind != JobKind.UPLOAD
+        return self.state == JobState.SET_ASIDE and self.has_files and self.kind != JobKind.UPLOAD
 
 
 class Worker(SQLModel, table=True):

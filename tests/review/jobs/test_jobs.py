@@ -157,6 +157,7 @@ def test_a_study_that_crashes_three_workers_waits_for_the_admin(clinic):
     run_due_jobs(site)
     (study,) = received_studies(site)
     assert (study.outcome, len(cases_of(site, PACS)), spooled(site)) == ("analysed", 1, [])
+    assert study.reasons == []
     with pytest.raises(ReviewError, match="no longer"):
         site.jobs.give_up(admin, job.id)
 

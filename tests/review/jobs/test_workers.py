@@ -10,7 +10,8 @@ from candidscan.review.jobs.jobs import CRASHED
 from tests.builders import head_volume, open_site
 from tests.received import new_study, received_studies, series_of, spooled, take, wait_until
 
-# Python runs this at the start of each worker. A series of two slices is the poison.
+# Python runs this at the start of each worker. A series of two slices is the poison, and a job
+# with a file of its name in the data folder breaks off once.
 POISONED = """
 import os, sys
 if "--child" in sys.argv:
@@ -21,6 +22,14 @@ if "--child" in sys.argv:
             os.kill(os.getpid(), 9)
         return analyze(self, scan, *arguments, **options)
     Pipeline.analyze = fatal
+    from candidscan.review.jobs.jobs import Jobs
+    claim = Jobs.claim
+    def once_failing(self, job_id, turn, *arguments):
+        if os.path.exists(trap := os.environ["CANDIDSCAN_HOME"] + "/" + job_id):
+            os.remove(trap)
+            raise RuntimeError
+        return claim(self, job_id, turn, *arguments)
+    Jobs.claim = once_failing
 """
 HANGING = """
 import threading, time
@@ -47,6 +56,7 @@ def test_a_study_that_crashes_its_worker_is_set_aside_and_the_next_is_analysed(p
     (tmp_path / "sitecustomize.py").write_text(POISONED)
     for slices in (2, 3):
         take(site, series_of(new_study(), head_volume(slices)))
+    (home / site.jobs.due()[1].id).touch()
     paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     with working(home, PYTHONPATH=paths) as process:
         wait_until(lambda: all(study.outcome for study in received_studies(site)), 400)
