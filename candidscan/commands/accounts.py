@@ -1,17 +1,19 @@
-"""`candidscan accounts`: one-time links, for when no admin can sign in to make them."""
+"""`candidscan accounts`: one-time links and API tokens, without anyone signing in."""
 
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
-from candidscan.commands.options import failures_named
+from candidscan.commands.options import AsJson, failures_named
 from candidscan.review.accounts.visitor import OPERATOR
 from candidscan.review.vocabulary import Role
 from candidscan.settings import Settings
-from candidscan.terminal import print_lines
+from candidscan.terminal import print_json, print_lines, tell
 
-app = typer.Typer(help="Invite people, and reset passwords.", no_args_is_help=True)
+app = typer.Typer(help="Invite people, reset passwords, and make API tokens.", no_args_is_help=True)
+tokens = typer.Typer(help="Create, list and revoke API tokens.", no_args_is_help=True)
+app.add_typer(tokens, name="token")
 DEFAULT_URL = "http://127.0.0.1:8501"
 
 
@@ -31,6 +33,57 @@ def reset(name: str) -> None:
     from candidscan.review.accounts.accounts import Accounts
 
     _print_link("reset", Accounts(Settings().open_database()).offer_reset(OPERATOR, name))
+
+
+@tokens.command()
+@failures_named()
+def create(
+    account: Annotated[str, Argument(help="Whose role the token acts with.")],
+    role: Annotated[
+        Role | None,
+        Option(case_sensitive=False, help="Make the account, with no password, if it is absent."),
+    ] = None,
+    name: Annotated[str, Option(help="What the token is for.")] = "command line",
+    days: Annotated[int, Option(min=1, max=365, help="How long it lasts.")] = 90,
+) -> None:
+    """Print a new API token, and nothing else."""
+    from candidscan.review.accounts.accounts import Accounts
+    from candidscan.review.accounts.logins import Logins
+
+    if not name.strip():
+        raise typer.BadParameter("say what the token is for", param_hint="--name")
+    database = Settings().open_database()
+    holder = Accounts(database).for_token(OPERATOR, account, role)
+    print_lines(Logins(database).new_api_token(holder, name, days, admin=OPERATOR))
+    tell(f"It acts as {holder.name} ({holder.role}) for {days} days, and is not shown again.")
+
+
+@tokens.command("list")
+@failures_named()
+def list_tokens(as_json: AsJson = False) -> None:
+    """List everyone's live API tokens, the first to expire first."""
+    from candidscan.review.accounts.logins import Logins, token_id
+
+    live = Logins(Settings().open_database()).api_tokens(OPERATOR)
+    for login, holder in live:
+        code, name, until = token_id(login), login.token_name, login.expires_at
+        if as_json:
+            whose = {"account": holder.name, "role": holder.role}
+            print_json({"id": code, **whose, "name": name, "expires_at": until.isoformat()})
+        else:
+            print_lines(f"{code}  until {until:%Y-%m-%d}  {holder.name} ({holder.role}): {name}")
+    if not live:
+        tell("There is no live API token.")
+
+
+@tokens.command()
+@failures_named()
+def revoke(token_id: Annotated[str, Argument(metavar="ID", help="As `list` prints it.")]) -> None:
+    """End an API token at once."""
+    from candidscan.review.accounts.logins import Logins
+
+    Logins(Settings().open_database()).revoke_api_token(OPERATOR, token_id)
+    tell("Revoked.")
 
 
 def _print_link(path: str, token: str) -> None:

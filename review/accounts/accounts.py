@@ -105,14 +105,27 @@ class Accounts:
 
     def join(self, token: str, name: str, password: str) -> Visitor:
         """With the set-up link or an invitation."""
-        name, hashed = canonical(name), _hashed(password)
-        if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
-            raise ReviewError(f"Choose a name of 1 to {LONGEST_NAME} characters.")
+        hashed, name = _hashed(password), _usable(name)
         with self._database.writing() as session:
             role = _redeem(session, token)
             if _is_taken(session, name):
                 raise ReviewError("That name is taken.")
             return _create(session, Account(name=name, role=role, password_hash=hashed))
+
+    def for_token(self, admin: Visitor, name: str, role: Role | None) -> Visitor:
+        """With a role, an unknown name becomes a service account, which has no way to sign in."""
+        admin.require(Role.ADMIN)
+        name = _usable(name)
+        with self._database.writing() as session:
+            if not _is_taken(session, name):
+                if role is None:
+                    raise ReviewError("No account has that name. To make one, give it a --role.")
+                session.add(Account(name=name, role=_for_account(role), password_hash=""))
+                note(session, admin, "made a service account", f"{name}: {role}")
+            account = _named(session, name)
+        if role not in (None, account.role):
+            raise ReviewError(f"That account exists, with the role {account.role}.")
+        return as_visitor(account)
 
     def of_identity(self, identity: str, name: str, *, invitation: str, admit: bool) -> Visitor:
         """Known by issuer and subject alone: a provider's names and addresses can change hands."""
@@ -164,7 +177,15 @@ class Accounts:
 
 
 def _admins(session: Session) -> list[str]:
-    return list(session.exec(select(Account.id).where(Account.role == Role.ADMIN, Account.active)))
+    """Without service accounts, which cannot open the Admin page."""
+    admins = session.exec(select(Account).where(Account.role == Role.ADMIN, Account.active))
+    return [each.id for each in admins if each.password_hash or each.identity]
+
+
+def _usable(name: str) -> str:
+    if not 0 < len(name := canonical(name)) <= LONGEST_NAME or not name.isprintable():
+        raise ReviewError(f"Choose a name of 1 to {LONGEST_NAME} characters.")
+    return name
 
 
 def _for_account(role: Role) -> Role:

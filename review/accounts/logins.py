@@ -16,8 +16,14 @@ from candidscan.review.vocabulary import Role
 
 LOGIN_LIFETIME = timedelta(hours=12)
 LONGEST_TOKEN_DAYS = 365
+TOKEN_ID_LENGTH = 10
 THROTTLE_MINUTES = 15
 FAILURES_BY_NAME, FAILURES_BY_ADDRESS = 5, 50
+
+
+def token_id(login: Login) -> str:
+    """Names a token, and opens nothing."""
+    return login.token_hash[:TOKEN_ID_LENGTH]
 
 
 class Logins:
@@ -55,14 +61,36 @@ class Logins:
 
     def start(self, proven: Visitor) -> str:
         """A new login's token."""
-        return self._issue(proven, LOGIN_LIFETIME, None)
+        return self._issue(proven, LOGIN_LIFETIME, None, by=proven)
 
-    def new_api_token(self, visitor: Visitor, name: str, days: int) -> str:
-        """Raises ReviewError without a name, or for too long a life."""
+    def new_api_token(
+        self, visitor: Visitor, name: str, days: int, *, admin: Visitor | None = None
+    ) -> str:
+        """An `admin` makes it for another. Raises ReviewError for no name, or too long a life."""
+        if admin:
+            admin.require(Role.ADMIN)
         name = "".join(filter(str.isprintable, name)).strip()[:LONGEST_NAME]
         if not name or not 1 <= days <= LONGEST_TOKEN_DAYS:
             raise ReviewError(f"A token needs a name, and lasts 1 to {LONGEST_TOKEN_DAYS} days.")
-        return self._issue(visitor, timedelta(days=days), name)
+        return self._issue(visitor, timedelta(days=days), name, by=admin or visitor)
+
+    def api_tokens(self, admin: Visitor) -> list[tuple[Login, Account]]:
+        """Everyone's live ones, the first to expire first."""
+        admin.require(Role.ADMIN)
+        live = (col(Login.token_name).is_not(None), Login.expires_at > now())
+        query = select(Login, Account).join(Account).where(*live).order_by(col(Login.expires_at))
+        with self._database.session() as session:
+            return list(session.exec(query))
+
+    def revoke_api_token(self, admin: Visitor, typed_id: str) -> None:
+        """Anyone's, by its `token_id`. Raises ReviewError if there is none."""
+        known = {token_id(login): (login, holder) for login, holder in self.api_tokens(admin)}
+        if (found := known.get(typed_id.strip().lower())) is None:
+            raise ReviewError("No live API token has that ID.")
+        login, holder = found
+        with self._database.writing() as session:
+            session.exec(delete(Login).where(col(Login.token_hash) == login.token_hash))
+            note(session, admin, "revoked an API token", holder.name)
 
     def of(self, visitor: Visitor) -> list[Login]:
         """The visitor's live logins and API tokens, the first to expire first."""
@@ -85,7 +113,9 @@ class Logins:
         with self._database.session() as session:
             return session.exec(select(Account).join(Login).where(*valid, kind)).first()
 
-    def _issue(self, visitor: Visitor, lifetime: timedelta, token_name: str | None) -> str:
+    def _issue(
+        self, visitor: Visitor, lifetime: timedelta, token_name: str | None, *, by: Visitor
+    ) -> str:
         visitor.require(Role.CLINICIAN)
         token = new_token()
         login = Login(token_hash=digest(token), account_id=visitor.id, expires_at=now() + lifetime)
@@ -95,7 +125,7 @@ class Logins:
                 raise ReviewError("This account is disabled. Ask an admin.")
             session.exec(delete(Login).where(col(Login.expires_at) < now()))
             session.add(login)
-            note(session, visitor, "made an API token" if token_name else "signed in", visitor.name)
+            note(session, by, "made an API token" if token_name else "signed in", visitor.name)
         return token
 
     def _count_attempt(self, name: str, address: str) -> Attempt:
