@@ -8,9 +8,11 @@ from candidscan.data.errors import CandidScanError
 from candidscan.data.quiet import silence_libraries
 from candidscan.models.bundle import BundleError
 from candidscan.pages import server
+from candidscan.pages.address_lookup import stop_address_lookup
 from candidscan.settings import Settings
 
 silence_libraries()
+stop_address_lookup()
 try:
     settings = Settings()
     settings.start_logging()
@@ -25,7 +27,7 @@ def main() -> None:
 
 app = st.App(
     main,
-    routes=server.routes(site),
+    routes=server.routes(site, settings.metrics_token.get_secret_value()),
     middleware=server.middleware(site),
     lifespan=partial(server.lifespan, site, settings.workers),
 )

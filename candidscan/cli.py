@@ -35,8 +35,9 @@ from candidscan.commands import (
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.data.limits import COARSEST_MM, FINEST_MM
 from candidscan.data.vocabulary import Export, Plane, Sequence
+from candidscan.inference.product import VERSION
 from candidscan.settings import Settings
-from candidscan.terminal import tell
+from candidscan.terminal import print_lines, tell
 
 app = typer.Typer(
     help="Find and type brain tumours on MRI. For research only; not a medical device.",
@@ -46,6 +47,21 @@ app = typer.Typer(
 )
 
 Paths = Annotated[list[Path], Argument(help="Files, folders or zips.", readable=False)]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print_lines(f"candidscan {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _distance(what: str) -> Any:
@@ -82,6 +98,9 @@ def serve(
         reviewing.switch_to_demo(demo_manifest or [])
     if samples:
         os.environ["CANDIDSCAN_SAMPLES"] = str(samples.resolve())
+    from candidscan.pages.address_lookup import stop_address_lookup
+
+    stop_address_lookup()  # Streamlit prints its addresses before it loads the app
     options = [f"--server.port={port}", f"--server.address={host}"]
     sys.argv = ["streamlit", "run", str(APP_FOLDER / "app.py"), *options]
     runpy.run_module("streamlit", run_name="__main__")

@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     workers: int = Field(default=1, ge=0, le=64)
     quiet_seconds: float = Field(default=60, gt=0, le=86_400)
     log_format: LogFormat = "auto"
+    metrics_token: SecretStr = SecretStr("")
     oidc_issuer: str | None = None
     oidc_client_id: str = ""
     oidc_client_secret: SecretStr = SecretStr("")

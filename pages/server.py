@@ -11,9 +11,7 @@ from pathlib import Path
 import streamlit as st
 from anyio import to_thread
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import JSONResponse
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Mount
 
 from candidscan.inference.wording import RESEARCH_ONLY
 from candidscan.pages.account import account_page
@@ -25,6 +23,7 @@ from candidscan.pages.http.api.app import api
 from candidscan.pages.http.api.context import PREFIX
 from candidscan.pages.http.authentication import Authentication
 from candidscan.pages.http.faults import FAULTS, fault_words
+from candidscan.pages.http.monitoring import monitoring_routes
 from candidscan.pages.http.request_log import RequestLog
 from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.http.sign_in import sign_in_routes
@@ -93,21 +92,16 @@ def _pages(site: Site) -> list[st.Page]:
     return pages
 
 
-def routes(site: Site) -> list[BaseRoute]:
+def routes(site: Site, metrics_token: str = "") -> list[BaseRoute]:
     """All that is served beside Streamlit's pages."""
     return [
-        Route("/healthz", _health),
+        *monitoring_routes(site, metrics_token),
         Mount(PREFIX, api(site)),
         evidence_route(site),
         *scan_routes(site),
         *sign_in_routes(site),
         *(single_sign_on_routes(site, site.provider) if site.provider else ()),
     ]
-
-
-async def _health(_request: Request) -> JSONResponse:
-    """On the event loop, so that it needs no free thread."""
-    return JSONResponse({"status": "ok"})
 
 
 def middleware(site: Site) -> list[Middleware]:

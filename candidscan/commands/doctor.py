@@ -22,7 +22,7 @@ REPAIR = "Copy their folders back from a backup, or delete the cases under Admin
 @app.command()
 @failures_named()
 def doctor(as_json: AsJson = False) -> None:
-    """Check the provider, decoders, bundles, database, scans and settings. It changes nothing."""
+    """Check the decoders, models, database, scans, queue and settings. It changes nothing."""
     settings, failed = Settings(), False
     for name, check in CHECKS.items():
         try:
@@ -102,6 +102,24 @@ def _scans(settings: Settings) -> str:
     return f"{count:,} stored series, none missing or cut short"
 
 
+def _workers(settings: Settings) -> str:
+    from candidscan.review.monitoring.backlog import inspect_backlog
+
+    backlog = inspect_backlog(settings.database)
+    words = f"{backlog.workers} running; jobs that wait for one: {backlog.due.jobs:,}"
+    if backlog.due.jobs and not backlog.workers:
+        raise ReviewError(f"{words}. Start the app, or `candidscan worker`.")
+    return words
+
+
+def _jobs(settings: Settings) -> str:
+    from candidscan.review.monitoring.backlog import inspect_backlog
+
+    if count := inspect_backlog(settings.database).set_aside.jobs:
+        raise ReviewError(f"{count:,} set aside. Try each again, or give it up, on the Admin page.")
+    return "none set aside"
+
+
 def _sign_on(settings: Settings) -> str:
     """The provider itself is not asked."""
     if (provider := settings.provider()) is None:
@@ -120,4 +138,6 @@ CHECKS: dict[str, Callable[[Settings], str]] = {
     "disk": _disk,
     "scans": _scans,
     "sign-on": _sign_on,
+    "workers": _workers,
+    "jobs": _jobs,
 }

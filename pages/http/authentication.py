@@ -38,10 +38,14 @@ def identify(site: Site, cookies: Mapping[str, str], headers: Mapping[str, str])
 
 def identify_caller(site: Site, connection: HTTPConnection) -> Visitor | None:
     """On a route, an API token counts too."""
-    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return site.logins.bearer(token.strip())
+    if (token := bearer_token(connection)) is not None:
+        return site.logins.bearer(token)
     return identify(site, connection.cookies, connection.headers)
+
+
+def bearer_token(connection: HTTPConnection) -> str | None:
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
 
 
 def from_this_site(site: Site, connection: HTTPConnection) -> bool:
