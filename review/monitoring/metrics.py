@@ -17,7 +17,7 @@ from candidscan.review.vocabulary import Channel, JobKind, JobState, Outcome
 
 PENDING = "pending"
 TURNAROUND_WINDOW = timedelta(days=1)
-QUANTILES = (0.5, 0.95)
+QUANTILES = (0.5, 0.9)
 
 
 def site_metrics(records: Records) -> list[Metric]:

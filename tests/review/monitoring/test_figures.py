@@ -66,7 +66,7 @@ def test_the_figures_are_those_of_the_database(site):
     counts = {"workers": 1, "due_jobs": 1, "spooled_jobs": 3, "jobs study waiting": 2}
     counts |= {"studies C-STORE analysed": 4, "studies C-STORE pending": 1}
     assert {name: found[name] for name in counts} == counts
-    assert (found["turnaround_seconds 0.5"], round(found["turnaround_seconds 0.95"])) == (20, 110)
+    assert (found["turnaround_seconds 0.5"], round(found["turnaround_seconds 0.9"])) == (20, 100)
     since_image = now().timestamp() - found["last_image_timestamp_seconds"]
     ages = (since_image, found["oldest_due_job_seconds"], found["oldest_spooled_job_seconds"])
     assert [round(seconds / 3600) for seconds in ages] == [1, 2, 5]
