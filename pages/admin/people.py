@@ -9,7 +9,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.accounts import INVITATION_LIFETIME
+from candidscan.review.accounts.accounts import INVITATION_LIFETIME, SERVICE
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.storage.tables import Account
 from candidscan.review.vocabulary import ACCOUNT_ROLES, Role
@@ -33,7 +33,8 @@ def show_people(site: Site, admin: Visitor) -> None:
 
 
 def _row(account: Account) -> dict[str, object]:
-    ways = (account.password_hash and "password", account.identity and "single sign-on")
+    secret = "API tokens only" if account.password_hash == SERVICE else "password"
+    ways = (account.password_hash and secret, account.identity and "single sign-on")
     return {
         "Name": account.name,
         "Role": account.role,

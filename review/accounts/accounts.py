@@ -20,6 +20,8 @@ SHORTEST_PASSWORD = 10
 LONGEST_NAME = 60
 SPENT = "This link has been used or replaced, or has expired."
 HASHER = PasswordHasher()
+SERVICE = "!"
+"""In place of the password's hash, for an account that acts only through API tokens."""
 
 
 def canonical(name: str) -> str:
@@ -120,7 +122,7 @@ class Accounts:
             if not _is_taken(session, name):
                 if role is None:
                     raise ReviewError("No account has that name. To make one, give it a --role.")
-                session.add(Account(name=name, role=_for_account(role), password_hash=""))
+                session.add(Account(name=name, role=_for_account(role), password_hash=SERVICE))
                 note(session, admin, "made a service account", f"{name}: {role}")
             account = _named(session, name)
         if role not in (None, account.role):
@@ -179,7 +181,7 @@ class Accounts:
 def _admins(session: Session) -> list[str]:
     """Without service accounts, which cannot open the Admin page."""
     admins = session.exec(select(Account).where(Account.role == Role.ADMIN, Account.active))
-    return [each.id for each in admins if each.password_hash or each.identity]
+    return [each.id for each in admins if each.password_hash != SERVICE]
 
 
 def _usable(name: str) -> str:

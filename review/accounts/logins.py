@@ -5,7 +5,7 @@ from datetime import timedelta
 from argon2.exceptions import VerifyMismatchError
 from sqlmodel import col, delete, func, select
 
-from candidscan.review.accounts.accounts import HASHER, LONGEST_NAME, as_visitor, canonical
+from candidscan.review.accounts.accounts import HASHER, LONGEST_NAME, SERVICE, as_visitor, canonical
 from candidscan.review.accounts.tokens import digest, new_token
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError, ThrottledError
@@ -149,7 +149,7 @@ class Logins:
 
 
 def _password_matches(account: Account | None, password: str) -> bool:
-    if account is None or not account.password_hash:
+    if account is None or account.password_hash in ("", SERVICE):
         HASHER.hash(password)  # takes as long, so timing does not tell which names exist
         return False
     try:
