@@ -1,7 +1,7 @@
 """A result as DICOM. It carries the source's identifiers, so it is only ever built in memory."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,9 @@ def seg_and_sr(result: Result) -> tuple[bytes, bytes]:
     return _both(result, result.scan.to_source_slices(numbered(mask)), segments, comments)
 
 
-def study_seg_and_sr(study: StudyResult, reference: int) -> tuple[bytes, bytes]:
+def study_seg_and_sr(
+    study: StudyResult, reference: int, remarks: Sequence[str] = ()
+) -> tuple[bytes, bytes]:
     """As `seg_and_sr`, with each lesion's core and its whole abnormality, which overlap."""
     result, outlines = study.series[reference], list(_outlines(study, reference))
     shape = result.scan.to_source_slices(result.scan.voxels).shape
@@ -54,7 +56,8 @@ def study_seg_and_sr(study: StudyResult, reference: int) -> tuple[bytes, bytes]:
     pixels = np.zeros((*shape, max(len(outlines), 1)), np.uint8)
     for number, (segment, slab) in enumerate(outlines):
         pixels[segment.source_slices, ..., number] = slab
-    return _both(result, pixels, [each for each, _ in outlines], list(study_lines(study.answer)))
+    comments = [*study_lines(study.answer), *remarks]
+    return _both(result, pixels, [each for each, _ in outlines], comments)
 
 
 def _outlines(study: StudyResult, reference: int) -> Iterator[tuple[Segment, NDArray[np.bool_]]]:
@@ -91,12 +94,13 @@ def _both(
         sr = measurement_report(stand_ins.images, seg, segments, comments, version)
         for dataset in (seg, sr):
             stand_ins.put_right(dataset)
-        return _encoded(seg), _encoded(sr)
+        return encoded(seg), encoded(sr)
     except (ValueError, TypeError) as error:
         cause = "no DICOM SEG or SR was written, since its UIDs or its geometry are not valid"
         raise UnreadableError(result.scan.source, cause) from error
 
 
-def _encoded(dataset: Dataset) -> bytes:
+def encoded(dataset: Dataset) -> bytes:
+    """As a DICOM file."""
     dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
     return content.getvalue()

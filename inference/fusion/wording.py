@@ -13,8 +13,13 @@ def study_lines(answer: StudyAnswer) -> Iterator[str]:
         verdict = f"Verdict: {answer.verdict.replace('_', ' ')}."
         yield " ".join(filter(None, [verdict, answer.reliability]))
     for number, lesion in enumerate(answer.lesions, start=1):
-        yield f"Lesion {number}: {', '.join(_lesion_words(lesion))}"
+        yield lesion_line(number, lesion)
     yield from (f"Caveat: {warning}" for warning in answer.warnings)
+
+
+def lesion_line(number: int, lesion: StudyLesion) -> str:
+    """Its place, its size, and the sequences that mark it."""
+    return f"Lesion {number}: {', '.join(_lesion_words(lesion))}"
 
 
 def _lesion_words(lesion: StudyLesion) -> Iterator[str]:

@@ -105,6 +105,12 @@ def planes_png(image: KeyImage, size_inches: tuple[float, float]) -> bytes:
     return content.getvalue()
 
 
+def draw_acquired_plane(square: Axes, image: KeyImage) -> None:
+    """The first of the planes, alone."""
+    window = reading_window(image.scan.voxels[:, *image.scan.area.index])
+    _draw(square, image, next(sections(image.scan)), window, 1)
+
+
 def _draw(
     axes: Axes, image: KeyImage, section: Section, window: tuple[float, float], aspect: float
 ) -> None:

@@ -31,6 +31,7 @@ from candidscan.inference.wording import series_name
 from candidscan.models.card import ModelCard
 
 WHOLE_COLOUR = "#3ddc97"
+COLOURS = "Amber outline: core. Green: whole abnormality."
 LISTED_SERIES = 12
 
 
@@ -43,8 +44,8 @@ def study_report(
 ) -> Report:
     """It names the patient and the study if the reference's scan still has its `origin`."""
     answer, answers = study.answer, main_answers(study) or [study.series[0].analysis]
-    scan, images = study.series[answer.reference or 0].scan, _images(study)
-    caption = f"Amber outline: core. Green: whole abnormality. {table_note(study)}"
+    scan, images = study.series[answer.reference or 0].scan, key_images(study)
+    caption = f"{COLOURS} {table_note(study)}"
     if any(image.measured is not None for image in images):
         caption += f" {CALIPERS}"
     verdict = f"{answer.verdict.replace('_', ' ').capitalize()}."
@@ -77,12 +78,12 @@ def _series_facts(study: StudyResult) -> list[tuple[str, str]]:
     return [("" if number else "Series", line) for number, line in enumerate(lines)]
 
 
-def _images(study: StudyResult) -> list[KeyImage]:
-    """The main series, all through the same point of the first lesion."""
+def key_images(study: StudyResult, lesion_index: int = 0) -> list[KeyImage]:
+    """The main series, all through the same point of a lesion; without one, their middles."""
     shown = main_series(study.answer) or [0]
     if not study.answer.lesions:
         return [_image(study, index, None) for index in shown]
-    lesion = study.answer.lesions[0]
+    lesion = study.answer.lesions[lesion_index]
     images = {
         lesion.measured_on: (own := _image(study, lesion.measured_on, lesion.measured_lesion))
     }

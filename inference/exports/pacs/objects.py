@@ -1,0 +1,135 @@
+"""Which objects a study's answer gives, what they say, and where a PACS lists them."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+
+from pydicom import Dataset, dcmread
+
+from candidscan.data.readers.dicom.origin import Origin
+from candidscan.inference.analysis import Result
+from candidscan.inference.exports.dicom import encoded, study_seg_and_sr
+from candidscan.inference.exports.filing import file_with
+from candidscan.inference.exports.pacs.captures import secondary_captures
+from candidscan.inference.exports.pacs.document import encapsulated_pdf
+from candidscan.inference.exports.report.pdf import report_pdf
+from candidscan.inference.exports.report.study import study_report
+from candidscan.inference.exports.seg import SERIES_NUMBER
+from candidscan.inference.fusion.answer import StudyResult
+from candidscan.inference.product import NAME, VERSION
+from candidscan.inference.wording import series_name
+from candidscan.models.card import ModelCard
+
+UPDATE_STEP = 10
+REPLACES = "Update of {:%Y-%m-%d %H:%M}, after more images came. It replaces any earlier result."
+NOT_RULED_OUT = "This does not rule out a tumour or any other disease."
+NO_CHANGE = "This report does not compare the study with an earlier one."
+MOVED = "The DICOM outline is carried over onto {}, since the reference series came earlier."
+NO_OUTLINE = "No DICOM outline (SEG) or measurement report (SR) comes with this result, since {}."
+CAME_EARLIER = "the series that they would refer to came earlier, and its UIDs were not kept"
+NO_POSITIONS = "the images state no position"
+
+
+class Kind(StrEnum):
+    """In the order of their series numbers."""
+
+    SEG = "seg"
+    SR = "sr"
+    PDF = "pdf"
+    IMAGES = "images"
+
+
+TITLES = {Kind.SEG: "outline", Kind.SR: "report", Kind.PDF: "PDF", Kind.IMAGES: "key images"}
+Files = list[tuple[Kind, bytes]]
+
+
+@dataclass(frozen=True, repr=False)
+class PacsObjects:
+    """Each call of a method makes new UIDs."""
+
+    study: StudyResult
+    origins: Mapping[int, Origin]
+    """By series, of those that came just now. There is at least one."""
+    cards: Sequence[ModelCard]
+    title: str
+    field_accuracy: str
+    is_update: bool = False
+    made_at: datetime = field(default_factory=datetime.now)
+    """In local time, as DICOM's times are."""
+
+    def seg_and_sr(self) -> Files:
+        """None without a series to lie on, and the PDF says why. Raises UnreadableError."""
+        if (index := self._outlined_series()) is None:
+            return []
+        remarks = [*self._remarks(), *self._notes(), f"{NAME} {self.title}."]
+        seg, sr = study_seg_and_sr(self._identified(), index, remarks)
+        pair = {Kind.SEG: seg, Kind.SR: sr}
+        return [self._filed(kind, dcmread(io.BytesIO(each))) for kind, each in pair.items()]
+
+    def pdf(self) -> Files:
+        """The report that the page offers, with the patient's name on it."""
+        study = self._identified()
+        report = study_report(study, self.cards, self.title, self.field_accuracy, [NO_CHANGE])
+        report = replace(
+            report,
+            reliability=[*report.reliability, *self._remarks()],
+            caveats=[*report.caveats, *self._notes()],
+        )
+        return [self._filed(Kind.PDF, encapsulated_pdf(report_pdf(report)))]
+
+    def key_images(self) -> Files:
+        """At least one, since some viewers show nothing else."""
+        captures = secondary_captures(self.study, list(self._remarks()))
+        return [self._filed(Kind.IMAGES, capture) for capture in captures]
+
+    def _remarks(self) -> Iterator[str]:
+        if not self.study.answer.finding:
+            yield NOT_RULED_OUT
+        if self.is_update:
+            yield REPLACES.format(self.made_at)
+
+    def _notes(self) -> Iterator[str]:
+        analyses = [result.analysis for result in self.study.series]
+        reference, index = self.study.answer.reference, self._outlined_series()
+        if reference is None:
+            for number, analysis in enumerate(analyses):
+                if reasons := " ".join(analysis.reasons):
+                    yield f"No answer on {series_name(analyses, number)}: {reasons}"
+        elif index is None:
+            yield NO_OUTLINE.format(NO_POSITIONS if reference in self.origins else CAME_EARLIER)
+        elif index != reference:
+            yield MOVED.format(series_name(analyses, index))
+
+    def _outlined_series(self) -> int | None:
+        """The reference series, or else one in register with it, if its images can be named."""
+        if (reference := self.study.answer.reference) is None:
+            return None
+        for index in (reference, *self.study.registrations):
+            if index in self.origins and self.study.series[index].scan.grid:
+                return index
+        return None
+
+    def _identified(self) -> StudyResult:
+        def identified(index: int, result: Result) -> Result:
+            origin = self.origins.get(index, self._patient)
+            return replace(result, scan=replace(result.scan, origin=origin))
+
+        series = tuple(identified(*each) for each in enumerate(self.study.series))
+        return replace(self.study, series=series)
+
+    @property
+    def _patient(self) -> Origin:
+        """Whose study it is, without any image."""
+        first = next(iter(self.origins.values()))
+        return Origin(first.study, first.tags)
+
+    def _filed(self, kind: Kind, dataset: Dataset) -> tuple[Kind, bytes]:
+        file_with(dataset, self._patient.tags)
+        title = f"{TITLES[kind]}, update" if self.is_update else TITLES[kind]
+        dataset.SeriesDescription = f"{NAME} {title}, automatic, research only"
+        dataset.SeriesNumber = SERIES_NUMBER + list(Kind).index(kind) + UPDATE_STEP * self.is_update
+        dataset.SeriesDate, dataset.SeriesTime = f"{self.made_at:%Y%m%d %H%M%S}".split()
+        dataset.ManufacturerModelName, dataset.SoftwareVersions = NAME, VERSION
+        return kind, encoded(dataset)
