@@ -43,6 +43,8 @@ def restore(file: Annotated[Path, Argument(dir_okay=False, help="A backup.")]) -
     settings = Settings()
     found = backup.restore(file, settings.open_database(), settings.data_folder, settings.key())
     tell(f"Restored into {settings.data_folder}. Cases: {found.cases:,}.")
+    if found.sent_to:
+        tell(f"The site is silent. To send results again, run: candidscan send-to {found.sent_to}")
     if found.lacking:
         _name("These were lost before the backup was made:", found.lacking)
 

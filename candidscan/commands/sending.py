@@ -1,3 +1,72 @@
+"""`send-to`, which says where the results of received studies go."""
+
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from candidscan.commands.options import failures_named
+from candidscan.review.errors import ReviewError
+from candidscan.settings import Settings
+from candidscan.terminal import print_lines, tell
+
+SILENT = "Silent: received studies are analysed and counted, and nothing is sent."
+UNCHANGED = "{} Nothing was changed. --no-check sets it all the same."
+UNENCRYPTED = "Results name the patient, and this connection is not encrypted."
 
 app = typer.Typer()
+
+
+@app.command()
+@failures_named()
+def send_to(
+    destination: Annotated[
+        str | None,
+        Argument(help="dicom://AE@HOST:PORT, dicom-tls://AE@HOST:PORT or https://HOST/dicom-web."),
+    ] = None,
+    silent: Annotated[
+        bool, Option("--silent", help="Send nothing, and drop the results that still wait.")
+    ] = False,
+    check: Annotated[bool, Option(help="First make sure that the destination answers.")] = True,
+) -> None:
+    """Show or set where the results of received studies go. A new site is silent."""
+    from candidscan.data.quiet import silence_libraries
+    from candidscan.review.accounts.visitor import OPERATOR
+    from candidscan.review.jobs.jobs import Jobs
+    from candidscan.review.pacs.sending.switching import go_silent, undelivered
+    from candidscan.review.policy import Policies
+    from candidscan.review.storage.spool import Spool
+
+    if silent and destination is not None:
+        raise typer.BadParameter("it cannot go with a destination", param_hint="--silent")
+    silence_libraries()
+    url = None if destination is None else _accepted(destination, check)
+    settings = Settings()
+    policies = Policies(database := settings.open_database())
+    if url:
+        policies.change(OPERATOR, send_to=url)
+    if silent:
+        jobs = Jobs(database, Spool(settings.data_folder / "spool", None))
+        if dropped := go_silent(database, jobs, OPERATOR):
+            tell(f"Deliveries dropped: {dropped:,}.")
+    url = policies.current.send_to
+    print_lines(f"Results go to {url}" if url else SILENT)
+    if waiting := undelivered(database):
+        problems = dict.fromkeys(job.problem for job in waiting if job.problem)
+        print_lines(f"Deliveries waiting: {len(waiting):,}.", *problems)
+
+
+def _accepted(typed: str, check: bool) -> str:
+    from candidscan.review.pacs.sending import switching
+    from candidscan.review.pacs.sending.destination import Destination
+
+    destination = Destination.parse(typed)
+    try:
+        refused = switching.check(destination) if check else []
+    except ReviewError as error:
+        raise ReviewError(UNCHANGED.format(error)) from error
+    if refused:
+        tell(f"The PACS does not take: {', '.join(refused)}. See CANDIDSCAN_SEND_OBJECTS.")
+    if not (destination.has_tls or destination.is_loopback):
+        tell(UNENCRYPTED)
+    return str(destination)

@@ -14,6 +14,7 @@ from candidscan.review.jobs.jobs import OvertakenError, TryLaterError
 from candidscan.review.jobs.uploads import analyse_upload
 from candidscan.review.jobs.watchdog import Watchdog
 from candidscan.review.pacs.analysing import analyse_study
+from candidscan.review.pacs.sending.delivering import deliver
 from candidscan.review.records import UPKEEP_SECONDS, Records
 from candidscan.review.storage.database import is_database_fault
 from candidscan.review.storage.disk import DISK_FULL, NO_FILES, is_disk_full
@@ -22,7 +23,11 @@ from candidscan.review.vocabulary import JobKind, JobState
 
 Handler = Callable[[Records, Job], None]
 """Does a job, and ends it through `Jobs.finishing`."""
-HANDLERS: Mapping[str, Handler] = {JobKind.UPLOAD: analyse_upload, JobKind.STUDY: analyse_study}
+HANDLERS: Mapping[str, Handler] = {
+    JobKind.UPLOAD: analyse_upload,
+    JobKind.STUDY: analyse_study,
+    JobKind.DELIVERY: deliver,
+}
 LOOK_SECONDS, BEAT_SECONDS = 0.1, 2
 BEATS_BEFORE_JUDGING = 3
 """After the database was down, the other workers need a moment to be heard of again."""

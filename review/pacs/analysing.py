@@ -19,6 +19,7 @@ from candidscan.review.jobs.jobs import TryLaterError
 from candidscan.review.pacs.inbox import series_hash
 from candidscan.review.pacs.late_series import merge, staying_series
 from candidscan.review.pacs.repeats import Fresh, fresh_series
+from candidscan.review.pacs.sending.results import Outgoing, spooled_results
 from candidscan.review.records import Records
 from candidscan.review.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.review.storage.tables import StoredAnalysis, StoredCase, now
@@ -77,7 +78,11 @@ def analyse_study(records: Records, run: Job) -> None:
             earlier = staying_series(session, case_id, going)
         series = [*earlier, *received.analyses]
         result = fuse([records.analyses.result_of(stored) for stored in series])
-        with records.jobs.finishing(run, alone=case_id is not None) as session:
+        outgoing = Outgoing(result, series, received.origins, case_id, has_replaced=bool(going))
+        with (
+            spooled_results(records, run, outgoing) as deliveries,
+            records.jobs.finishing(run, alone=case_id is not None) as session,
+        ):
             study = session.get_one(ReceivedStudy, run.study_id)
             still = staying_series(session, case_id, going)
             if study.case_id != case_id or _ids(still) != _ids(earlier):
@@ -86,7 +91,7 @@ def analyse_study(records: Records, run: Job) -> None:
             _file_case(session, study, series, [*known, *parts])
             for old in replaced:
                 session.delete(session.merge(old))
-            session.add_all(parts)
+            session.add_all([*parts, *deliveries])
             _note_answer(study, result, series, _causes(received))
     if going:
         records.erasure.sweep()

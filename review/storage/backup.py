@@ -20,6 +20,7 @@ from sqlmodel import select as select_rows
 from candidscan.review.accounts.visitor import OPERATOR
 from candidscan.review.errors import ReviewError
 from candidscan.review.patients.pseudonyms import SECRET_FOLDER
+from candidscan.review.policy import change_policy, read_policy
 from candidscan.review.storage.audit_log import AuditLog
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.disk import has_room, is_disk_full, require_room
@@ -58,6 +59,8 @@ class Contents:
     """A sentence for each series or file that was missing or damaged, and so is not in it."""
     unchecked: int = 0
     """Encrypted files that were copied unread, for want of their key."""
+    sent_to: str | None = None
+    """Where the site sent its results. A restored one is silent."""
 
 
 def back_up(database: Database, home: Path, out: Path, key: Key | None) -> Contents:
@@ -161,12 +164,14 @@ def restore(backup: Path, database: Database, home: Path, key: Key | None) -> Co
             for spent in (Link, SetupLink, Attempt):
                 target.execute(delete(spent))
             target.execute(delete(Login).where(col(Login.token_name).is_(None)))
-            cases = _count(target, StoredCase)
+            cases, sent_to = _count(target, StoredCase), read_policy(session).send_to
+            # A restore is often a trial, which must not write into the hospital's PACS.
+            change_policy(session, OPERATOR, send_to=None)
         copy.engine.dispose()
         listed = scratch / LACKING_FILE
         lacking = json.loads(listed.read_bytes()) if listed.exists() else []
     AuditLog(database).add(OPERATOR, "restored a backup", "the whole site")
-    return Contents(cases, lacking)
+    return Contents(cases, lacking, sent_to=sent_to)
 
 
 def _count(connection: Connection, table: type[SQLModel]) -> int:
