@@ -2,6 +2,7 @@
 
 from datetime import date
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 from sqlmodel import Session, select
@@ -11,6 +12,11 @@ from candidscan.review.storage.audit_log import note
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.tables import Setting
 from candidscan.review.vocabulary import Role
+
+CHANGED_A_SETTING = "changed a setting"
+LONGEST_MINUTES = 43_200
+ShareLimit = Annotated[float | None, Field(gt=0, lt=1)]
+"""No interval can show that a share is exactly 0 or 1, so neither can be a limit."""
 
 
 class Linking(StrEnum):
@@ -41,6 +47,17 @@ class Policy(BaseModel, frozen=True):
     simulated: bool = False
     sealed_for: str | None = None
     """The public half of the key with which scans are encrypted."""
+    limit_failed: ShareLimit = None
+    """The acceptance limits, which `governance.limits` explains. Only the site sets any."""
+    limit_refused: ShareLimit = None
+    limit_minutes_to_result: float | None = Field(default=None, gt=0, le=LONGEST_MINUTES)
+    limit_field_error: ShareLimit = None
+    limit_field_sensitivity: ShareLimit = None
+    limit_field_specificity: ShareLimit = None
+    limit_stated_agreement: ShareLimit = None
+    limit_stated_sensitivity: ShareLimit = None
+    limit_stated_specificity: ShareLimit = None
+    limit_extracted_agreement: ShareLimit = None
 
 
 def read_policy(session: Session) -> Policy:
@@ -54,7 +71,7 @@ def change_policy(session: Session, admin: Visitor, **changes: object) -> None:
     for name, value in Policy.model_validate(before | changes).model_dump(mode="json").items():
         if value != before[name]:
             session.merge(Setting(name=name, value=value))
-            note(session, admin, "changed a setting", f"{name}: {before[name]} to {value}")
+            note(session, admin, CHANGED_A_SETTING, f"{name}: {before[name]} to {value}")
 
 
 class Policies:

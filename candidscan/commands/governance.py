@@ -1,15 +1,17 @@
 """`candidscan review report`."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
 from candidscan.commands.options import failures_named
+from candidscan.review.accounts.visitor import OPERATOR
 from candidscan.review.errors import ReviewError
 from candidscan.settings import Settings
-from candidscan.terminal import print_json, print_lines
+from candidscan.terminal import print_json, print_lines, tell
 
 app = typer.Typer()
 
@@ -27,23 +29,43 @@ def report(
         str, Option(metavar="NAME", help="In which the days begin, such as Europe/Berlin.")
     ] = "UTC",
     as_json: Annotated[bool, Option("--json", help="Print the report as one JSON line.")] = False,
+    out: Annotated[
+        Path | None, Option(file_okay=False, help="A folder for the dated PDF and JSON.")
+    ] = None,
     counts_only: Annotated[
         bool, Option("--counts-only", help="Only count the studies, which is quicker.")
     ] = False,
 ) -> None:
     """Say how the site did in a period, by default in all time, for its governance board."""
-    from candidscan.review.governance.counts import count_studies, count_uploads
+    from candidscan.review.governance.counts import count_studies
     from candidscan.review.governance.period import Period
 
     try:
         period = Period.of(first, last, time_zone)
     except ReviewError as error:
         raise typer.BadParameter(str(error)) from error
+    if counts_only and out:
+        raise typer.BadParameter("it cannot go with --out", param_hint="--counts-only")
     database = Settings().open_database()
-    counts = {"studies": asdict(count_studies(database, period))}
-    if not counts_only:
-        counts["uploads"] = asdict(count_uploads(database, period))
+    if counts_only:
+        counts = asdict(count_studies(database, period))
+        if as_json:
+            print_json({"studies": counts})
+        else:
+            print_lines(f"{period}: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
+        return
+
+    from candidscan.review.governance.files import MEDIA_TYPES, report_file
+    from candidscan.review.governance.plain_text import report_lines
+    from candidscan.review.governance.report import make_report
+
+    made = make_report(OPERATOR, database, period)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        for name, content in [report_file(made, kind) for kind in MEDIA_TYPES]:
+            (out / name).write_bytes(content)
+            tell(f"Wrote {out / name}")
     if as_json:
-        print_json(counts)
+        print_json(made.as_json())
     else:
-        print_lines(str(period), *(f"{name}: {each}" for name, each in counts["studies"].items()))
+        print_lines(*report_lines(made))

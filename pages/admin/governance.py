@@ -1,6 +1,108 @@
+"""The governance report for a period, and the site's acceptance limits."""
+
+from datetime import date
+from functools import cache
+from zoneinfo import available_timezones
+
+import streamlit as st
+
+from candidscan.pages.http.api.exports import governance_url
 from candidscan.pages.site import Site
+from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.stored_values import Form
+from candidscan.pages.widgets.visitor import act
 from candidscan.review.accounts.visitor import Visitor
+from candidscan.review.errors import ReviewError
+from candidscan.review.governance.limits import IN_TIME, KINDS, MINUTES
+from candidscan.review.governance.methods import METHODS
+from candidscan.review.governance.period import YEARS, Period
+from candidscan.review.governance.report import GovernanceReport, make_report
+from candidscan.review.governance.sections import LEGEND, Section, limits_section, sections
+from candidscan.review.governance.summary import SIMULATED, headline, summary
+from candidscan.review.policy import LONGEST_MINUTES
+
+DAYS = {"min_value": date(YEARS[0], 1, 1), "max_value": date(YEARS[-1], 12, 31)}
+LIMITS_HELP = (
+    "Agree on them before the period begins: the report marks a limit that was set later. An empty "
+    "field is no limit. Every change goes into the audit log."
+)
 
 
 def show_governance(site: Site, admin: Visitor) -> None:
-    raise NotImplementedError
+    bar = st.container(horizontal=True, vertical_alignment="bottom")
+    first = bar.date_input("From (empty: the start)", None, key="from", **DAYS, bind="query-params")
+    last = bar.date_input("To (empty: today)", None, key="to", **DAYS, bind="query-params")
+    zone = bar.selectbox("Time zone", _zones(), key="time_zone", bind="query-params")
+    with st.expander("Set the acceptance limits", icon=":material/rule:"):
+        _offer_limits(site)
+    try:
+        period = Period.of(first and str(first), last and str(last), zone)
+    except ReviewError as error:
+        st.error(str(error))
+        return
+    icon = ":material/download:"
+    bar.link_button("Download the PDF", governance_url(period, "pdf"), type="primary", icon=icon)
+    bar.link_button("Download the JSON", governance_url(period, "json"), icon=icon)
+    with st.spinner("Making the report"):
+        report = make_report(admin, site.database, period)
+    _show_report(report)
+
+
+def _show_report(report: GovernanceReport) -> None:
+    st.subheader(headline(report), anchor=False)
+    st.caption(escaped(f"{report.period}. {SIMULATED if report.simulated else ''}"))
+    if report.limits:
+        _show_table(limits_section(report))
+    st.markdown("\n".join(f"- **{k}.** {escaped(words)}" for k, words in summary(report).items()))
+    if tables := sections(report):
+        st.caption(LEGEND)
+    for section in tables:
+        with st.expander(section.title):
+            _show_table(section)
+    with st.expander("Methods and their limits"):
+        st.markdown("\n".join(f"- **{topic}.** {words}" for topic, words in METHODS.items()))
+
+
+def _show_table(section: Section) -> None:
+    rows = [dict(zip(section.columns, map(escaped, row), strict=True)) for row in section.rows]
+    st.table(rows, hide_index=True, border="horizontal")
+    st.caption(escaped(section.note))
+
+
+def _offer_limits(site: Site) -> None:
+    stored = site.policies.current.model_dump(include=set(KINDS))
+    scales = {name: 1 if name == MINUTES else 100 for name in KINDS}
+    form = Form("limits", {n: v and round(v * scales[n], 6) for n, v in stored.items()})
+
+    def save(by: Visitor) -> str:
+        edits = {name: v and round(v / scales[name], 8) for name, v in form.edits().items()}
+        site.policies.change(by, **edits)
+        return "Saved."
+
+    st.caption(LIMITS_HELP)
+    with st.form("limits", border=False):
+        names = list(KINDS)
+        for row in (names[:3], names[3:6], names[6:9], names[9:]):
+            for name, column in zip(row, st.columns(3, vertical_alignment="bottom"), strict=False):
+                column.number_input(
+                    _label(name),
+                    0.01,
+                    float(LONGEST_MINUTES) if name == MINUTES else 99.99,
+                    None,
+                    step=1.0,
+                    format="%g",
+                    key=form.clearable(name),
+                    placeholder="No limit",
+                )
+        st.form_submit_button("Save the limits", type="primary", on_click=act(site, save))
+
+
+def _label(name: str) -> str:
+    if name == MINUTES:
+        return f"Minutes within which {IN_TIME:.0%} of studies have a result"
+    return f"{KINDS[name].subject}: {'at most' if KINDS[name].is_ceiling else 'at least'}, in %"
+
+
+@cache
+def _zones() -> list[str]:
+    return ["UTC", *sorted(name for name in available_timezones() if "/" in name)]

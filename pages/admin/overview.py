@@ -1,6 +1,6 @@
 """What needs attention today."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import streamlit as st
 from rich.filesize import decimal
@@ -10,10 +10,14 @@ from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.review.accounts.visitor import Visitor
+from candidscan.review.governance.counts import count_studies, last_received
+from candidscan.review.governance.period import Period
+from candidscan.review.governance.words import counted
 from candidscan.review.learning.drift import measure_drift
 from candidscan.review.storage.tables import now
 
 LOW_DISK_BYTES = 5 * 10**9
+RECENT_DAYS = 7
 
 
 def show_overview(site: Site, admin: Visitor) -> None:
@@ -35,6 +39,7 @@ def show_overview(site: Site, admin: Visitor) -> None:
     ):
         column.metric(name, value)
         column.caption(detail)
+    st.markdown(_receiving_words(site))
     st.html('<a href="/review">Open the report queue</a>')
     if disk.free_bytes < LOW_DISK_BYTES:
         st.error("The disk is nearly full. Free space, or shorten the retention period.")
@@ -50,6 +55,23 @@ def show_overview(site: Site, admin: Visitor) -> None:
     st.caption("People report what they notice, so these counts are not error rates.")
     st.table(counts.rename(columns=str.capitalize), hide_index=True, border="horizontal")
     st.link_button("Download all reports", export_url("reports"), icon=":material/download:")
+
+
+def _receiving_words(site: Site) -> str:
+    lately = count_studies(site.database, Period(now().date() - timedelta(days=RECENT_DAYS - 1)))
+    troubles = {"failed": lately.failed, "waiting": lately.waiting}
+    details = "".join(f", {count:,} {name}" for name, count in troubles.items() if count)
+    if latest := last_received(site.database):
+        details += f"; the latest at {time_words(latest)}"
+    mode = (
+        "**sending** its results"
+        if site.policies.current.send_to
+        else "**silent**: it sends nothing"
+    )
+    return (
+        f"**{counted(lately.received, 'study', 'studies')}** received in the last {RECENT_DAYS} "
+        f"days{details}. The site is {mode} to the PACS."
+    )
 
 
 def _age(moment: datetime) -> str:

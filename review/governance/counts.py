@@ -2,16 +2,20 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import distinct
 from sqlmodel import col, func, select
 
 from candidscan.review.accounts.visitor import PACS
 from candidscan.review.governance.period import Period
+from candidscan.review.governance.small_groups import shown_count
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.queue_tables import ReceivedStudy
 from candidscan.review.storage.tables import StoredAnalysis, StoredCase
 from candidscan.review.vocabulary import Outcome
+
+NO_REASON = "No reason was noted."
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,17 @@ def count_studies(database: Database, period: Period) -> StudyCounts:
     return StudyCounts.of(Counter(dict(rows)))
 
 
+def last_received(database: Database) -> datetime | None:
+    """When the first image of the latest study came."""
+    with database.session() as session:
+        return session.exec(select(func.max(ReceivedStudy.received_at))).one()
+
+
 def count_uploads(database: Database, period: Period) -> UploadCounts:
     """A series that was analysed again counts once."""
+    scan = col(StoredAnalysis.scan_id)
     query = (
-        select(func.count(distinct(col(StoredCase.id))), func.count(distinct(_SCAN)))
+        select(func.count(distinct(col(StoredCase.id))), func.count(distinct(scan)))
         .select_from(StoredCase)
         .join(StoredAnalysis)
         .where(StoredCase.owner_id != PACS.id, ~col(StoredCase.arriving))
@@ -67,4 +78,11 @@ def count_uploads(database: Database, period: Period) -> UploadCounts:
         return UploadCounts(*session.exec(query).one())
 
 
-_SCAN = col(StoredAnalysis.scan_id)
+def count_reasons(database: Database, period: Period, outcome: Outcome) -> dict[str, int | None]:
+    """Studies by reason, the commonest first, and None for a few. A study may have several."""
+    own = (ReceivedStudy.outcome == outcome, period.holds(ReceivedStudy.received_at))
+    with database.session() as session:
+        lists = session.exec(select(ReceivedStudy.reasons).where(*own))
+        counts = Counter(reason for reasons in lists for reason in reasons or [NO_REASON])
+    shown = {reason: shown_count(count) for reason, count in counts.items()}
+    return dict(sorted(shown.items(), key=lambda each: (-(each[1] or 0), each[0])))

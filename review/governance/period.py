@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, tzinfo
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from sqlalchemy import ColumnElement, and_, true
+from sqlalchemy import ColumnElement, and_, false, true
 
 from candidscan.review.errors import ReviewError
 
@@ -50,16 +50,33 @@ class Period:
         start, end = self.start, self.end
         return and_(column >= start if start else true(), column <= end if end else true())
 
+    def follows(self, column: Any) -> ColumnElement[bool]:
+        """The condition that a column of times lies before it."""
+        return and_(column < self.start if self.start else false())
+
+    def __contains__(self, moment: datetime) -> bool:
+        return (self.start or moment) <= moment <= (self.end or moment)
+
     def _moment(self, day: date | None, clock: time) -> datetime | None:
         return datetime.combine(day, clock, self.zone).astimezone(UTC) if day else None
 
+    def day_words(self, moment: datetime) -> str:
+        return _spelled(moment.astimezone(self.zone))
+
+    def time_words(self, moment: datetime) -> str:
+        return f"{moment.astimezone(self.zone):%Y-%m-%d %H:%M}"
+
     def __str__(self) -> str:
-        first, last = (day and f"{day.day} {day:%B %Y}" for day in (self.first, self.last))
+        first, last = (day and _spelled(day) for day in (self.first, self.last))
         if first and last:
             days = first if first == last else f"{first} to {last}"
         else:
             days = f"From {first}" if first else f"Up to {last}" if last else "All time"
         return f"{days} ({self.time_zone})"
+
+
+def _spelled(day: date) -> str:
+    return f"{day.day} {day:%B %Y}"
 
 
 def _day(typed: str | None) -> date | None:

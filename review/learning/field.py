@@ -46,8 +46,13 @@ class Accuracy:
 
     def reads_missing(self, needed: int = READS_TO_PUBLISH) -> int:
         """Blind reads that it takes before these figures may be published."""
-        overdue = self.owed - math.floor(MOST_OWED_SHARE * (self.owed + self.audited))
-        return max(needed - self.audited, FEWEST_PATIENTS - self.cases_audited, overdue, 0)
+        lacking = (needed - self.audited, FEWEST_PATIENTS - self.cases_audited)
+        return max(*lacking, self.reads_overdue)
+
+    @property
+    def reads_overdue(self) -> int:
+        """Those that are owed beyond the share that a fair sample can bear."""
+        return max(self.owed - math.floor(MOST_OWED_SHARE * (self.owed + self.audited)), 0)
 
     @property
     def error(self) -> Share | None:
@@ -81,12 +86,12 @@ class Field:
         return _accuracy(_Columns.of(self._uploads)) if len(self._uploads) else None
 
     def by(
-        self, factor: Factor, *, model: str | None = None, draws: int = DRAWS
+        self, factor: Factor | str, *, model: str | None = None, draws: int = DRAWS
     ) -> dict[str, Accuracy]:
-        """The largest group first."""
+        """By a factor or another column of the uploads. The largest group first."""
         uploads = self._uploads if model is None else self._uploads[self._uploads.model == model]
         columns = _Columns.of(uploads)
-        groups = uploads.groupby(factor.value).indices.items()
+        groups = uploads.groupby(str(factor)).indices.items()
         found = {str(value): _accuracy(columns.take(rows), draws) for value, rows in groups}
         return dict(sorted(found.items(), key=lambda group: -group[1].uploads))
 

@@ -1,5 +1,6 @@
 """Failure patterns: groups of uploads with more confirmed reports than the rest."""
 
+from collections.abc import Iterable
 from dataclasses import astuple
 
 import pandas as pd
@@ -33,13 +34,13 @@ def with_rates(groups: pd.DataFrame) -> pd.DataFrame:
     return groups.assign(rate=hits / groups.uploads, low=low, high=high)
 
 
-def rank(cells: pd.DataFrame) -> pd.DataFrame:
+def rank(cells: pd.DataFrame, factors: Iterable[str] = FACTORS) -> pd.DataFrame:
     """Each value of each factor against all other uploads: one-sided Fisher, Benjamini-Hochberg.
 
     `cells` has a column for each factor, `uploads` and `confirmed`. Those that stand out come
     first, and then the order is by the lower end of the interval.
     """
-    sums = {name: cells.groupby(name)[["uploads", "confirmed"]].sum() for name in FACTORS}
+    sums = {name: cells.groupby(name)[["uploads", "confirmed"]].sum() for name in factors}
     groups = pd.concat(sums, names=["factor", "value"]).reset_index()
     uploads, confirmed = cells.uploads.sum(), cells.confirmed.sum()
     groups = with_rates(groups)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from sqlalchemy import Integer, String, case, cast, select
+from sqlalchemy import ColumnElement, Integer, String, case, cast, select, true
 from sqlalchemy.orm import aliased
 from sqlmodel import col, func
 
@@ -16,15 +16,19 @@ UNANSWERED = "unanswered"
 GATE_SIGNS = 12
 """How much of a gate's hash the `gate` column holds."""
 SEPARATOR = "\x1f"
+ALL = true()
+# An import reports just the disagreements, so its reports belong in no rate.
+BY_A_USER = ~col(Report.imported)
 
 
-def read_uploads(database: Database) -> pd.DataFrame:
+def read_uploads(database: Database, profiles: ColumnElement[bool] = ALL) -> pd.DataFrame:
     """A row for each counted analysis, with its `Factor` values, `label`, `week` and `gate`.
 
+    `profiles` chooses among them. `case` numbers the cases, whose IDs are in `case_id`.
     `true_label` is that of a settled report, or else of an audit read. A withdrawn report still
     counts as `reported`, unless it was unsettled and the audit may read its scan instead.
     """
-    uploads = _profiles(database)
+    uploads = _profiles(database, profiles)
     ids = pd.Index(uploads.pop("analysis_id"), object)
     settled = case((col(Report.independent), col(Report.true_label)))
     audits = select(col(Read.analysis_id), col(Read.label)).where(
@@ -38,7 +42,7 @@ def read_uploads(database: Database) -> pd.DataFrame:
     for flag, query in {
         "audited": audits,
         "withdrawn": withdrawn,
-        "reported": select(col(Report.analysis_id), settled),
+        "reported": select(col(Report.analysis_id), settled).where(BY_A_USER),
     }.items():
         own, labels = database.frame(query).to_numpy(object).T
         rows = ids.get_indexer(own)
@@ -51,7 +55,7 @@ def read_uploads(database: Database) -> pd.DataFrame:
     return uploads.assign(confirmed=ids.isin(_confirmed(database)) * 1, uploads=1)
 
 
-def _profiles(database: Database) -> pd.DataFrame:
+def _profiles(database: Database, which: ColumnElement[bool]) -> pd.DataFrame:
     """Each column travels as one joined text, which is several times quicker than rows.
 
     One pass feeds every aggregate, so their orders agree. None may be NULL, which joining skips.
@@ -79,7 +83,7 @@ def _profiles(database: Database) -> pd.DataFrame:
     }
     query = select(*(func.aggregate_strings(each, SEPARATOR) for each in texts.values()))
     with database.session() as session:
-        joined = session.connection().execute(query.where(col(Profile.counted))).one()
+        joined = session.connection().execute(query.where(col(Profile.counted), which)).one()
     columns = {}
     for name, text in zip(texts, joined, strict=True):
         cells = np.array(text.split(SEPARATOR) if text else [], object)
@@ -88,7 +92,7 @@ def _profiles(database: Database) -> pd.DataFrame:
             continue
         codes, values = pd.factorize(cells, sort=name != "case_id")
         if name == "case_id":
-            columns["case"] = codes
+            columns["case"], columns[name] = codes, pd.Series(cells, dtype=object)
         elif name == "week" or name in flags:
             columns[name] = values.astype(int).astype(bool if name in flags else int)[codes]
         else:
@@ -99,7 +103,9 @@ def _profiles(database: Database) -> pd.DataFrame:
 def _confirmed(database: Database) -> list[str]:
     """A report on any repeat of a scan counts, and counts once."""
     twin = aliased(Profile)
-    confirmed = select(col(Report.analysis_id)).where(col(Report.status) == ReportStatus.CONFIRMED)
+    confirmed = select(col(Report.analysis_id)).where(
+        col(Report.status) == ReportStatus.CONFIRMED, BY_A_USER
+    )
     same = (col(twin.fingerprint) == Profile.fingerprint) & (col(twin.model) == Profile.model)
     query = (
         select(col(twin.analysis_id))

@@ -1,12 +1,16 @@
-"""An admin's tables as CSV files that are safe in a spreadsheet."""
+"""An admin's downloads: tables that are safe in a spreadsheet, and the governance report."""
 
-from typing import Literal
+from typing import Annotated, Literal
+from urllib.parse import urlencode
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from starlette.responses import Response
 
 from candidscan.data.tables.spreadsheet import frame_text
 from candidscan.pages.http.api.context import PREFIX, Call
+from candidscan.review.governance.files import MEDIA_TYPES, Format, report_file
+from candidscan.review.governance.period import Period
+from candidscan.review.governance.report import make_report
 from candidscan.review.triage.queue import Filters
 from candidscan.review.vocabulary import Role
 
@@ -16,6 +20,31 @@ Table = Literal["reports", "patterns", "audit-log"]
 
 def export_url(table: Table) -> str:
     return f"{PREFIX}/exports/{table}.csv"
+
+
+def governance_url(period: Period, kind: Format) -> str:
+    asked = {"from": period.first, "to": period.last, "time_zone": period.time_zone}
+    return f"{PREFIX}/governance/report.{kind}?" + urlencode({k: v for k, v in asked.items() if v})
+
+
+@router.get(
+    "/governance/report.{kind}",
+    response_class=Response,
+    responses={200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
+)
+def export_governance_report(
+    call: Call,
+    kind: Format,
+    first: Annotated[str | None, Query(alias="from", description="Such as 2026-03-01.")] = None,
+    last: Annotated[str | None, Query(alias="to", description="The day is included.")] = None,
+    time_zone: str = "UTC",
+) -> Response:
+    """For admins. Without dates, it covers all time."""
+    call.visitor.require(Role.ADMIN)
+    period = Period.of(first, last, time_zone)
+    name, content = report_file(make_report(call.visitor, call.site.database, period), kind)
+    call.site.audit_log.add(call.visitor, "downloaded", name)
+    return _attachment(name, content, MEDIA_TYPES[kind])
 
 
 @router.get(
@@ -31,8 +60,10 @@ def export_table(call: Call, table: Table) -> Response:
         frame = site.patterns.ranked(admin) if table == "patterns" else site.audit_log.search(admin)
     site.audit_log.add(admin, "downloaded", table)
     name = f"{'simulated-' if site.simulated else ''}{table}.csv"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
     # The byte order mark makes Excel read it as UTF-8.
-    return Response(
-        frame_text(frame).encode("utf-8-sig", "replace"), headers=headers, media_type="text/csv"
-    )
+    return _attachment(name, frame_text(frame).encode("utf-8-sig", "replace"), "text/csv")
+
+
+def _attachment(name: str, content: bytes, media_type: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"', "Cache-Control": "no-store"}
+    return Response(content, headers=headers, media_type=media_type)

@@ -1,0 +1,125 @@
+"""Field accuracy and concordance for a period, each overall and by group, and never mixed."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from candidscan.review.governance.small_groups import hidden_groups, shown_count
+from candidscan.review.learning.estimate import Share
+from candidscan.review.learning.field import Accuracy, Field
+from candidscan.review.truth.concordance import Concordance
+
+ALL = "all"
+
+
+@dataclass(frozen=True)
+class FieldFigures:
+    """An answer is one series'. None stands for what is hidden, or too few to tell."""
+
+    cases_read: int | None = None
+    error: Share | None = None
+    sensitivity: Share | None = None
+    specificity: Share | None = None
+
+
+@dataclass(frozen=True)
+class FieldAccuracy:
+    answers: int
+    reads_owed: int
+    is_overdue: bool
+    """So many reads are owed that those done may be no fair sample."""
+    overall: FieldFigures
+    by: dict[str, dict[str, FieldFigures]]
+
+
+@dataclass(frozen=True)
+class ConcordanceFigures:
+    """An answer is a whole study's. None stands for what is hidden, or too few to tell."""
+
+    cases: int | None = None
+    agreement: Share | None = None
+    """On whether there is a tumour."""
+    sensitivity: Share | None = None
+    specificity: Share | None = None
+
+
+@dataclass(frozen=True)
+class SourceConcordance:
+    """With the diagnoses of one source."""
+
+    overall: ConcordanceFigures
+    type_agreement: Share | None
+    refused: int | None
+    """Cases with a diagnosis and no answer, which count in no share."""
+    by: dict[str, dict[str, ConcordanceFigures]]
+
+
+def field_accuracy(uploads: pd.DataFrame, factors: Iterable[str]) -> FieldAccuracy:
+    """`uploads` is as `read_uploads` gives it, with a column for each factor."""
+    field = Field(uploads)
+    if (whole := field.overall()) is None:
+        return FieldAccuracy(0, 0, False, FieldFigures(0), {})
+    factors = factors if whole.error else ()
+    return FieldAccuracy(
+        whole.uploads,
+        whole.owed,
+        is_overdue=whole.reads_overdue > 0,
+        overall=_field_figures({ALL: whole})[ALL],
+        by={factor: _field_figures(field.by(factor)) for factor in factors},
+    )
+
+
+def concordance(diagnosed: pd.DataFrame, factors: Iterable[str]) -> SourceConcordance:
+    """`diagnosed` holds one source's rows of `diagnosed_cases`, with a column for each factor."""
+    whole, answered = Concordance.of(diagnosed), diagnosed[diagnosed.label.notna()]
+    overall = _concordance_figures({ALL: whole})[ALL]
+    by = {
+        factor: _concordance_figures(
+            {str(name): Concordance.of(own) for name, own in answered.groupby(factor)}
+        )
+        for factor in (factors if overall.agreement else ())
+    }
+    types = whole.type_agreement.share if overall.sensitivity else None
+    return SourceConcordance(overall, types, shown_count(whole.refused), by)
+
+
+def _field_figures(groups: Mapping[str, Accuracy]) -> dict[str, FieldFigures]:
+    small = hidden_groups({name: [of.cases_audited] for name, of in groups.items()})
+    split = _hidden_splits(
+        {n: (of.tumour_cases, of.clear_cases) for n, of in groups.items()}, small
+    )
+    return {
+        name: FieldFigures()
+        if name in small
+        else FieldFigures(
+            of.cases_audited, of.error, *(() if name in split else (of.sensitivity, of.specificity))
+        )
+        for name, of in sorted(groups.items(), key=_in_order)
+    }
+
+
+def _concordance_figures(groups: Mapping[str, Concordance]) -> dict[str, ConcordanceFigures]:
+    sizes = {name: (of.sensitivity.cases, of.specificity.cases) for name, of in groups.items()}
+    small = hidden_groups({name: [sum(parts)] for name, parts in sizes.items()})
+    split = _hidden_splits(sizes, small)
+    return {
+        name: ConcordanceFigures()
+        if name in small
+        else ConcordanceFigures(
+            of.finding.cases,
+            of.finding.share,
+            *(() if name in split else (of.sensitivity.share, of.specificity.share)),
+        )
+        for name, of in sorted(groups.items(), key=_in_order)
+    }
+
+
+def _hidden_splits(sizes: Mapping[str, tuple[int, int]], small: set[str]) -> set[str]:
+    """Sensitivity and specificity go together, since an interval tells on how many it rests."""
+    return hidden_groups(sizes, already=small)
+
+
+def _in_order(group: tuple[str, object]) -> tuple[bool, str]:
+    """By name, with the age band "under 18" first."""
+    return not group[0].startswith("under"), group[0]

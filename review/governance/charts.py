@@ -1,0 +1,121 @@
+"""A report's charts, drawn from its own figures, so that they show nothing that it hides."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from candidscan.bench.charts import BLUE, GREEN, GREY, ORANGE, PINK
+from candidscan.review.governance.accuracy import FieldAccuracy, FieldFigures, SourceConcordance
+from candidscan.review.governance.report import GovernanceReport
+from candidscan.review.governance.sections import (
+    FIELD,
+    SCANNERS,
+    TURNAROUND,
+    concordance_title,
+    figure_rows,
+)
+
+WIDTH_INCHES, COURSE_INCHES, ROW_INCHES = 7, 2.1, 0.16
+DOTS_PER_INCH, POINTS, MOST_ROWS = 200, 7, 40
+COLOURS = (BLUE, ORANGE, GREEN, PINK, "#e69f00", "#56b4e9")
+
+
+@dataclass(frozen=True)
+class Chart:
+    png: bytes
+    height_per_width: float
+
+
+def charts(report: GovernanceReport) -> dict[str, Chart]:
+    """By the title of the section that each belongs to."""
+    return {title: _drawn(axes) for title, axes in _plots(report)}
+
+
+def _plots(report: GovernanceReport) -> Iterator[tuple[str, Axes]]:
+    if report.course:
+        yield TURNAROUND, _turnaround(report)
+    if report.course and report.scanners[1:]:
+        yield SCANNERS, _scanners(report)
+    if axes := _by_group(report.field_accuracy, "Wrong answers"):
+        yield FIELD, axes
+    for source, of in report.concordance.items():
+        if axes := _by_group(of, "Agreement on the finding"):
+            yield concordance_title(source), axes
+
+
+def _turnaround(report: GovernanceReport) -> Axes:
+    axes, waits = _course(report), [step.to_result for step in report.course]
+    for name, label, style in (
+        ("percentile_90", "90th percentile", {"color": ORANGE, "marker": "^"}),
+        ("median", "Median", {"color": BLUE, "marker": "o"}),
+    ):
+        minutes = [getattr(each, name).value / 60 if each else np.nan for each in waits]
+        axes.plot(minutes, label=label, markersize=3, linewidth=1, **style)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+    axes.set_ylabel("Minutes to a result", size=POINTS)
+    return axes
+
+
+def _scanners(report: GovernanceReport) -> Axes:
+    axes, below = _course(report), np.zeros(len(report.course))
+    largest = sorted(report.scanners, key=lambda each: -(each.studies or 0))
+    for scanner, colour in zip((each for each in largest if each.studies), COLOURS, strict=False):
+        shares = [step.by_scanner.get(scanner.name, 0) / step.studies for step in report.course]
+        axes.bar(range(len(below)), shares, bottom=below, color=colour, label=scanner.name)
+        below += shares
+    if not np.allclose(below, 1):
+        axes.bar(
+            range(len(below)), 1 - below, bottom=below, color="#cccccc", label="Other or hidden"
+        )
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_ylabel("Share of studies", size=POINTS)
+    return axes
+
+
+def _course(report: GovernanceReport) -> Axes:
+    axes, steps = _axes(COURSE_INCHES), report.course
+    starts = [report.period.time_words(step.start).replace(" ", "\n") for step in steps]
+    every = 2 if len(steps) > 6 else 1
+    axes.set_xticks(range(len(steps))[::every], starts[::every])
+    axes.set_xlabel(f"Runs of about {steps[0].studies:,} studies, by their start", size=POINTS)
+    return axes
+
+
+def _by_group(of: FieldAccuracy | SourceConcordance, title: str) -> Axes | None:
+    shares = {
+        name: share
+        for name, own in list(figure_rows(of))[:MOST_ROWS]
+        if (share := own.error if isinstance(own, FieldFigures) else own.agreement)
+    }
+    if len(shares) < 2:
+        return None
+    axes = _axes(0.5 + ROW_INCHES * len(shares))
+    values = [each.value for each in shares.values()]
+    spans = np.array([(each.value - each.low, each.high - each.value) for each in shares.values()])
+    axes.axvline(values[0], color=GREY, linewidth=0.6, linestyle=":")
+    axes.errorbar(values, list(shares), xerr=spans.T, fmt="o", color=BLUE, markersize=3, lw=1)
+    axes.set_ylim(len(shares) - 0.5, -0.5)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel(f"{title}, with 95% intervals", size=POINTS)
+    return axes
+
+
+def _axes(height_inches: float) -> Axes:
+    axes = Figure((WIDTH_INCHES, height_inches), layout="constrained").add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=POINTS)
+    return axes
+
+
+def _drawn(axes: Axes) -> Chart:
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=POINTS, frameon=False)
+    figure.savefig(content := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    return Chart(content.getvalue(), figure.get_figheight() / WIDTH_INCHES)

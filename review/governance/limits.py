@@ -1,0 +1,138 @@
+"""The site's own acceptance limits, each judged by its figure's 95% interval."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+import pandas as pd
+
+from candidscan.review.governance.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.counts import StudyCounts
+from candidscan.review.governance.frames import ANALYSED
+from candidscan.review.governance.history import SettingChange
+from candidscan.review.learning.estimate import Share
+from candidscan.review.policy import Policy
+from candidscan.review.truth.concordance import Tally
+from candidscan.review.vocabulary import Outcome, Source
+
+MINUTES = "limit_minutes_to_result"
+IN_TIME = 0.9
+
+
+@dataclass(frozen=True)
+class Kind:
+    subject: str
+    is_ceiling: bool = False
+
+
+KINDS = {
+    "limit_failed": Kind("Studies that failed, of those not skipped", is_ceiling=True),
+    "limit_refused": Kind("Studies that the gate refused, of those analysed", is_ceiling=True),
+    MINUTES: Kind("Studies with a result in time"),
+    "limit_field_error": Kind("Wrong answers in the blind audit", is_ceiling=True),
+    "limit_field_sensitivity": Kind("Sensitivity in the blind audit"),
+    "limit_field_specificity": Kind("Specificity in the blind audit"),
+    "limit_stated_agreement": Kind("Agreement with stated diagnoses"),
+    "limit_stated_sensitivity": Kind("Sensitivity against stated diagnoses"),
+    "limit_stated_specificity": Kind("Specificity against stated diagnoses"),
+    "limit_extracted_agreement": Kind("Agreement with diagnoses extracted from reports"),
+}
+"""By their names in `Policy`."""
+
+
+class Status(StrEnum):
+    MET = "met"
+    MISSED = "missed"
+    TOO_FEW = "too few to tell"
+
+
+@dataclass(frozen=True)
+class JudgedLimit:
+    name: str
+    subject: str
+    limit: float
+    wanted: str
+    measured: Share | None
+    status: Status
+    set_at: datetime | None
+    set_after_start: bool
+    """Whoever set it could already see how the period was going."""
+
+
+def judge(measured: Share | None, limit: float, *, is_ceiling: bool) -> Status:
+    """Met or missed only if the whole interval says so."""
+    if measured is None:
+        return Status.TOO_FEW
+    if measured.high <= limit if is_ceiling else measured.low >= limit:
+        return Status.MET
+    is_missed = measured.low > limit if is_ceiling else measured.high < limit
+    return Status.MISSED if is_missed else Status.TOO_FEW
+
+
+def wanted_words(name: str, limit: float) -> str:
+    """Such as "at most 5%"."""
+    if name == MINUTES:
+        return f"at least {IN_TIME:.0%} within {limit:g} minute{'' if limit == 1 else 's'}"
+    return f"{'at most' if KINDS[name].is_ceiling else 'at least'} {100 * limit:g}%"
+
+
+def in_time(studies: pd.DataFrame, minutes: float, now: datetime) -> Share | None:
+    """A study that failed is late, and so is one that has been waiting for longer."""
+    allowed = pd.Timedelta(minutes=minutes)
+    analysed, waiting = studies.outcome.isin(ANALYSED), studies.outcome.isna()
+    punctual = analysed & (studies.finished_at - studies.last_image_at <= allowed)
+    overdue = waiting & (studies.last_image_at < now - allowed)
+    due = analysed | overdue | (studies.outcome == Outcome.FAILED)
+    return Tally(int(punctual.sum()), int(due.sum())).share
+
+
+def measured_shares(
+    counts: StudyCounts,
+    punctual: Share | None,
+    field: FieldAccuracy,
+    concordance: Mapping[Source, SourceConcordance],
+) -> dict[str, Share | None]:
+    """By the name of the limit. Only what the report shows, so a verdict gives nothing away."""
+    stated, audit = concordance[Source.STATED].overall, field.overall
+    audited = {
+        "limit_field_error": audit.error,
+        "limit_field_sensitivity": audit.sensitivity,
+        "limit_field_specificity": audit.specificity,
+    }
+    return {
+        "limit_failed": Tally(counts.failed, counts.failed + counts.analysed).share,
+        "limit_refused": Tally(counts.refused, counts.analysed).share,
+        MINUTES: punctual,
+        **(dict.fromkeys(audited) if field.is_overdue else audited),
+        "limit_stated_agreement": stated.agreement,
+        "limit_stated_sensitivity": stated.sensitivity,
+        "limit_stated_specificity": stated.specificity,
+        "limit_extracted_agreement": concordance[Source.EXTRACTED].overall.agreement,
+    }
+
+
+def judge_limits(
+    policy: Policy,
+    measured: Mapping[str, Share | None],
+    changes: list[SettingChange],
+    began: datetime | None,
+) -> list[JudgedLimit]:
+    """Those that are set today. `began` is None for an open period that has no case yet."""
+    set_at = {change.name: change.at for change in changes}
+    return [
+        JudgedLimit(
+            name,
+            kind.subject,
+            limit,
+            wanted_words(name, limit),
+            measured[name],
+            judge(
+                measured[name], IN_TIME if name == MINUTES else limit, is_ceiling=kind.is_ceiling
+            ),
+            set_at.get(name),
+            set_after_start=bool(began and name in set_at and set_at[name] > began),
+        )
+        for name, kind in KINDS.items()
+        if (limit := getattr(policy, name)) is not None
+    ]

@@ -1,0 +1,262 @@
+"""A report's tables as text, which the PDF, the page and the terminal each lay out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, field
+
+from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.governance.accuracy import (
+    ConcordanceFigures,
+    FieldAccuracy,
+    FieldFigures,
+    SourceConcordance,
+)
+from candidscan.review.governance.limits import Status
+from candidscan.review.governance.report import GovernanceReport
+from candidscan.review.governance.turnaround import Seconds
+from candidscan.review.governance.words import duration, factor_words, value_words
+from candidscan.review.learning.estimate import Share
+from candidscan.review.truth.concordance import APART
+from candidscan.review.vocabulary import Source
+
+HIDDEN = "\N{EN DASH}"
+LEGEND = (
+    f"Brackets hold 95% intervals. A dash stands for a group of under {FEWEST_PATIENTS}, or for "
+    "one that is hidden so that such a group cannot be worked out."
+)
+TURNAROUND, SCANNERS, FIELD = "Turnaround", "Scanners", "Field accuracy, from the blind audit"
+Row = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    columns: Row = ()
+    rows: list[Row] = field(default_factory=list)
+
+
+def limits_section(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (
+            each.subject + (" *" if each.set_after_start else ""),
+            each.wanted,
+            _cell(each.measured),
+            each.status.capitalize(),
+        )
+        for each in report.limits
+    ]
+    note = "An admin sets them under Admin, Governance. CandidScan proposes none."
+    if rows:
+        note = "A limit is met or missed only if the whole 95% interval says so."
+    if any(each.status is Status.TOO_FEW and each.measured for each in report.limits):
+        note += " Where the interval spans the limit, more cases are needed."
+    if any(each.set_after_start for each in report.limits):
+        note += " * Set or changed after the period began, when results could already be seen."
+    return Section("Acceptance limits", note, ("Figure", "Limit", "Measured", "Result"), rows)
+
+
+def sections(report: GovernanceReport) -> list[Section]:
+    """All but the limits. Those with no rows are left out, since the summary says why."""
+    every = (
+        _studies(report),
+        _reasons(report),
+        _turnaround(report),
+        _findings(report),
+        _scanners(report),
+        _drift(report),
+        _field(report),
+        *(_concordance(report, source) for source in Source),
+        _patterns(report),
+        _changes(report),
+        _models(report),
+    )
+    return [section for section in every if section.rows]
+
+
+def concordance_title(source: Source) -> str:
+    return f"Concordance with {source} diagnoses"
+
+
+def figure_rows(
+    of: FieldAccuracy | SourceConcordance,
+) -> Iterator[tuple[str, FieldFigures | ConcordanceFigures]]:
+    """Overall, and then by group. A factor with one group would only repeat the first row."""
+    yield "All", of.overall
+    by: Mapping[str, Mapping[str, FieldFigures | ConcordanceFigures]] = of.by
+    for factor, groups in by.items():
+        if len(groups) > 1:
+            yield from ((f"{factor_words(factor)}: {name}", own) for name, own in groups.items())
+
+
+def _cell(value: Share | float | None) -> str:
+    if value is None:
+        return HIDDEN
+    if isinstance(value, Share):
+        return str(value)
+    return f"{value:,}" if isinstance(value, int) else f"{value:.1%}"
+
+
+def _studies(report: GovernanceReport) -> Section:
+    of = report.studies
+    counts = (of.received, of.analysed, of.refused, of.skipped, of.failed, of.waiting)
+    return Section(
+        "Studies",
+        "Each counts once, on the day of its first image, with what has become of it by now.",
+        ("Received", "Analysed", "Of those, refused", "Skipped", "Failed", "Waiting"),
+        [tuple(map(_cell, counts))] if of.received else [],
+    )
+
+
+def _reasons(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (outcome.capitalize(), reason, f"under {FEWEST_PATIENTS}" if n is None else f"{n:,}")
+        for outcome, reasons in report.reasons.items()
+        for reason, n in reasons.items()
+    ]
+    note = "A study can have several reasons."
+    return Section("Why studies gave no answer", note, ("Outcome", "Reason", "Studies"), rows)
+
+
+def _turnaround(report: GovernanceReport) -> Section:
+    def words(of: Seconds) -> str:
+        low, high = (end if end is None else duration(end) for end in (of.low, of.high))
+        return f"{duration(of.value)} ({low or 0} {f'to {high}' if high else 'or more'})"
+
+    ends = {"Result": report.turnaround.to_result, "Delivery": report.turnaround.to_delivery}
+    return Section(
+        TURNAROUND,
+        "It includes the quiet period, in which more images are awaited. Studies that failed or "
+        "still wait have no time here; the limit on turnaround counts them as late.",
+        ("From last image to", "Studies", "Median", "90th percentile"),
+        [
+            (end, _cell(of.studies), words(of.median), words(of.percentile_90))
+            for end, of in ends.items()
+            if of
+        ],
+    )
+
+
+def _findings(report: GovernanceReport) -> Section:
+    found = report.findings
+    counts = {"No lesion marked": found.not_marked, "Lesion marked": found.marked}
+    for label, count in found.by_label.items():
+        counts[f"Marked, {'no type named' if label == 'tumour' else label}"] = count
+    rows: list[Row] = [(name, _cell(count)) for name, count in counts.items()]
+    note = f"The model's answers, which are not diagnoses. Marked: {found.marked_share}."
+    return Section("Findings", note, ("Answer", "Studies"), rows if found.marked_share else [])
+
+
+def _scanners(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (
+            each.name,
+            _cell(each.studies),
+            *(
+                report.period.time_words(at) if at else HIDDEN
+                for at in (each.first_study, each.last_study)
+            ),
+            _cell(each.refused_share),
+            _cell(each.marked_share),
+        )
+        for each in report.scanners
+    ]
+    note = "Of the analysed studies. The code in a name tells two of a kind apart."
+    return Section(
+        SCANNERS, note, ("Scanner", "Studies", "First", "Last", "Refused", "Marked"), rows
+    )
+
+
+def _drift(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (
+            f"{factor_words(each.measure)}: {each.value.replace('_', ' ')}",
+            each.against.capitalize(),
+            report.period.time_words(each.at),
+            "Rose" if each.rose else "Fell",
+            _cell(each.share_before),
+            _cell(each.share_after),
+        )
+        for each in report.drift.shifts
+    ]
+    note = (
+        "For each measure, the value that changed most surely. Drift says that the studies "
+        "changed, and not that answers got worse."
+    )
+    return Section("Drift", note, ("Share of", "Against", "From", "It", "Before", "After"), rows)
+
+
+def _figures(
+    of: FieldAccuracy | SourceConcordance, apart: FieldAccuracy | SourceConcordance | None
+) -> list[Row]:
+    named = [*figure_rows(of), *([("Manual uploads, apart", apart.overall)] if apart else [])]
+    rows: list[Row] = [(name, *map(_cell, vars(figures).values())) for name, figures in named]
+    return rows if any(astuple(figures)[1] for _, figures in named) else []
+
+
+def _field(report: GovernanceReport) -> Section:
+    field, apart = report.field_accuracy, report.uploads_apart
+    return Section(
+        FIELD,
+        f"Of {field.answers:,} answers for single series of {report.population}. An answer is "
+        f"wrong if its finding is, or its type. Reads still owed: {field.reads_owed:,}.",
+        ("Group", "Cases read", "Wrong answers", "Sensitivity", "Specificity"),
+        _figures(field, apart.field_accuracy if apart else None),
+    )
+
+
+def _concordance(report: GovernanceReport, source: Source) -> Section:
+    of, apart = report.concordance[source], report.uploads_apart
+    refused = f"under {FEWEST_PATIENTS}" if of.refused is None else f"{of.refused:,}"
+    types = (
+        f" Where both name a type, {of.type_agreement} agree on it." if of.type_agreement else ""
+    )
+    return Section(
+        concordance_title(source),
+        f"Whole studies, on whether there is a tumour.{types} Diagnosed cases that the gate "
+        f"refused count in no share: {refused}. {APART}",
+        ("Group", "Cases", "Agreement", "Sensitivity", "Specificity"),
+        _figures(of, apart.concordance[source] if apart else None),
+    )
+
+
+def _patterns(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (
+            what.capitalize(),
+            value_words(each.factor, each.value),
+            _cell(each.rate),
+            _cell(each.rest),
+        )
+        for what, search in report.patterns.items()
+        for each in search.found
+    ]
+    note = "Groups overlap, so one cause can make several stand out. These are not error rates."
+    return Section(
+        "Patterns", note, ("More often", "In", "Share of its cases", "Of the rest"), rows
+    )
+
+
+def _changes(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (report.period.time_words(each.at), each.kind.capitalize(), each.words)
+        for each in report.changes
+    ]
+    note = "A model is dated by its first answer, and the rest by the audit log."
+    return Section("Changes of model, mode and limits", note, ("When", "Of", "What"), rows)
+
+
+def _models(report: GovernanceReport) -> Section:
+    rows: list[Row] = [
+        (
+            each.name,
+            each.weights_sha256,
+            *map(report.period.time_words, (each.first_used, each.last_used)),
+        )
+        for each in report.models
+    ]
+    note = (
+        f"Those that took part in the period's answers. This report is by version {report.version}."
+    )
+    return Section(
+        "Models", note, ("Model", "SHA-256 of its weights", "First used", "Last used"), rows
+    )

@@ -1,0 +1,155 @@
+"""A report's first page: what happened, in plain words."""
+
+from collections import Counter
+
+from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.governance.drift import MEASURES, Against, Shift
+from candidscan.review.governance.history import Mode
+from candidscan.review.governance.limits import Status
+from candidscan.review.governance.report import GovernanceReport, Population
+from candidscan.review.governance.words import counted, duration, value_words
+from candidscan.review.learning.estimate import Share
+
+SIMULATED = "Simulated site. These figures come from a replay, and say nothing of any hospital."
+
+
+def headline(report: GovernanceReport) -> str:
+    """How the site did against its own limits."""
+    if not report.limits:
+        return "This site has set no acceptance limits"
+    counts = Counter(each.status for each in report.limits)
+    parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
+    return f"{counted(len(report.limits), 'acceptance limit')}: {', '.join(parts)}"
+
+
+def summary(report: GovernanceReport) -> dict[str, str]:
+    """A short paragraph by topic."""
+    topics = {"Studies": _studies(report), "Mode": _mode(report)}
+    if report.studies.analysed:
+        topics |= {"Turnaround": _turnaround(report), "Findings": _findings(report)}
+    if report.studies.analysed or report.uploads.cases:
+        topics |= {"Blind audit": _audit(report), "Concordance": _concordance(report)}
+        topics |= {"Patterns": _patterns(report), "Drift": _drift(report)}
+        topics |= {"Models": _models(report)}
+    return topics
+
+
+def _studies(report: GovernanceReport) -> str:
+    of, uploads = report.studies, report.uploads.cases
+    lines = ["No study was received."]
+    if of.received:
+        waiting = f", {of.waiting:,} still waiting" if of.waiting else ""
+        lines = [
+            f"{counted(of.received, 'study', 'studies')} received: {of.analysed:,} analysed, "
+            f"{of.skipped:,} skipped by the rules, {of.failed:,} failed{waiting}."
+        ]
+    if of.refused:
+        lines.append(f"The input check (the gate) refused {of.refused:,} of those analysed.")
+    if uploads:
+        lines.append(f"People uploaded {counted(uploads, 'case')} by hand, counted apart.")
+    if report.population is Population.UPLOADS:
+        lines.append("The figures below are of those uploads.")
+    return " ".join(lines)
+
+
+def _mode(report: GovernanceReport) -> str:
+    mode = report.mode
+    was = {
+        Mode.SILENT: "The site was silent: it analysed and counted, and sent nothing to the PACS.",
+        Mode.SENDING: "The site was sending its results to the PACS.",
+        Mode.BOTH: "The site was silent for a part of the period, and sending for the rest.",
+    }[mode.in_period]
+    if mode.delivered or mode.in_period is not Mode.SILENT:
+        was += f" Results of {counted(mode.delivered, 'study', 'studies')} have been delivered."
+    return was if mode.now is mode.in_period else f"{was} It is {mode.now} now."
+
+
+def _turnaround(report: GovernanceReport) -> str:
+    if (waits := report.turnaround.to_result) is None:
+        return "Too few studies to tell."
+    return (
+        f"Half of the analysed studies had a result within {duration(waits.median.value)} of their "
+        f"last image, and nine in ten within {duration(waits.percentile_90.value)}."
+    )
+
+
+def _findings(report: GovernanceReport) -> str:
+    found = report.findings
+    if found.marked is None or found.not_marked is None:
+        return f"Not shown, since a group would have under {FEWEST_PATIENTS} studies."
+    return (
+        f"The model marked a lesion in {found.marked:,} of the {found.marked + found.not_marked:,} "
+        "studies that it answered. No mark does not mean healthy."
+    )
+
+
+def _audit(report: GovernanceReport) -> str:
+    field = report.field_accuracy
+    owed = f" Reads still owed: {field.reads_owed:,}." if field.reads_owed else ""
+    if field.overall.error is None:
+        return f"Too few cases were read blind to tell how often the model is right here.{owed}"
+    unfair = " That is too many for a fair sample, so no limit is judged by it."
+    return (
+        f"By blind reads of {field.overall.cases_read:,} cases, an estimated "
+        f"{_plainly(field.overall.error)} of the answers for single series were wrong.{owed}"
+        + (unfair if field.is_overdue else "")
+    )
+
+
+def _concordance(report: GovernanceReport) -> str:
+    lines = [
+        f"The model's finding agreed with {_plainly(of.overall.agreement)} of "
+        f"{of.overall.cases:,} {source} diagnoses."
+        for source, of in report.concordance.items()
+        if of.overall.agreement
+    ]
+    if not lines:
+        return "Too few diagnoses were imported to tell."
+    return " ".join([*lines, "Those cases are no random sample, so this is not the accuracy."])
+
+
+def _patterns(report: GovernanceReport) -> str:
+    searches = report.patterns.values()
+    if not any(each.groups_tested for each in searches):
+        return "There are too few known errors or groups to compare."
+    found = (each for search in searches for each in search.found)
+    names = list(dict.fromkeys(value_words(each.factor, each.value) for each in found))
+    if not names:
+        return "No group of cases went wrong clearly more often than the rest."
+    more = f", and {len(names) - 3} more" if names[3:] else ""
+    return f"The model went wrong more often in: {'; '.join(names[:3])}{more}."
+
+
+def _drift(report: GovernanceReport) -> str:
+    drift = report.drift
+    if not drift.shifts:
+        return "Too few studies to tell." if drift.found is None else "No drift was found."
+    first = min(drift.shifts, key=lambda shift: (shift.measure != "scanner", shift.q))
+    others = dict.fromkeys(MEASURES[s.measure].lower() for s in drift.shifts if s is not first)
+    others.pop(MEASURES[first.measure].lower(), None)
+    also = f" These changed too: {', '.join(others)}." if others else ""
+    return f"Drift was found. {_shift(report, first)}{also} Accuracy may differ since then."
+
+
+def _shift(report: GovernanceReport, shift: Shift) -> str:
+    when = "Against the time before the period"
+    if shift.against is Against.INSIDE:
+        when = f"At about {report.period.time_words(shift.at)}"
+    moved = "rose" if shift.rose else "fell"
+    if shift.share_before is not None and shift.share_after is not None:
+        moved += f" from {shift.share_before:.0%} to {shift.share_after:.0%}"
+    return f"{when}, the share of {value_words(shift.measure, shift.value)} {moved}."
+
+
+def _models(report: GovernanceReport) -> str:
+    days = [report.period.day_words(each.at) for each in report.changes if each.kind == "model"]
+    if not days:
+        return "No model was replaced in the period."
+    return (
+        f"A model was replaced on {', '.join(dict.fromkeys(days))}. Overall figures mix the old "
+        "and the new, and the change can itself show as drift."
+    )
+
+
+def _plainly(share: Share) -> str:
+    return f"{share.value:.1%} (95% interval {share.low:.1%} to {share.high:.1%})"

@@ -1,0 +1,135 @@
+"""Received studies written straight into a site's tables, so that thousands take a moment."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from sqlalchemy import insert
+
+from candidscan.review.accounts.visitor import OPERATOR, PACS
+from candidscan.review.diagnoses import label_of
+from candidscan.review.governance.period import Period
+from candidscan.review.governance.report import make_report
+from candidscan.review.storage.queue_tables import ReceivedStudy
+from candidscan.review.storage.tables import (
+    Account,
+    ImportedDiagnosis,
+    Profile,
+    Read,
+    Report,
+    StoredAnalysis,
+    StoredCase,
+    new_id,
+)
+
+MARCH = datetime(2026, 3, 1, tzinfo=UTC)
+OLD, NEW = "Siemens Skyra 3 T (a3f1)", "GE Signa 1.5 T (0c3e)"
+TABLES = (Account, StoredCase, StoredAnalysis, Profile, Read, Report, ImportedDiagnosis)
+
+
+class Ledger:
+    """`add` notes studies, a minute apart unless told otherwise, and `report` stores them first."""
+
+    def __init__(self, database, gate="", model="tumour 00000000"):
+        self.database, self.gate, self.model, self.at = database, gate, model, MARCH
+        self._rows = {table: [] for table in (*TABLES, ReceivedStudy)}
+        self._reader = new_id()
+        self._note(Account, id=self._reader, name=self._reader, role="reviewer", password_hash="")
+
+    def add(self, count=1, *, at=None, apart=timedelta(minutes=1), **study):
+        self.at = at or self.at
+        for _ in range(count):
+            self._add(**study)
+            self.at += apart
+
+    def store(self):
+        with self.database.writing() as session:
+            for table, rows in self._rows.items():
+                if rows:
+                    session.connection().execute(insert(table), rows)
+                rows.clear()
+
+    def report(self, first=None, last=None, time_zone="UTC"):
+        self.store()
+        return make_report(OPERATOR, self.database, Period.of(first, last, time_zone))
+
+    def _add(self, label="none", outcome="analysed", seconds=60, manual=False, **options):
+        case = {key: options.pop(key) for key in _OF_A_CASE if key in options}
+        study = {"channel": "C-STORE", "received_at": self.at, "last_image_at": self.at}
+        study |= {"outcome": outcome, "scanner": OLD, "reasons": []}
+        if outcome:
+            study["finished_at"] = self.at + timedelta(seconds=seconds)
+        if outcome in ("analysed", "refused"):
+            label = label if outcome == "analysed" else None
+            verdict, owner = "in_scope" if label else "refused", "someone" if manual else PACS.id
+            study |= {"case_id": self._case(label, verdict, owner, **case), "model": self.model}
+            study |= {"label": label, "finding": label and label != "none", "verdict": verdict}
+        if not manual:
+            self._note(ReceivedStudy, **study | {"id": new_id()} | options)
+
+    def _case(self, label, verdict, owner, sequences=("t1c",), read=None, **truth):
+        """`read` is a blind read of each series, or "owed". `confirmed` is a report's outcome."""
+        own = {"case_id": new_id(), "created_at": self.at, "model": self.model}
+        case = {"id": own["case_id"], "owner_id": owner, "upload_id": "", "created_at": self.at}
+        self._note(StoredCase, **case, code="CODE")
+        for position, sequence in enumerate(sequences):
+            series, of = own | {"sequence": sequence}, {"analysis_id": (analysis := new_id())}
+            place = {"id": analysis, "position": position, "scan_id": analysis}
+            self._note(StoredAnalysis, **series | place, answer={})
+            flags = {"auditable": True, "counted": True, "leads_case": position == 0}
+            answer = {"label": label, "verdict": verdict, "gate": self.gate, "owner_id": owner}
+            lot = {"fingerprint": analysis, "lot": 0.0 if read else 0.999}
+            band = {"ood_band": truth.get("ood_band", "0.1 to 0.2")}
+            self._note(Profile, **_PLAIN | series | of | flags | answer | lot | band)
+            if read not in (None, "owed"):
+                self._note(
+                    Read, **of, id=analysis, purpose="audit", reader_id=self._reader, label=read
+                )
+            if shows := truth.get("confirmed"):
+                settled = {"status": "confirmed", "independent": True, "true_label": shows}
+                claim = {"reporter_id": "someone", "kind": "other", "comment": ""}
+                self._note(Report, **of | settled | claim, imported=truth.get("imported", False))
+        if diagnosis := truth.get("diagnosis"):
+            given = {"reading": diagnosis, "source": truth.get("source", "stated"), "answer": label}
+            self._note(ImportedDiagnosis, **given, case_id=own["case_id"], model=self.model)
+        return own["case_id"]
+
+    def _note(self, table, **row):
+        if table is ReceivedStudy:
+            row = dict.fromkeys(ReceivedStudy.model_fields) | row
+        self._rows[table].append(row)
+
+
+_OF_A_CASE = ("sequences", "read", "diagnosis", "source", "confirmed", "imported", "ood_band")
+_PLAIN = {"week": 0, "plane": "axial", "vendor": "Siemens", "file_kind": "dicom"}
+_PLAIN |= {"lesion_size": "unknown", "cluster": "unknown"}
+
+
+def a_month(ledger, studies=1000):
+    """A new scanner half-way, on which the model does worse. Nothing else changes."""
+    rng, apart = np.random.default_rng(0), timedelta(days=30) / studies
+
+    def pick(*values, p=None):
+        return values[rng.choice(len(values), p=p)]
+
+    for number in range(studies):
+        is_new = number >= studies / 2
+        outcome = pick("analysed", "refused", "skipped", "failed", p=[0.84, 0.03, 0.125, 0.005])
+        truth = pick("none", "glioma", "meningioma", "metastasis", p=[0.6, 0.25, 0.1, 0.05])
+        label = label_of(truth).value
+        if rng.random() < (0.2 if is_new else 0.05):
+            label = "glioma" if truth == "none" else "none"
+        reasons = {"skipped": ["It is not MRI."], "failed": ["Its worker crashed 3 times."]}
+        ledger.add(
+            apart=apart,
+            outcome=outcome,
+            label=label,
+            reasons=reasons.get(outcome, []),
+            seconds=60 + rng.gamma(2, 15),
+            scanner=NEW if is_new else OLD,
+            sex=pick("F", "M"),
+            age_years=int(rng.integers(16, 91)),
+            sequences=("t1c", "flair")[:: pick(1, -1)],
+            ood_band=pick("0.1 to 0.2", "0.2 to 0.3"),
+            read=truth if rng.random() < 0.2 else None,
+            diagnosis=truth if rng.random() < 0.5 else None,
+        )
