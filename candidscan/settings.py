@@ -11,7 +11,7 @@ from candidscan.models.bundle import SHIPPED
 from candidscan.models.registry import Registry
 from candidscan.review.accounts.provider import Provider
 from candidscan.review.errors import ReviewError
-from candidscan.review.monitoring.logs import LogFormat, start_logging
+from candidscan.review.monitoring.logs import LogFormat, LogLevel, start_logging
 from candidscan.review.storage.disk import make_writable_folder
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     workers: int = Field(default=1, ge=0, le=64)
     quiet_seconds: float = Field(default=60, gt=0, le=86_400)
     log_format: LogFormat = "auto"
+    log_level: LogLevel = "info"
     metrics_token: SecretStr = SecretStr("")
     oidc_issuer: str | None = None
     oidc_client_id: str = ""
@@ -61,7 +62,7 @@ class Settings(BaseSettings):
 
     def start_logging(self) -> None:
         """For a command that keeps running. It holds for the whole process."""
-        start_logging(self.log_format)
+        start_logging(self.log_format, self.log_level)
 
     def make_data_folder(self) -> None:
         """Raises ReviewError if it cannot be written."""

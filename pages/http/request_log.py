@@ -32,6 +32,8 @@ WEBSOCKET_STATUSES = {
     "websocket.accept": HTTPStatus.SWITCHING_PROTOCOLS,
     "websocket.close": HTTPStatus.FORBIDDEN,
 }
+STATIC_FILES = ("/static/", "/favicon.")
+PROBES = ("/healthz", "/readyz", "/metrics", "/_stcore/health", "/_stcore/host-config")
 CLIENT_LEFT = 499
 """As nginx has it."""
 
@@ -71,7 +73,8 @@ def _note(scope: Scope, status: int, seconds: float) -> None:
     if scope["type"] == "http":
         SECONDS.labels(method, route).observe(seconds)
     fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 3)}
-    LOG.info("request", extra=fields)
+    is_routine = status < 400 and (scope["path"].startswith(STATIC_FILES) or route in PROBES)
+    LOG.log(logging.DEBUG if is_routine else logging.INFO, "request", extra=fields)
 
 
 def _template(scope: Scope) -> str:

@@ -9,6 +9,7 @@ import sys
 import threading
 import traceback
 import warnings
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import TracebackType
@@ -17,7 +18,10 @@ from typing import Any, Literal
 from pythonjsonlogger.core import RESERVED_ATTRS, merge_record_extra
 from pythonjsonlogger.json import JsonFormatter
 
+from candidscan.review.monitoring.log_writer import LogWriter
+
 LogFormat = Literal["auto", "json", "text"]
+LogLevel = Literal["info", "debug"]
 OWN, REQUESTS = "candidscan", "candidscan.requests"
 QUOTES_ONLY_SETTINGS = ("streamlit.config", "streamlit.web.server.starlette.starlette_server")
 WITHHELD = "The library's words are withheld."
@@ -25,21 +29,22 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 LOG = logging.getLogger(OWN)
 
 
-def start_logging(log_format: LogFormat) -> None:
+def start_logging(log_format: LogFormat, level: LogLevel = "info") -> None:
     """For the whole process. `auto` is text on a terminal, and JSON anywhere else."""
     is_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
-    handler = logging.StreamHandler()
-    handler.setFormatter(_TextFormatter() if is_text else _json_formatter())
+    formatter, writer = _TextFormatter() if is_text else _json_formatter(), LogWriter()
 
     def write(_logger: logging.Logger, record: logging.LogRecord) -> None:
-        if record.levelno >= (logging.INFO if _is_own(record) else logging.WARNING):
-            handler.handle(_without_identifiers(record))
+        if _is_own(record) or record.levelno >= logging.WARNING:
+            with suppress(TypeError, ValueError):  # a message that its arguments do not fit
+                line = formatter.format(_without_identifiers(record, writer.dropped))
+                writer.write(line, wait=record.name != REQUESTS)
 
     # Streamlit, uvicorn and DBOS add handlers of their own at any time, past the root logger.
     logging.Logger.callHandlers = write  # type: ignore[method-assign, assignment]
-    logging.raiseExceptions = False  # a line that cannot be formatted would be printed raw
-    LOG.setLevel(logging.INFO)
-    logging.getLogger(REQUESTS).setLevel(logging.WARNING if is_text else logging.INFO)
+    LOG.setLevel(level.upper())
+    if is_text and level == "info":
+        logging.getLogger(REQUESTS).setLevel(logging.WARNING)
     sys.excepthook = _uncaught
     threading.excepthook = lambda each: _uncaught(each.exc_type, each.exc_value, None)
     sys.unraisablehook = lambda each: _uncaught(each.exc_type, each.exc_value, None)
@@ -66,7 +71,7 @@ def _is_own(record: logging.LogRecord) -> bool:
     return record.name.partition(".")[0] == OWN
 
 
-def _without_identifiers(record: logging.LogRecord) -> logging.LogRecord:
+def _without_identifiers(record: logging.LogRecord, dropped: int) -> logging.LogRecord:
     fields: dict[str, Any]
     if _is_own(record):
         fields = vars(record) | {"exc_info": None, "exc_text": None}
@@ -77,6 +82,8 @@ def _without_identifiers(record: logging.LogRecord) -> logging.LogRecord:
         fields |= {"error": type(error).__name__, "exception": _places(error)}
     if request := request_id.get():
         fields["request"] = request
+    if dropped:
+        fields["lines_dropped"] = dropped
     return logging.makeLogRecord(fields)
 
 
@@ -106,7 +113,7 @@ def _places(error: BaseException) -> str:
 
 
 def _uncaught(
-    kind: type[BaseException], error: BaseException | None, _places: TracebackType | None
+    kind: type[BaseException], error: BaseException | None, _traceback: TracebackType | None
 ) -> None:
     if not issubclass(kind, SystemExit | KeyboardInterrupt):
         LOG.error("uncaught exception", exc_info=error)

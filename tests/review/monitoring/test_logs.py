@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 
+from tests.received import wait_until
 from tests.server import serve
 
 # A process of its own, since logging is set for the whole of one.
@@ -41,6 +43,18 @@ thread.start()
 thread.join()
 fail()
 """
+FLOOD = """
+import logging, sys
+from candidscan.review.monitoring.logs import start_logging
+
+start_logging("json")
+log = logging.getLogger("candidscan.jobs")
+for _ in range(7000):
+    log.info("job")
+print("went on", flush=True)
+while sys.stdin.readline():
+    log.warning("last")
+"""
 
 
 def noisy(log_format):
@@ -75,6 +89,28 @@ def test_text_leaves_requests_out():
     assert (job.endswith(" INFO job state=done"), "Retrying" in after) == (True, True)
 
 
+def test_a_log_that_nobody_reads_holds_nothing_up():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", FLOOD], text=True, **pipes) as process:
+        try:
+            process.stdin.close()
+            assert (process.wait(120), process.stdout.read()) == (0, "went on\n")
+        finally:
+            process.kill()
+
+
+def test_the_log_says_how_many_lines_it_dropped():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", FLOOD], text=True, **pipes) as process:
+        process.stdout.readline()
+        early = [process.stderr.readline() for _ in range(5000)]
+        print(file=process.stdin, flush=True)
+        lines = map(json.loads, process.stderr)
+        later = list(takewhile(lambda line: line["message"] == "job", lines))
+        print(file=process.stdin, flush=True)
+        assert len(early) + len(later) + next(lines)["lines_dropped"] == 7000
+
+
 def test_each_request_has_a_line_with_its_route_and_not_its_path(tmp_path):
     asked = {
         "/setup?token=SECRET": "/setup",
@@ -85,11 +121,12 @@ def test_each_request_has_a_line_with_its_route_and_not_its_path(tmp_path):
     }
     with serve(tmp_path, CANDIDSCAN_WORKERS="0") as server:
         answers = [server.ask(path, X_Request_ID="SECRET") for path in asked]
-        server.ask("/healthz", "SECRET")
-        server.ask("/healthz")
+        last = server.ask("/login").getheader("X-Request-ID")
+        wait_until(lambda: last in server.log.read_text())
         lines = {line["request"]: line for line in logged(server, "request")}
     own = [lines[answer.getheader("X-Request-ID")] for answer in answers]
     assert [line["route"] for line in own] == list(asked.values())
     assert [line["status"] for line in own] == [answer.status for answer in answers]
+    assert [line for line in lines.values() if line["route"] == "/healthz"] == []
     assert "SECRET" not in server.log.read_text()
     assert f"\n  {server.setup_link}\n" in server.log.read_text()
