@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 FOLDERS := bench data inference models pages review training
 
-.PHONY: run test lint types layers build/lint
+.PHONY: run test lint types layers lock build/lint
 
 run: .venv/installed
 	$(BIN)/candidscan serve $(ARGS)
@@ -25,6 +25,11 @@ types: build/lint
 
 layers: build/lint
 	cd $< && PYTHONPATH= "$(abspath $(BIN))/lint-imports" --no-cache --no-logo ../../pyproject.toml
+
+# Keeps the versions that still fit. ARGS=--upgrade takes the newest.
+lock: .venv/installed-lint
+	$(BIN)/uv pip compile requirements.txt --quiet --universal --python-version 3.11 \
+	  --generate-hashes --custom-compile-command "make lock" -o deploy/requirements.lock $(ARGS)
 
 # The checkers do not follow `candidscan.__path__`, so they read links laid out like the wheel.
 build/lint:
