@@ -3,6 +3,7 @@
 The values are stored and appear in the API, so they stay.
 """
 
+from collections.abc import Collection
 from enum import StrEnum
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
@@ -65,6 +66,11 @@ def label_of(reading: str) -> Label:
 def readings_conflict(one: str, other: str) -> bool:
     """Whether both cannot be true. A vaguer reading agrees with any that it includes."""
     return one not in _lineage(other) and other not in _lineage(one)
+
+
+def narrowest(readings: Collection[Reading]) -> Reading | None:
+    """The one that all the others include. None if there is none, or if any two conflict."""
+    return next((each for each in readings if set(readings) <= set(_lineage(each))), None)
 
 
 def _lineage(reading: str) -> list[str]:

@@ -21,6 +21,7 @@ from candidscan.review.intake.studies import Studies
 from candidscan.review.jobs.jobs import Jobs
 from candidscan.review.learning.clusters import Clusters
 from candidscan.review.learning.patterns import Patterns
+from candidscan.review.pacs.finding import Finder
 from candidscan.review.pacs.inbox import Inbox
 from candidscan.review.patients.follow_ups import FollowUps
 from candidscan.review.patients.links import Links
@@ -40,6 +41,8 @@ from candidscan.review.triage.decisions import Triage
 from candidscan.review.triage.queue import Queue
 from candidscan.review.triage.reads import Reads
 from candidscan.review.triage.reports import Reports
+from candidscan.review.truth.disagreements import send_to_review
+from candidscan.review.truth.importing import Truth
 
 UPKEEP_SECONDS = 300
 
@@ -72,7 +75,9 @@ class Records:
         self.erasure = Erasure(database, self.scans.files)
         self.analyses = Analyses(database, self.scans, pipeline)
         self.studies = Studies(self.analyses)
-        self.cases = Cases(database, self.erasure)
+        self.cases = Cases(database, self.erasure, self.hashes)
+        self.finder = Finder(database, self.hashes)
+        self.truth = Truth(database, self.hashes, self.analyses)
         self.links = Links(database, self.scans.files, self.cases)
         self.follow_ups = FollowUps(self.analyses, self.links, self.turn_to_export)
         self.preferences = Preferences(database)
@@ -109,6 +114,7 @@ class Records:
             self.inbox.forget_old()
             self.database.fill_reserve()
             self.clusters.grow()
+            send_to_review(self.database)
         except (SQLAlchemyError, OSError) as error:
             logging.getLogger(__name__).warning("Upkeep failed and will be repeated: %s", error)
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.numbers import decimal_marks, is_ambiguous, parse_number
@@ -31,6 +32,8 @@ YES, NO = {"true", "yes", "y", "t", "1", "1.0"}, {"false", "no", "n", "f", "0", 
 
 Lines = list[tuple[int, list[str]]]
 """Each row's line number and cells."""
+Required = Sequence[str | tuple[str, ...]]
+"""Columns. A tuple stands for any one of its names."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Row:
     """By lower-case column name."""
     decimal_marks: frozenset[str] = field(default=frozenset(), repr=False)  # job keys hash a repr
     """Those that the table's other cells show, which can settle what "1,016" means."""
+    position: int = field(default=0, repr=False)
+    """Its row in a spreadsheet. In a CSV, `line` runs ahead once a cell holds a line break."""
 
     def text(self, column: str) -> str:
         """As typed. Accents are composed, except in a case_id, which comes back as it was given."""
@@ -119,14 +124,16 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", _plain(heading.strip()))
 
 
-def read_table(path: Path, required: Sequence[str]) -> list[Row]:
+def read_table(path: Path, required: Required, content: bytes | None = None) -> list[Row]:
     """The rows of a UTF-8 CSV or a workbook, below the first line that names the required columns.
 
-    Each row has every column. Raises UnreadableError, naming the line where there is one.
+    Each row has every column. With `content`, the path only names the table. Raises
+    UnreadableError, naming the line where there is one.
     """
     read = _workbook_lines if path.suffix.lower() in WORKBOOK_SUFFIXES else _csv_lines
     try:
-        (_, headings), *lines = read(path, required)
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
+            (first, headings), *lines = read(path, file, required)
     except UnicodeDecodeError as error:
         raise UnreadableError(str(path), "not UTF-8 text; save it as 'CSV UTF-8'") from error
     except (OSError, csv.Error) as error:
@@ -136,14 +143,15 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
         raise UnreadableError(str(path), f"the column {twice[0]} appears twice")
     lines = [(line, [as_typed(cell.strip()) for cell in cells]) for line, cells in lines]
     marks, rows = decimal_marks(cell for _, cells in lines for cell in cells), []
-    for line, cells in lines:
+    for position, (line, cells) in enumerate(lines, start=first + 1):
         if any(cells[len(header) :]):
             cause = f"line {line} has more cells than the header; quote a cell with a separator"
             raise UnreadableError(str(path), cause)
         # Tables that were joined end to end repeat their header.
         if any(cells) and not (column_name(cells[0]) == header[0] and _names(cells) == header):
             named = zip(header, cells + [""] * len(header), strict=False)
-            rows.append(Row(path, line, {name: cell for name, cell in named if name}, marks))
+            by_name = {name: cell for name, cell in named if name}
+            rows.append(Row(path, line, by_name, marks, position))
     return rows
 
 
@@ -163,12 +171,12 @@ def require_unique(rows: Sequence[Row], column: str) -> None:
             raise UnreadableError(str(rows[0].table), f"{column} {value!r} stands in {count} rows")
 
 
-def _csv_lines(path: Path, required: Sequence[str]) -> Lines:
-    lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+def _csv_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
+    lines = io.StringIO(file.read().decode("utf-8-sig"), newline=None).readlines()
     for start, line in enumerate(lines[:HEADER_SEARCH_LINES]):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if set(required) <= set(_names(cells)):
+            if _is_header(cells, required):
                 # An open quote would take in all later rows, and this blank line with them.
                 rest = [*lines[start:], "\n", "\n"]
                 reader = csv.reader(rest, delimiter=separator, skipinitialspace=True)
@@ -180,11 +188,11 @@ def _csv_lines(path: Path, required: Sequence[str]) -> Lines:
     raise _no_header(path, required)
 
 
-def _workbook_lines(path: Path, required: Sequence[str]) -> Lines:
+def _workbook_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
     tables = {}
-    for name, rows in read_sheets(path).items():
+    for name, rows in read_sheets(path, file).items():
         for start, cells in enumerate(rows[:HEADER_SEARCH_LINES]):
-            if set(required) <= set(_names(cells)):
+            if _is_header(cells, required):
                 tables[name] = list(enumerate(rows, start=1))[start:]
                 break
     if len(tables) > 1:
@@ -199,7 +207,13 @@ def _names(headings: Iterable[str]) -> list[str]:
     return [column_name(as_typed(heading)) for heading in headings]
 
 
-def _no_header(path: Path, required: Sequence[str]) -> UnreadableError:
-    *first, last = required
+def _is_header(cells: Iterable[str], required: Required) -> bool:
+    names = set(_names(cells))
+    return all(names & ({each} if isinstance(each, str) else set(each)) for each in required)
+
+
+def _no_header(path: Path, required: Required) -> UnreadableError:
+    """Of a column's several names it gives the first two."""
+    *first, last = (each if isinstance(each, str) else " or ".join(each[:2]) for each in required)
     columns = f"columns {', '.join(first)} and {last}" if first else f"column {last}"
     return UnreadableError(str(path), f"no header row with the {columns}")

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks, as the text that their cells would have in a CSV."""
 
 from pathlib import Path
+from typing import BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -8,10 +9,10 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.spreadsheet import cell_text
 
 
-def read_sheets(path: Path) -> dict[str, list[list[str]]]:
+def read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[str]]]:
     """The rows of each visible sheet, by its name. A formula gives its saved result."""
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with CalamineWorkbook.from_filelike(file) as book:
             sheets = {
                 sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
                 for sheet in book.sheets_metadata

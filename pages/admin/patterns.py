@@ -110,7 +110,9 @@ def _offer_naming(site: Site, factor: Factor, row: Any) -> None:
 
 
 def _show_gallery(site: Site, admin: Visitor, factor: Factor, value: str) -> None:
-    filters = Filters(statuses=(ReportStatus.CONFIRMED,), factors=((factor, value),))
+    filters = Filters(
+        statuses=(ReportStatus.CONFIRMED,), factors=((factor, value),), imported=False
+    )
     reports = site.queue.listed(admin, filters, count=GALLERY)
     st.subheader("Latest confirmed reports", anchor=False)
     if reports.empty:

@@ -8,7 +8,7 @@ from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.visitor import act
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError
-from candidscan.review.policy import Linking, Policy
+from candidscan.review.policy import Accessions, Linking, Policy
 from candidscan.review.storage.erasure import CaseExtent
 
 AUDIT_HELP = "It applies to earlier uploads too. Reads outside a lowered share no longer count."
@@ -18,6 +18,11 @@ LINKING = {
     Linking.REFERENCE: "By a reference that the user types",
     Linking.PATIENT_ID: "By the patient ID in DICOM files, or by a reference",
 }
+ACCESSIONS = {
+    Accessions.NONE: "Of no study",
+    Accessions.RECEIVED: "Of studies from the PACS",
+    Accessions.ALL: "Of studies from the PACS, and of DICOM uploads",
+}
 
 
 def show_settings(site: Site, admin: Visitor) -> None:
@@ -25,6 +30,7 @@ def show_settings(site: Site, admin: Visitor) -> None:
     with st.container(width=640):
         _offer_policy(site, admin, policy)
         _offer_linking(site, admin, policy.linking)
+        _offer_accessions(site, admin, policy.accessions)
         st.subheader("Delete a case", anchor=False)
         st.caption("Anyone's, for good, with its reports, reads and place in any training set.")
         with (
@@ -75,6 +81,23 @@ def _offer_linking(site: Site, admin: Visitor, current: Linking) -> None:
         st.warning(f"Links that this will remove for good: {linked:,}. Their cases stay.")
     apply = act(site, lambda by: site.links.set_linking(by, chosen))
     st.button("Change linking", disabled=chosen == current, on_click=apply)
+
+
+def _offer_accessions(site: Site, admin: Visitor, current: Accessions) -> None:
+    st.subheader("Keep a hash of the accession number", anchor=False)
+    st.caption("By this keyed hash a study is found, and matched with an imported diagnosis.")
+    chosen = st.radio(
+        "Accession numbers",
+        ACCESSIONS,
+        list(ACCESSIONS).index(current),
+        ACCESSIONS.__getitem__,
+        key=f"accessions-{current}",
+        label_visibility="collapsed",
+    )
+    if chosen != current and (going := site.finder.forgotten_by(admin, chosen)):
+        st.warning(f"Studies that will lose their hash for good: {going:,}. Their cases stay.")
+    apply = act(site, lambda by: site.finder.set_accessions(by, chosen))
+    st.button("Change what is kept", disabled=chosen == current, on_click=apply)
 
 
 def _offer_policy(site: Site, admin: Visitor, policy: Policy) -> None:

@@ -10,6 +10,7 @@ from candidscan.pages.analyze.corrections import offer_context
 from candidscan.pages.analyze.options import READ_FIRST
 from candidscan.pages.analyze.problems import show_problems
 from candidscan.pages.site import Site
+from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import bound
 from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.pages.widgets.visitor import act
@@ -24,6 +25,8 @@ SEVERAL_CASES = (
 def show_case_header(site: Site, visitor: Visitor, case: UserCase) -> DeltaGenerator:
     """Returns a place in the header for a sign of progress."""
     row = case.row
+    if case.is_received:
+        return _show_received_header(case)
 
     def relabel(label: str, owner: Visitor) -> None:
         site.cases.set_label(owner, row.id, label)
@@ -51,6 +54,17 @@ def show_case_header(site: Site, visitor: Visitor, case: UserCase) -> DeltaGener
         st.button("New upload", icon=":material/upload:", on_click=st.query_params.clear)
     _offer_siblings(site.cases.of_upload(visitor, row.upload_id), case)
     show_problems(row.problems, of_this_tab=tab_memory().upload_id == row.upload_id)
+    return progress
+
+
+def _show_received_header(case: UserCase) -> DeltaGenerator:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown(f"**Case {case.row.code}** :gray-badge[From the PACS]", width="content")
+        st.caption(f"Analysed at {time_words(case.row.created_at)}", width="content")
+        progress = st.empty()
+        st.space("stretch")
+        st.button("New upload", icon=":material/upload:", on_click=st.query_params.clear)
+    show_problems(case.row.problems, of_this_tab=False)
     return progress
 
 

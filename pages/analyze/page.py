@@ -19,7 +19,7 @@ def analyze_page(site: Site) -> None:
         return
     save_edits(site)
     case_id = st.query_params.get("case")
-    case = site.cases.get(visitor, case_id) if case_id else None
+    case = site.cases.open(visitor, case_id) if case_id else None
     if case is None:
         if case_id:
             st.info("This link leads to no case of yours.")
@@ -32,7 +32,7 @@ def analyze_page(site: Site) -> None:
             warning = catch_up(site, visitor, case)
         if warning:
             notice.error(warning, icon=":material/error:")
-        if (case := site.cases.get(visitor, case.row.id)) is None:
+        if (case := site.cases.open(visitor, case.row.id)) is None:
             st.rerun()
     if stored := case.numbered(st.query_params.get("series", "")):
         show_series(site, visitor, case, stored)

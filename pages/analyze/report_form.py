@@ -11,7 +11,7 @@ from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
-from candidscan.pages.widgets.visitor import act
+from candidscan.pages.widgets.visitor import act, current_visitor
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.storage.tables import StoredAnalysis
@@ -31,7 +31,12 @@ def is_reporting(stored: StoredAnalysis) -> bool:
 
 
 def show_report_form(
-    site: Site, visitor: Visitor, named: Mapping[str, StoredAnalysis], marks: Any = None
+    site: Site,
+    visitor: Visitor,
+    named: Mapping[str, StoredAnalysis],
+    marks: Any = None,
+    *,
+    may_confirm: bool,
 ) -> None:
     """About one series, or about those of a study by their names. Each takes one report."""
     unreported = {name: each for name, each in named.items() if not site.reports.about(each)}
@@ -51,7 +56,7 @@ def show_report_form(
             else:
                 st.session_state.pop(_form_key(first))
                 st.rerun()
-    if len(unreported) == len(named):
+    if may_confirm and len(unreported) == len(named):
         _offer_agreement(site, list(named.values()))
 
 
@@ -81,7 +86,8 @@ def show_reports(site: Site, stored: StoredAnalysis) -> None:
         st.success(words, icon=":material/flag:")
         if report.sent_reply:
             st.text(f"Reply: {report.sent_reply}")
-        offer_withdrawal(site, report)
+        if (visitor := current_visitor(site)) and site.reports.may_withdraw(visitor, report):
+            offer_withdrawal(site, report)
 
 
 def _ask(

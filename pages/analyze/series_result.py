@@ -19,7 +19,7 @@ from candidscan.review.storage.tables import StoredAnalysis
 
 
 def show_series(site: Site, visitor: Visitor, case: UserCase, stored: StoredAnalysis) -> None:
-    analysis, hidden = stored.analysis, case.row.answer_hidden
+    analysis, hidden, is_own = stored.analysis, case.row.answer_hidden, not case.is_received
     picture, answer = result_columns()
     with picture:
         if case.series[1:]:
@@ -30,7 +30,7 @@ def show_series(site: Site, visitor: Visitor, case: UserCase, stored: StoredAnal
         marking = not hidden and is_reporting(stored)
         marks = show_viewer(site, {"": stored}, hidden=hidden, marking=marking)
         with st.container(horizontal=True, vertical_alignment="bottom", key="series-line"):
-            if not hidden and analysis.verdict is not Verdict.REFUSED:
+            if is_own and not hidden and analysis.verdict is not Verdict.REFUSED:
                 offer_sequences(site, stored)
             st.text(series_line(stored), width="stretch")
     with answer:
@@ -39,18 +39,19 @@ def show_series(site: Site, visitor: Visitor, case: UserCase, stored: StoredAnal
             return
         with st.container(gap="xsmall"):  # its length varies, which must not move the forms below
             show_glance(site, analysis)
-            if analysis.sequence_choices:
+            if is_own and analysis.sequence_choices:
                 st.markdown(":orange-badge[Which sequence is this?] Please choose, under the scan.")
             show_reports(site, stored)
         with action_row():
-            show_report_form(site, visitor, {"": stored}, marks)
+            show_report_form(site, visitor, {"": stored}, marks, may_confirm=is_own)
             show_exports(site, stored, case.row.code)
         with st.container(gap="xsmall"):
             show_caveats(analysis.notes)
             show_metric_card(site, analysis)
             show_small_print(site, analysis)
-            offer_current_models(site, stored)
-        if takes_scale(stored):
+            if is_own:
+                offer_current_models(site, stored)
+        if is_own and takes_scale(stored):
             offer_scale(site, stored)
 
 

@@ -62,7 +62,7 @@ def _show_row(site: Site, case: UserCase, index: int) -> None:
         with st.container(gap=None, key=f"outcome-{index}"):
             if not hidden:
                 _show_outcome(site, case, index)
-        if stored.analysis.verdict is not Verdict.REFUSED:
+        if stored.analysis.verdict is not Verdict.REFUSED and not case.is_received:
             with st.container(width=350):
                 offer_sequences(site, stored)
         link = {"series": index + 1}

@@ -55,7 +55,7 @@ def show_study_answer(site: Site, visitor: Visitor, case: UserCase, volumes: lis
                 show_reports(site, case.series[index])
         with action_row():
             named = {case.series_names[index]: case.series[index] for index in main}
-            show_report_form(site, visitor, named)
+            show_report_form(site, visitor, named, may_confirm=not case.is_received)
             show_study_exports(site, case, study)
         show_caveats(study_caveats(study))
         for tab, stored in zip(st.tabs(list(named)), named.values(), strict=True):
@@ -87,6 +87,7 @@ def _show_glance(site: Site, case: UserCase, study: StudyResult, main: list[int]
     st.subheader(answer.headline, anchor=False)
     show_lesions(study_table(answer), table_note(study))
     show_reliability(answer.verdict, lines, answer.warnings)
-    if unsure := [case.series_names[i] for i in main if case.series[i].analysis.sequence_choices]:
+    unsure = [case.series_names[i] for i in main if case.series[i].analysis.sequence_choices]
+    if unsure and not case.is_received:
         names = " and ".join(unsure)
         st.markdown(f":orange-badge[Which sequence?] {names}: please choose, in the list below.")

@@ -10,6 +10,7 @@ from candidscan.pages.history.compare import show_comparison
 from candidscan.pages.history.linking import ask_for_link
 from candidscan.pages.history.own_reports import show_own_reports
 from candidscan.pages.history.patient import show_patient
+from candidscan.pages.history.received import show_received
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.visitor import ask_to_sign_in, current_visitor
 from candidscan.review.accounts.visitor import Visitor
@@ -19,6 +20,8 @@ from candidscan.review.policy import Linking
 from candidscan.review.vocabulary import Consent
 
 PAGE_SIZE = 15
+SEARCH = "Search by code, label, reference or accession number"
+SEARCH_RECEIVED = "Search your cases, or find a study from the PACS by accession number or code"
 
 
 def history_page(open_case: Callable[[str], None], site: Site) -> None:
@@ -34,20 +37,28 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             show_patient(site, visitor, open_case)
             return
         st.subheader("Your cases", anchor=False)
-        if not site.cases.count(visitor, ""):
+        finds_received = site.finder.may_find(visitor)
+        if not (has_own := site.cases.count(visitor, "")):
             st.info("Nothing yet. What you upload on the Analyze page is listed here.")
+        if not (has_own or finds_received):
             return
         show_own_reports(site, visitor, open_case)
         with st.container(horizontal=True, vertical_alignment="center"):
             words = st.text_input(
-                "Search", placeholder="Search by code or label", label_visibility="collapsed"
+                "Search",
+                placeholder=SEARCH_RECEIVED if finds_received else SEARCH,
+                autocomplete="off",
+                label_visibility="collapsed",
             )
-            _offer_comparison(site, visitor)
+            if has_own:
+                _offer_comparison(site, visitor)
+        received = site.finder.find(visitor, accession=words, reference=words, code=words)
+        show_received(received, open_case)
         rows, total = st.container(), site.cases.count(visitor, words)
         page = st.pagination(math.ceil(total / PAGE_SIZE)) if total > PAGE_SIZE else 1
         with rows:
-            if not total:
-                st.caption("No case has this code or label.")
+            if words.strip() and not (total or received):
+                st.caption("No case has this code or label. A number must be typed in full.")
             skip, studies = (page - 1) * PAGE_SIZE, _linked_studies(site, visitor)
             for case in site.cases.search(visitor, words, skip=skip, count=PAGE_SIZE):
                 _show_case(site, case, open_case, studies)

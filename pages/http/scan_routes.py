@@ -151,8 +151,8 @@ def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
 
 
 def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    """Only for the owner, like the study's exports: a report opens one series to a reviewer."""
-    if (case := site.cases.get(request.state.visitor, stored.case_id)) is None:
+    """For those who may open the case, like its exports: a report opens only one series."""
+    if (case := site.cases.open(request.state.visitor, stored.case_id)) is None:
         return None
     with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
         if (bits := outline_bits(site.studies.of(case.series), stored.position)) is None:
@@ -162,7 +162,7 @@ def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Res
 
 
 def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    case = site.cases.get(request.state.visitor, stored.case_id)
+    case = site.cases.open(request.state.visitor, stored.case_id)
     if case is None or request.path_params["kind"] not in list(Export):
         return None
     kind, code = Export(request.path_params["kind"]), case.row.code

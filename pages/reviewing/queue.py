@@ -25,6 +25,7 @@ ORDER = (
     "By priority, then by risk: the model's own estimate that its finding is wrong. Answers "
     "without one come last, oldest first. Blind reads stay random."
 )
+ORIGINS = {"People": False, "Imports": True}
 LATEST_FIRST = "The latest decision comes first."
 COLUMNS = {
     "No.": st.column_config.TextColumn(width=54, help="● unread"),
@@ -80,12 +81,14 @@ def _ask_for_filters(site: Site, reviewer: Visitor) -> Filters:
         )
         kind, priority = choose("Kind", list(ReportKind)), choose("Priority", list(Priority))
         sequence, person = choose("Sequence", list(Sequence)), choose("Assigned to", list(people))
+        origin = choose("From", list(ORIGINS))
     return Filters(
         statuses=(status,),
         kinds=(ReportKind(kind),) if kind else (),
         priorities=(Priority(priority),) if priority else (),
         assignee_id=people[person] if person else None,
         factors=((Factor.SEQUENCE, sequence),) if sequence else (),
+        imported=ORIGINS[origin] if origin else None,
     )
 
 
@@ -132,7 +135,7 @@ def _show_table(rows: pd.DataFrame, number: int | None) -> list[Seen]:
                 f"{n} ●" if new and n != number else str(n)
                 for n, new in zip(numbers, rows.unread, strict=True)
             ],
-            "Kind": rows.kind,
+            "Kind": rows.kind.where(~rows.imported, "imported: " + rows.kind),
             "Priority": rows.priority,
             "Risk": ["" if pd.isna(risk) else f"{risk:.0%}" for risk in rows.error_risk],
             "Sequence": rows.sequence,

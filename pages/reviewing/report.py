@@ -23,7 +23,7 @@ from candidscan.review.vocabulary import DECIDED, Priority, ReportStatus, Role
 
 CONFIRM_HELP = "The report is right."
 DISMISS_HELP = "The report is wrong."
-SPOILS = "Report {} awaits a blind second read. If you open it, you can no longer give that read."
+SPOILS = "Report {} awaits a blind {}read. If you open it, you can no longer give that read."
 AWAITED = "It awaits a blind second read, which decides it or sends it to adjudication."
 SECOND_HELP = "Your decision stands if a blind reader finds the same. Otherwise it is disputed."
 
@@ -64,7 +64,8 @@ def show_report(site: Site, reviewer: Visitor, report: Report, go_on: Callable[[
 
 
 def _warn_of_spoiling(site: Site, report: Report, stored: StoredAnalysis) -> None:
-    st.info(SPOILS.format(report.id), icon=":material/visibility_off:")
+    which = "second " if report.status == ReportStatus.SECOND_READ else ""
+    st.info(SPOILS.format(report.id, which), icon=":material/visibility_off:")
     see = act(site, lambda reviewer: site.audit_log.saw(reviewer, SAW_ANSWER, stored))
     st.button("Open it anyway", _key("spoil", report), on_click=see)
 
@@ -77,7 +78,8 @@ def _show_waiting(site: Site, reviewer: Visitor, report: Report) -> None:
 
 
 def _show_claim(site: Site, reviewer: Visitor, report: Report) -> None:
-    st.markdown(f"**Report {report.id}: {report.kind}** :gray-badge[{report.status}]")
+    origin = " :violet-badge[imported]" if report.imported else ""
+    st.markdown(f"**Report {report.id}: {report.kind}** :gray-badge[{report.status}]{origin}")
     stated = report.stated_label and f"Says it shows: {shows_words(report.stated_label).lower()}"
     basis = report.basis and f"known from {report.basis}"
     st.caption(" · ".join(filter(None, [time_words(report.created_at), stated, basis])))
@@ -144,7 +146,13 @@ def _offer_decision(
         st.caption(f"If you leave it empty, Confirm records “{yes}”, and Dismiss “{no}”.")
     if report.reply:
         st.text(f"An earlier reply, which will not be sent: {report.reply}")
-    st.text_input("Reply to the reporter", "", LONGEST_COMMENT, reply, placeholder="Optional")
+    st.text_input(
+        "Note" if report.imported else "Reply to the reporter",
+        "",
+        LONGEST_COMMENT,
+        reply,
+        placeholder="Optional",
+    )
     if report.status == ReportStatus.OPEN:
         st.checkbox("Ask for a blind second read", key=second, help=SECOND_HELP)
     with st.container(horizontal=True):
@@ -159,7 +167,7 @@ def _offer_reopening(site: Site, report: Report) -> None:
     st.markdown(f"The scan shows: **{shows_words(report.true_label)}**")
     if report.reply:
         st.text(f"Reply: {report.reply}")
-    if not report.independent:
+    if not (report.independent or report.imported):
         st.caption("Field accuracy counts it as unsettled until someone but its uploader reads it.")
     reopen = act(site, partial(site.triage.reopen, seen=Seen.of(report)))
     st.button("Reopen", _key("reopen", report), on_click=reopen)

@@ -29,3 +29,5 @@ OPERATOR = Visitor("operator", Role.ADMIN, "(server)")
 """The command line and the app's own upkeep, which can read the database anyway."""
 PACS = Visitor("pacs", Role.GUEST, "(PACS)")
 """Owns the cases of received studies."""
+IMPORT = Visitor("import", Role.GUEST, "(import)")
+"""Files the reports that are made from imported diagnoses."""

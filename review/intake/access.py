@@ -5,7 +5,8 @@ from enum import IntEnum
 from sqlmodel import Session, select
 
 from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import Report, StoredAnalysis, StoredCase
+from candidscan.review.policy import read_policy
+from candidscan.review.storage.tables import CaseGrant, Report, StoredAnalysis, StoredCase
 from candidscan.review.vocabulary import REVIEWABLE, Role
 
 
@@ -19,10 +20,25 @@ class Access(IntEnum):
 def access_of(session: Session, visitor: Visitor, stored: StoredAnalysis) -> Access:
     """Reviewers see an answer only once it is reported, so that audit reads stay blind."""
     case = session.get(StoredCase, stored.case_id)
-    if case and case.owner_id in visitor.owner_ids:
+    if case and may_open(session, visitor, case):
         return Access.ANSWER
     if case is None or not visitor.is_at_least(Role.REVIEWER):
         return Access.NONE
     if session.exec(select(Report.id).where(Report.analysis_id == stored.id)).first():
         return Access.ANSWER
     return Access.SCAN if case.consent in REVIEWABLE else Access.NONE
+
+
+def may_open(session: Session, visitor: Visitor, case: StoredCase) -> bool:
+    """The whole case: one's own, or a received one that one has found by its number or code."""
+    if case.owner_id in visitor.owner_ids:
+        return True
+    has_found = session.get(CaseGrant, (case.id, visitor.id)) is not None
+    return has_found and may_open_received(session, visitor)
+
+
+def may_open_received(session: Session, visitor: Visitor) -> bool:
+    """In silent mode no answer may reach those who look after the patient."""
+    if visitor.is_at_least(Role.ADMIN):
+        return True
+    return visitor.is_at_least(Role.CLINICIAN) and read_policy(session).send_to is not None

@@ -1,5 +1,6 @@
 """A user's own cases: finding, labelling and deleting them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -11,10 +12,11 @@ from candidscan.data.vocabulary import FileKind
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.study import Study
 from candidscan.inference.wording import series_name, series_words
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.review.accounts.visitor import PACS, Visitor
 from candidscan.review.errors import ReviewError
+from candidscan.review.intake.access import may_open
 from candidscan.review.intake.analyses import GONE
-from candidscan.review.storage.audit_log import note
+from candidscan.review.storage.audit_log import SAW_ANSWER, AuditLog, note
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.erasure import (
     BRIEF_HOURS,
@@ -23,8 +25,9 @@ from candidscan.review.storage.erasure import (
     restrict,
     withdraw_report,
 )
-from candidscan.review.storage.tables import StoredAnalysis, StoredCase, now
-from candidscan.review.vocabulary import REVIEWABLE, Consent
+from candidscan.review.storage.keyed_hashes import KeyedHashes
+from candidscan.review.storage.tables import StoredAnalysis, StoredCase, as_code, now
+from candidscan.review.vocabulary import REVIEWABLE, Consent, Role
 
 LONGEST_LABEL = 60
 FRESH = timedelta(hours=1)
@@ -60,6 +63,11 @@ class UserCase:
     row: StoredCase
     series: list[StoredAnalysis]
     """The latest answer for each, by position."""
+
+    @property
+    def is_received(self) -> bool:
+        """From a PACS. Those who open it cannot change it."""
+        return self.row.owner_id == PACS.id
 
     @cached_property
     def study(self) -> Study:
@@ -136,13 +144,35 @@ def answers_hidden(cases: list[UserCase]) -> bool:
 
 
 class Cases:
-    def __init__(self, database: Database, erasure: Erasure) -> None:
+    def __init__(self, database: Database, erasure: Erasure, hashes: KeyedHashes) -> None:
         self._database = database
-        self._erasure = erasure
+        self._erasure, self._hashes = erasure, hashes
 
     def get(self, visitor: Visitor, case_id: str) -> UserCase | None:
         """None for a case that is absent, still arriving or someone else's."""
         return next(iter(self._where(visitor, col(StoredCase.id) == case_id)), None)
+
+    def open(self, visitor: Visitor, case_id: str) -> UserCase | None:
+        """As `get`, or a received case that the visitor has found, to look at.
+
+        That look is logged for every series, which bars the visitor from reading any of them blind.
+        """
+        with self._database.session() as session:
+            row = session.get(StoredCase, case_id)
+            if row is None or row.arriving or not may_open(session, visitor, row):
+                return None
+            (case,) = user_cases(session, [row])
+        for stored in case.series if case.is_received else ():
+            AuditLog(self._database).saw(visitor, SAW_ANSWER, stored)
+        return case
+
+    def numbered(
+        self, visitor: Visitor, *, accession: str = "", reference: str = "", code: str = ""
+    ) -> list[StoredCase]:
+        """The visitor's own that have any of these, in full."""
+        fits = or_(StoredCase.code == as_code(code), *self._hashed(accession, reference))
+        with self._database.session() as session:
+            return list(session.exec(select(StoredCase).where(_listed(visitor), fits)))
 
     def among(self, visitor: Visitor, case_ids: set[str]) -> list[UserCase]:
         """Those that are the visitor's, the earliest upload first."""
@@ -153,14 +183,13 @@ class Cases:
         return self._where(visitor, col(StoredCase.upload_id) == upload_id)[::-1]
 
     def search(self, visitor: Visitor, words: str, *, skip: int, count: int) -> list[UserCase]:
-        """By code or label, newest first."""
-        return self._where(visitor, _matches(words), skip=skip, count=count)
+        """By part of a code or label, or a whole accession number or reference. Newest first."""
+        return self._where(visitor, self._matches(words), skip=skip, count=count)
 
     def count(self, visitor: Visitor, words: str) -> int:
         """Of all that `search` finds."""
-        query = (
-            select(func.count()).select_from(StoredCase).where(_listed(visitor), _matches(words))
-        )
+        found = (_listed(visitor), self._matches(words))
+        query = select(func.count()).select_from(StoredCase).where(*found)
         with self._database.session() as session:
             return session.exec(query).one()
 
@@ -233,9 +262,12 @@ class Cases:
             self._erasure.sweep()
 
     def delete(self, visitor: Visitor, case_id: str) -> bool:
-        """False if the visitor has no such case."""
+        """False if the visitor has no such case. Received ones are an admin's to delete."""
         with self._database.writing() as session:
-            if case := _own(session, visitor, case_id):
+            case = _own(session, visitor, case_id)
+            if case is None and visitor.is_at_least(Role.ADMIN):
+                case = _own(session, PACS, case_id)
+            if case:
                 self._erasure.erase(session, visitor, case)
         self._erasure.sweep()
         return case is not None
@@ -246,12 +278,29 @@ class Cases:
         query = select(StoredCase).where(_listed(visitor), wanted).offset(skip).limit(count)
         with self._database.session() as session:
             rows = session.exec(query.order_by(col(StoredCase.created_at).desc())).all()
-            latest: dict[str, dict[int, StoredAnalysis]] = {row.id: {} for row in rows}
-            answers = select(StoredAnalysis).where(col(StoredAnalysis.case_id).in_(latest))
-            order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
-            for stored in session.exec(answers.order_by(*order)):
-                latest[stored.case_id][stored.position] = stored
-        return [UserCase(row, list(latest[row.id].values())) for row in rows]
+            return user_cases(session, rows)
+
+    def _matches(self, words: str) -> ColumnElement[bool]:
+        columns = (col(StoredCase.code), col(StoredCase.label))
+        parts = (column.icontains(words.strip(), autoescape=True) for column in columns)
+        return or_(*parts, *self._hashed(words, words))
+
+    def _hashed(self, accession: str, reference: str) -> list[ColumnElement[bool]]:
+        hashes = {
+            StoredCase.accession_hash: self._hashes.of_accession(accession),
+            StoredCase.reference_hash: self._hashes.of_reference(reference),
+        }
+        return [col(column) == value for column, value in hashes.items() if value]
+
+
+def user_cases(session: Session, rows: Sequence[StoredCase]) -> list[UserCase]:
+    """Each with its latest answers. It checks no access."""
+    latest: dict[str, dict[int, StoredAnalysis]] = {row.id: {} for row in rows}
+    answers = select(StoredAnalysis).where(col(StoredAnalysis.case_id).in_(latest))
+    order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
+    for stored in session.exec(answers.order_by(*order)):
+        latest[stored.case_id][stored.position] = stored
+    return [UserCase(row, list(latest[row.id].values())) for row in rows]
 
 
 def _owned(visitor: Visitor) -> ColumnElement[bool]:
@@ -260,11 +309,6 @@ def _owned(visitor: Visitor) -> ColumnElement[bool]:
 
 def _listed(visitor: Visitor) -> ColumnElement[bool]:
     return _owned(visitor) & ~col(StoredCase.arriving)
-
-
-def _matches(words: str) -> ColumnElement[bool]:
-    columns = (col(StoredCase.code), col(StoredCase.label))
-    return or_(*(column.icontains(words.strip(), autoescape=True) for column in columns))
 
 
 def _own(session: Session, visitor: Visitor, case_id: str) -> StoredCase | None:

@@ -4,7 +4,7 @@ import logging
 from datetime import timedelta
 
 import pandas as pd
-from sqlalchemy import insert
+from sqlalchemy import ColumnElement, insert
 from sqlmodel import Session, col, or_, select
 
 from candidscan.review.accounts.visitor import Visitor
@@ -37,21 +37,30 @@ def series_subject(session: Session, stored: StoredAnalysis) -> str:
     return f"case {case.code}, series {stored.position + 1}" if case else "a deleted case"
 
 
+def _is_noted(session: Session, visitor: Visitor, action: str, about: ColumnElement[bool]) -> bool:
+    same = (Event.actor_id == visitor.id, Event.action == action, about)
+    lately = select(Event.id).where(*same, Event.at > now() - ONE_VIEWING)
+    return session.exec(lately).first() is not None
+
+
 class AuditLog:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def saw(self, visitor: Visitor, action: str, stored: StoredAnalysis) -> None:
         """Note a look at a scan or an answer, once in half an hour, as `add` does."""
-        same = (Event.analysis_id == stored.id, Event.actor_id == visitor.id)
-        lately = select(Event.id).where(
-            *same, Event.action == action, Event.at > now() - ONE_VIEWING
-        )
         with self._database.session() as session:
-            if session.exec(lately).first() is not None:
+            if _is_noted(session, visitor, action, col(Event.analysis_id) == stored.id):
                 return
             subject = series_subject(session, stored)
         self.add(visitor, action, subject, stored.id)
+
+    def looked(self, visitor: Visitor, action: str, subject: str) -> None:
+        """As `saw`, for a look at anything else."""
+        with self._database.session() as session:
+            if _is_noted(session, visitor, action, col(Event.subject) == subject):
+                return
+        self.add(visitor, action, subject)
 
     def add(
         self, visitor: Visitor, action: str, subject: str, analysis_id: str | None = None

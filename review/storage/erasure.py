@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, func, or_, select, update
+from sqlmodel.sql.expression import SelectOfScalar
 
 from candidscan.data.errors import UnreadableError
 from candidscan.review.accounts.visitor import OPERATOR, Visitor
@@ -188,20 +189,28 @@ class Erasure:
 
     def sweep(self) -> None:
         """What cannot be removed now stays noted, and is tried again."""
+        due = select(Leftover).where(Leftover.due_at <= now())
+        withdrawn = select(SetMember).where(SetMember.withdrawn)
+        with self._database.session() as session:
+            has_work = session.exec(due).first() or session.exec(withdrawn).first()
+        if has_work:  # only then are the other writers held up
+            self._remove(due, withdrawn)
+        self._database.forget_old_pages()
+
+    def _remove(self, due: SelectOfScalar[Leftover], withdrawn: SelectOfScalar[SetMember]) -> None:
         with self._database.writing() as session:
-            for left in session.exec(select(Leftover).where(Leftover.due_at <= now())).all():
+            for left in session.exec(due).all():
                 try:
                     self._files.delete(left.scan_id)
                     session.delete(left)
                 except OSError as error:
                     _warn(error)
-            for member in session.exec(select(SetMember).where(SetMember.withdrawn)).all():
+            for member in session.exec(withdrawn).all():
                 try:
                     remove_from_set(Path(member.folder), member.scan_id)
                     session.delete(member)
                 except (OSError, UnreadableError) as error:
                     _warn(error)
-        self._database.forget_old_pages()
 
 
 def _coded(session: Session, typed: str) -> StoredCase | None:

@@ -226,6 +226,5 @@ def _decide(
             raise ReviewError("You were one of the two readers. A third, or an admin, adjudicates.")
     report.status, report.true_label, report.unread = status, shows, False
     report.decided_by, report.decided_at, report.reply = reviewer.id, now(), storable(reply)
-    report.independent = (
-        session.get_one(Profile, report.analysis_id).owner_id not in reviewer.owner_ids
-    )
+    involved = {session.get_one(Profile, report.analysis_id).owner_id, report.reporter_id}
+    report.independent = involved.isdisjoint(reviewer.owner_ids)

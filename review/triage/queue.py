@@ -11,13 +11,14 @@ from sqlmodel import col, func, select
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.tables import Account, Profile, Report
+from candidscan.review.triage.reports import filed_by
 from candidscan.review.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus, Role
 
 NOBODY = ""
 OF_REPORT = col(Profile.analysis_id) == Report.analysis_id
 LISTED = (
     *("id", "analysis_id", "created_at", "status", "priority", "unread", "kind", "stated_label"),
-    *("basis", "true_label", "decided_at", "version"),
+    *("basis", "true_label", "decided_at", "version", "imported"),
 )
 
 
@@ -30,6 +31,7 @@ class Filters:
     priorities: tuple[Priority, ...] = ()
     assignee_id: str | None = None
     factors: tuple[tuple[Factor, str], ...] = ()
+    imported: bool | None = None
 
     @property
     def conditions(self) -> list[ColumnElement[bool]]:
@@ -41,6 +43,7 @@ class Filters:
         found = [col(column).in_(values) for column, values in among.items() if values]
         assigned = func.coalesce(Report.assignee_id, NOBODY) == self.assignee_id
         alike = [getattr(Profile, factor) == value for factor, value in self.factors]
+        alike += [] if self.imported is None else [col(Report.imported) == self.imported]
         return [*found, *alike, *([] if self.assignee_id is None else [assigned])]
 
 
@@ -85,7 +88,7 @@ class Queue:
         """By number, and how many there are. Those who do not review get only their own."""
         query = select(Report).join(Profile, OF_REPORT).where(*filters.conditions)
         if not visitor.is_at_least(Role.REVIEWER):
-            query = query.where(col(Profile.owner_id).in_(visitor.owner_ids))
+            query = query.where(filed_by(visitor))
         with self._database.session() as session:
             total = session.exec(select(func.count()).select_from(query.subquery())).one()
             return list(
@@ -109,10 +112,11 @@ class Queue:
             return Backlog(*session.exec(sums.where(col(Report.status).not_in(DECIDED))).one())
 
     def by_kind(self, reviewer: Visitor) -> pd.DataFrame:
-        """A row for each kind, and a column for each status."""
+        """Of people's reports: a row for each kind, and a column for each status."""
         reviewer.require(Role.REVIEWER)
         each = [func.count().filter(col(Report.status) == s).label(s.value) for s in ReportStatus]
-        query = select_columns(col(Report.kind), *each).group_by(col(Report.kind))
+        query = select_columns(col(Report.kind), *each).where(~col(Report.imported))
+        query = query.group_by(col(Report.kind))
         return self._database.frame(query.order_by(func.count().desc(), col(Report.kind)))
 
 

@@ -51,7 +51,8 @@ class Reads:
         scan = select(Profile.fingerprint).where(Profile.analysis_id == report.analysis_id)
         twins = select(Profile.analysis_id).where(col(Profile.fingerprint).in_(scan))
         with self._database.session() as session:
-            return bool(session.exec(twins.where(_awaits_second(), _blind_for(reviewer))).first())
+            owed = _owed(session) if report.imported else _awaits_second()
+            return bool(session.exec(twins.where(owed, _blind_for(reviewer))).first())
 
     def record(self, reader: Visitor, about: StoredAnalysis, shows: Reading | None) -> None:
         """`shows` is None when the reader cannot tell. A second read settles or disputes a report.
@@ -65,11 +66,20 @@ class Reads:
                 raise ConflictError("This scan no longer needs a read. Nothing was overwritten.")
             if not session.exec(this.where(_blind_for(reader))).first():
                 raise PermissionError("You uploaded this scan, or have seen the model's answer.")
-            report = session.exec(select(Report).where(Report.analysis_id == about.id)).first()
-            purpose = ReadPurpose.SECOND if report else ReadPurpose.AUDIT
-            session.add(
-                Read(analysis_id=about.id, purpose=purpose, reader_id=reader.id, label=shows)
-            )
+            waiting = (Report.analysis_id == about.id, Report.status == ReportStatus.SECOND_READ)
+            report = session.exec(select(Report).where(*waiting)).first()
+            # The report of an import leaves the audit as it is, so one read can serve both.
+            is_audit = session.exec(this.where(awaits_audit(session))).first()
+            for purpose, is_owed in {
+                ReadPurpose.AUDIT: is_audit,
+                ReadPurpose.SECOND: report,
+            }.items():
+                if is_owed:
+                    session.add(
+                        Read(
+                            analysis_id=about.id, purpose=purpose, reader_id=reader.id, label=shows
+                        )
+                    )
             note(session, reader, "read blind", series_subject(session, about), about.id)
             if report:
                 _settle(session, report, shows)
@@ -96,18 +106,22 @@ class Reads:
 
 
 def _owed(session: Session) -> ColumnElement[bool]:
+    return awaits_audit(session) | _awaits_second()
+
+
+def awaits_audit(session: Session) -> ColumnElement[bool]:
+    """A condition on `Profile`: drawn, and not yet read blind or reported by a person."""
     own = col(Profile.analysis_id)
     drawn = col(Profile.auditable) & col(Profile.counted) & col(Profile.label).is_not(None)
-    audit = (
+    return (
         (drawn & (col(Profile.lot) < read_policy(session).audit_share))
         & ~col(Profile.consent_withdrawn)
         & col(Profile.withdrawn_label).is_(None)
-        & ~select(Report.id).where(Report.analysis_id == own).exists()
+        & ~select(Report.id).where(Report.analysis_id == own, ~col(Report.imported)).exists()
         & ~select(Read.id)
         .where(Read.analysis_id == own, Read.purpose == ReadPurpose.AUDIT)
         .exists()
     )
-    return audit | _awaits_second()
 
 
 def _awaits_second() -> ColumnElement[bool]:

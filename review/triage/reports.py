@@ -1,21 +1,25 @@
 """What an uploader says of a result: that it is wrong, or that it is right."""
 
 from pydantic import BaseModel, Field
-from sqlmodel import Session, col, func, select
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, func, or_, select
 
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Reading
 from candidscan.review.errors import ReviewError
+from candidscan.review.intake.access import may_open
 from candidscan.review.intake.analyses import GONE
 from candidscan.review.storage.audit_log import note, series_subject
 from candidscan.review.storage.database import Database
-from candidscan.review.storage.erasure import Erasure, withdraw_report
+from candidscan.review.storage.erasure import Erasure, drop_report, withdraw_report
 from candidscan.review.storage.scans import ScanStore
 from candidscan.review.storage.tables import Profile, Report, StoredAnalysis, StoredCase
 from candidscan.review.triage.marks import Marks
 from candidscan.review.vocabulary import Basis, Consent, Priority, ReportKind
 
 LONGEST_COMMENT = 2000
+OWNERS_ONLY = "Only its owner may report or confirm a result, or withdraw a report."
+BY_A_PERSON = ~col(Report.imported)
 
 
 class Claim(BaseModel, frozen=True):
@@ -31,14 +35,25 @@ def storable(text: str) -> str:
     return text.replace("\0", "").strip()[:LONGEST_COMMENT]
 
 
+def filed_by(visitor: Visitor) -> ColumnElement[bool]:
+    """A condition on a report and its `Profile`."""
+    people = (col(Profile.owner_id), col(Report.reporter_id))
+    return or_(*(each.in_(visitor.owner_ids) for each in people)) & BY_A_PERSON
+
+
 class Reports:
     def __init__(self, database: Database, scans: ScanStore, erasure: Erasure) -> None:
         self._database, self._scans, self._erasure = database, scans, erasure
 
     def file(self, visitor: Visitor, about: StoredAnalysis, claim: Claim) -> Report:
-        """An analysis has one report: sending it again returns the first."""
+        """An analysis has one report: sending it again returns the first.
+
+        It takes the place of one that an import made, since only a person's counts in the rates.
+        """
         with self._database.writing() as session:
-            case = _own_case(session, visitor, about)
+            case = _case(session, about)
+            if not may_open(session, visitor, case):
+                raise PermissionError(OWNERS_ONLY)
             if first := _about(session, about):
                 return first
             if claim.marks and not claim.marks.fit(self._scans.voxels(about.scan_id).shape):
@@ -55,6 +70,9 @@ class Reports:
             if case.consent == Consent.BRIEF:
                 case.consent = Consent.PRIVATE  # or the report would vanish before it is read
             session.get_one(Profile, about.id).agreed = False
+            if made := session.exec(select(Report).where(Report.analysis_id == about.id)).first():
+                drop_report(session, made)
+                note(session, visitor, "replaced the imported", f"report {made.id}", about.id)
             session.add(report)
             session.flush()
             note(session, visitor, "reported", f"report {report.id}, case {case.code}", about.id)
@@ -63,18 +81,25 @@ class Reports:
     def withdraw(self, visitor: Visitor, number: int) -> None:
         """Takes a report from the queue, the gallery and every export, decided or not.
 
-        Does nothing if it is gone already. Raises PermissionError for anyone but the case's owner.
+        Does nothing if it is gone already. Raises PermissionError unless `may_withdraw`.
         """
         with self._database.writing() as session:
             if report := session.get(Report, number):
-                _own_case(session, visitor, session.get_one(StoredAnalysis, report.analysis_id))
+                if not _may_withdraw(session, visitor, report):
+                    raise PermissionError(OWNERS_ONLY)
                 withdraw_report(session, visitor, report)
         self._erasure.sweep()
+
+    def may_withdraw(self, visitor: Visitor, report: Report) -> bool:
+        """Only its reporter may, or the case's owner."""
+        with self._database.session() as session:
+            return _may_withdraw(session, visitor, report)
 
     def agree(self, visitor: Visitor, about: StoredAnalysis) -> None:
         """It is no audit: the uploader saw the answer first, and chose which result to confirm."""
         with self._database.writing() as session:
-            _own_case(session, visitor, about)
+            if _case(session, about).owner_id not in visitor.owner_ids:
+                raise PermissionError(OWNERS_ONLY)
             if _about(session, about):
                 raise ReviewError("This result has been reported as incorrect.")
             session.get_one(Profile, about.id).agreed = True
@@ -87,17 +112,17 @@ class Reports:
         return bool(profile and profile.agreed)
 
     def about(self, analysis: StoredAnalysis) -> Report | None:
-        """The report on this very answer."""
+        """A person's report on this very answer."""
         with self._database.session() as session:
             return _about(session, analysis)
 
     def on_series(self, stored: StoredAnalysis) -> list[tuple[Report, StoredAnalysis]]:
-        """By number, each with the answer that it is about, which may be an earlier one."""
+        """People's, by number, each with the answer that it is about: maybe an earlier one."""
         same = (
             StoredAnalysis.case_id == stored.case_id,
             StoredAnalysis.position == stored.position,
         )
-        query = select(Report, StoredAnalysis).join(StoredAnalysis).where(*same)
+        query = select(Report, StoredAnalysis).join(StoredAnalysis).where(*same, BY_A_PERSON)
         with self._database.session() as session:
             return list(session.exec(query.order_by(col(Report.id))))
 
@@ -105,8 +130,7 @@ class Reports:
         self, visitor: Visitor, *, skip: int, count: int
     ) -> tuple[list[tuple[Report, StoredCase]], int]:
         """Newest first, and how many there are."""
-        own = col(Profile.owner_id).in_(visitor.owner_ids)
-        of_report = col(Profile.analysis_id) == Report.analysis_id
+        own, of_report = filed_by(visitor), col(Profile.analysis_id) == Report.analysis_id
         query = select(Report, StoredCase).select_from(Report).join(Profile, of_report).where(own)
         query = query.join(StoredCase, col(StoredCase.id) == Profile.case_id)
         with self._database.session() as session:
@@ -121,15 +145,16 @@ class Reports:
 
 
 def _about(session: Session, analysis: StoredAnalysis) -> Report | None:
-    return session.exec(select(Report).where(Report.analysis_id == analysis.id)).first()
+    own = select(Report).where(Report.analysis_id == analysis.id, BY_A_PERSON)
+    return session.exec(own).first()
 
 
-def _own_case(session: Session, visitor: Visitor, about: StoredAnalysis) -> StoredCase:
-    case = session.get(StoredCase, about.case_id)
-    if case is None:
-        raise ReviewError(GONE)
-    if case.owner_id not in visitor.owner_ids:
-        raise PermissionError(
-            "Only its owner may report or confirm a result, or withdraw a report."
-        )
-    return case
+def _may_withdraw(session: Session, visitor: Visitor, report: Report) -> bool:
+    own = select(Report.id).join(Profile, col(Profile.analysis_id) == Report.analysis_id)
+    return session.exec(own.where(Report.id == report.id, filed_by(visitor))).first() is not None
+
+
+def _case(session: Session, about: StoredAnalysis) -> StoredCase:
+    if case := session.get(StoredCase, about.case_id):
+        return case
+    raise ReviewError(GONE)

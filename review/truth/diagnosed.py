@@ -57,7 +57,7 @@ def _diagnosed() -> Select[*tuple[object, ...]]:
         col(ImportedDiagnosis.is_sent),
     )
     return (
-        select(*list(columns))
+        select(*columns)
         .join(StoredCase, col(StoredCase.id) == ImportedDiagnosis.case_id)
         .outerjoin(ReceivedStudy, col(ReceivedStudy.case_id) == ImportedDiagnosis.case_id)
     )

@@ -34,6 +34,7 @@ class ReportOut(Claim, frozen=True):
     reply: str
     decided_at: datetime | None
     version: int
+    imported: bool = Field(description="Made from an imported diagnosis, and not by a person.")
     possible_identifiers: list[str] = Field(description="What the comment seems to hold.")
 
 
@@ -46,7 +47,7 @@ class Decision(BaseModel, extra="forbid"):
 
 @router.post("/reports", status_code=201)
 def file_report(call: Call, report: ReportIn) -> ReportOut:
-    """On your own analysis. Sending it again returns the first report."""
+    """On an analysis of a case that you may open. Sending it again returns the first report."""
     return _out(call.site.reports.file(call.visitor, call.analysis(report.analysis_id), report))
 
 
@@ -85,7 +86,8 @@ def decide_report(call: Call, number: Number, decision: Decision) -> ReportOut:
 
 
 def _visible(call: Caller, number: int) -> Report:
-    if (report := call.site.reports.numbered(number)) is None:
+    report = call.site.reports.numbered(number)
+    if report is None or (report.imported and not call.visitor.is_at_least(Role.REVIEWER)):
         raise HTTPException(404, "Not found.")
     call.site.audit_log.saw(call.visitor, SAW_ANSWER, call.analysis(report.analysis_id))
     return report

@@ -25,7 +25,7 @@ router = APIRouter(tags=["studies"])
 @router.get("/cases/{case_id}/study")
 def get_study(call: Call, request: Request, case_id: str) -> dict[str, Any]:
     """The fields that `candidscan analyze --study --json` prints, and each series' analysis ID."""
-    case = _own_case(call, case_id)
+    case = _opened(call, case_id)
     with call.site.turn_to_export(call.visitor, case.main_series, partial(stop_if_gone, request)):
         fields = study_fields(call.site.studies.of(case.series))
     return fields | {"analysis_ids": [stored.id for stored in case.series]}
@@ -36,7 +36,7 @@ def get_study_export(
     call: Call, request: Request, case_id: str, kind: Literal["pdf", "json", "mask"]
 ) -> Response:
     """`mask` is a label map on the reference series' grid: 1 core, 2 rest of the abnormality."""
-    site, case = call.site, _own_case(call, case_id)
+    site, case = call.site, _opened(call, case_id)
     main, code = case.main_series, case.row.code
     change = study_change(site.follow_ups, call.visitor, case) if kind == "pdf" else []
     with site.turn_to_export(call.visitor, main, partial(stop_if_gone, request)):
@@ -62,7 +62,7 @@ def get_study_export(
     return Response(files[0].content, headers=headers, media_type=media_type)
 
 
-def _own_case(call: Caller, case_id: str) -> UserCase:
-    if case := call.site.cases.get(call.visitor, case_id):
+def _opened(call: Caller, case_id: str) -> UserCase:
+    if case := call.site.cases.open(call.visitor, case_id):
         return case
     raise HTTPException(404, "Not found.")

@@ -1,0 +1,34 @@
+"""The received studies that a search has found, and what became of each."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from candidscan.pages.widgets.review_words import time_words
+from candidscan.review.pacs.finding import FoundStudy
+from candidscan.review.vocabulary import Outcome
+
+OUTCOMES = {
+    None: "Not analysed yet",
+    Outcome.ANALYSED: "Analysed",
+    Outcome.REFUSED: "Refused: no series could be given a finding",
+    Outcome.SKIPPED: "Skipped",
+    Outcome.FAILED: "Failed",
+}
+OPENING = "Opening it is logged, and you can then no longer read it blind."
+
+
+def show_received(found: list[FoundStudy], open_case: Callable[[str], None]) -> None:
+    for study in found:
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            with st.container(gap=None):
+                st.text(f"Case {study.case_code}" if study.case_code else "A study without a case")
+                st.markdown(f"**{OUTCOMES[study.outcome]}** :gray-badge[From the PACS]")
+                if study.reasons:
+                    st.text(" ".join(study.reasons))
+                sent = study.delivered_at and f"results sent {time_words(study.delivered_at)}"
+                st.caption(
+                    " · ".join(filter(None, [f"Received {time_words(study.received_at)}", sent]))
+                )
+            if study.case_id and st.button("Open", f"received-{study.case_id}", help=OPENING):
+                open_case(study.case_id)
