@@ -38,8 +38,9 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             return
         st.subheader("Your cases", anchor=False)
         finds_received = site.finder.may_find(visitor)
-        if not (has_own := site.cases.count(visitor, "")):
-            st.info("Nothing yet. What you upload on the Analyze page is listed here.")
+        has_own, notice = site.cases.count(visitor, ""), st.empty()
+        if not (has_own or st.session_state.get("history-search")):
+            notice.info("Nothing yet. What you upload on the Analyze page is listed here.")
         if not (has_own or finds_received):
             return
         show_own_reports(site, visitor, open_case)
@@ -47,6 +48,7 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             words = st.text_input(
                 "Search",
                 placeholder=SEARCH_RECEIVED if finds_received else SEARCH,
+                key="history-search",
                 autocomplete="off",
                 label_visibility="collapsed",
             )

@@ -29,7 +29,7 @@ ORIGINS = {"People": False, "Imports": True}
 LATEST_FIRST = "The latest decision comes first."
 COLUMNS = {
     "No.": st.column_config.TextColumn(width=54, help="● unread"),
-    "Kind": st.column_config.TextColumn(width=112),
+    "Kind": st.column_config.TextColumn(width=112, help="↓ from an imported diagnosis"),
     "Priority": st.column_config.TextColumn(width=58),
     "Risk": st.column_config.TextColumn(width=48),
 }
@@ -135,7 +135,7 @@ def _show_table(rows: pd.DataFrame, number: int | None) -> list[Seen]:
                 f"{n} ●" if new and n != number else str(n)
                 for n, new in zip(numbers, rows.unread, strict=True)
             ],
-            "Kind": rows.kind.where(~rows.imported, "imported: " + rows.kind),
+            "Kind": rows.kind.where(~rows.imported, "↓ " + rows.kind),
             "Priority": rows.priority,
             "Risk": ["" if pd.isna(risk) else f"{risk:.0%}" for risk in rows.error_risk],
             "Sequence": rows.sequence,

@@ -97,7 +97,7 @@ def test_an_admin_imports_a_table_and_a_reviewer_gets_the_disagreement(clinic, s
 
 def test_the_api_finds_by_query_or_form_and_holds_back_what_the_pages_do(clinic, server):
     admin, clinician = (
-        server.client(clinic.site.logins.new_api_token(who, "test"))
+        server.client(clinic.site.logins.new_api_token(who, "test", 1))
         for who in (clinic.admin, clinic.clinician)
     )
     by_query = admin.get(f"{API}/cases", params={"accession": "ZK9000"}).json()
