@@ -33,11 +33,13 @@ def send_to_review(database: Database) -> int:
     A case that the audit has drawn waits for its blind read. Otherwise reviewers would see the
     answers of just the wrong cases, and only the right ones would be left to read blind.
     """
+    if not (waiting := unsent(database)):
+        return 0
     with database.session() as session:
         owed = select(Profile.fingerprint).where(awaits_audit(session))
         held = set(session.exec(select(Profile.case_id).where(col(Profile.fingerprint).in_(owed))))
     filed = 0
-    for case_id in unsent(database):
+    for case_id in waiting:
         if case_id not in held:
             with database.writing() as session:
                 filed += _send(session, case_id)
