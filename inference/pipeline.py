@@ -8,6 +8,7 @@ import numpy as np
 
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.facts import SeriesFacts
+from candidscan.data.memory import release_freed_memory
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Outline, Result, Verdict
@@ -41,6 +42,7 @@ class Pipeline:
         self.gate = Gate(Bundle.open(bundles / GATE))
         self._base = TumourModel(Bundle.open(bundles / TUMOUR))
         self.added, self._promoted = added, promoted
+        release_freed_memory()  # loading a network frees several copies of its weights
 
     @property
     def tumour(self) -> TumourModel:
