@@ -26,9 +26,9 @@ def show_received(found: list[FoundStudy], open_case: Callable[[str], None]) -> 
                 st.markdown(f"**{OUTCOMES[study.outcome]}** :gray-badge[From the PACS]")
                 if study.reasons:
                     st.text(" ".join(study.reasons))
-                sent = study.delivered_at and f"results sent {time_words(study.delivered_at)}"
+                times = {"Received": study.received_at, "Results sent": study.delivered_at}
                 st.caption(
-                    " · ".join(filter(None, [f"Received {time_words(study.received_at)}", sent]))
+                    " · ".join(f"{name} {time_words(at)}" for name, at in times.items() if at)
                 )
             if study.case_id and st.button("Open", f"received-{study.case_id}", help=OPENING):
                 open_case(study.case_id)

@@ -1,6 +1,7 @@
 """The table that concordance starts from: each case with an imported diagnosis."""
 
 from datetime import datetime
+from typing import Any
 
 import pandas as pd
 from sqlalchemy import Select, select
@@ -46,7 +47,7 @@ def disagrees(label: str | None, diagnosis: str) -> bool:
 
 def _diagnosed() -> Select[*tuple[object, ...]]:
     """A received study's own answer comes first, since late series may have changed it."""
-    columns = (
+    columns: tuple[Any, ...] = (
         col(ImportedDiagnosis.case_id),
         col(ReceivedStudy.id).label("study_id"),
         AT.label("at"),

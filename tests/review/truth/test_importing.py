@@ -1,5 +1,6 @@
 import csv
 import io
+import zipfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from sqlmodel import select
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
 from candidscan.review.intake.access import Access
+from candidscan.review.intake.sorting import Intake
 from candidscan.review.learning.field import Field
 from candidscan.review.learning.uploads import read_uploads
+from candidscan.review.storage.backup import DATABASE_FILE, back_up
+from candidscan.review.storage.database import Database
 from candidscan.review.storage.tables import ImportedDiagnosis, Report, StoredCase, now
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.queue import Filters
@@ -33,7 +37,10 @@ def _no_audit(request):
 
 
 def upload(clinic, reference, label=Label.NONE, **options):
-    stored = clinic.upload(label, **options)
+    return name(clinic, clinic.upload(label, **options), reference)
+
+
+def name(clinic, stored, reference):
     hashed = clinic.site.hashes.of_reference(reference)
     with clinic.site.database.writing() as session:
         session.get(StoredCase, stored.case_id).reference_hash = hashed
@@ -60,7 +67,7 @@ def diagnoses(clinic):
 
 
 def test_each_row_is_used_or_listed_with_its_reason(clinic):
-    good, _, _, _, _ = (upload(clinic, name) for name in ("a", "b", "c", "twice", "twice"))
+    good, _, _, _, _ = (upload(clinic, each) for each in ("a", "b", "c", "twice", "twice"))
     upload(clinic, "private", consent=Consent.PRIVATE)
     summary = imported(
         clinic,
@@ -213,6 +220,28 @@ def test_the_uploader_never_meets_an_imports_report_and_can_file_their_own(clini
     assert [(each.kind, each.imported) for each in all_of(clinic, Report)] == [("other", False)]
 
 
+def test_an_upload_of_two_series_counts_once_and_is_reported_on_the_one_that_disagrees(clinic):
+    intake = Intake(clinic.site.analyses, clinic.clinician, consent=Consent.REVIEW)
+    for label in (Label.NONE, Label.GLIOMA):
+        clinic.model.answer["label"] = label
+        marked = intake.add(clinic.scan())
+    name(clinic, marked, "a")
+    imported(clinic, ("a", "normal"))
+    assert list(diagnosed_cases(clinic.site.database).label) == ["glioma"]
+    (report,) = all_of(clinic, Report)
+    assert (report.analysis_id, report.kind) == (marked.id, ReportKind.NORMAL_MARKED)
+
+
+def test_a_backup_holds_the_diagnoses(clinic, tmp_path):
+    upload(clinic, "a")
+    imported(clinic, ("a", "glioma"))
+    back_up(clinic.site.database, clinic.home, tmp_path / "backup.zip", None)
+    with zipfile.ZipFile(tmp_path / "backup.zip") as zipped:
+        copy = Database(f"sqlite:///{zipped.extract(DATABASE_FILE, tmp_path)}")
+    assert list(diagnosed_cases(copy).diagnosis) == ["glioma"]
+    copy.engine.dispose()
+
+
 def test_a_diagnosis_goes_with_its_case_or_its_consent(clinic):
     deleted, withdrawn = upload(clinic, "a"), upload(clinic, "b")
     assert imported(clinic, ("a", "glioma"), ("b", "glioma")).sent_to_review == 2
@@ -233,10 +262,9 @@ def test_concordance_counts_as_a_table_drawn_by_hand(clinic):
     ]
     for number, (label, _) in enumerate(pairs):
         upload(clinic, f"r{number}", label)
-    refused = upload(clinic, "refused")
+    clinic.model.answer |= {"finding": None, "reasons": ("Not a brain.",)}
+    upload(clinic, "refused", label=None)
     imported(clinic, ("refused", "glioma"), *((f"r{n}", pair[1]) for n, pair in enumerate(pairs)))
-    with clinic.site.database.writing() as session:
-        session.get(ImportedDiagnosis, refused.case_id).answer = None
     figures = by_source(diagnosed_cases(clinic.site.database))
     own = figures[Source.STATED]
     assert (own.cases, own.refused, own.refused_tumours, own.disagreements) == (15, 1, 1, 4)
