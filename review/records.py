@@ -11,8 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from candidscan.inference.pipeline import Pipeline
 from candidscan.review.accounts.accounts import Accounts
 from candidscan.review.accounts.logins import Logins
-from candidscan.review.accounts.visitor import OPERATOR, Visitor
-from candidscan.review.errors import ReviewError
+from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.intake.admission import Admission, Ticket, Watch
 from candidscan.review.intake.analyses import Analyses
 from candidscan.review.intake.cases import Cases
@@ -22,20 +21,15 @@ from candidscan.review.jobs.jobs import Jobs
 from candidscan.review.learning.clusters import Clusters
 from candidscan.review.learning.patterns import Patterns
 from candidscan.review.pacs.finding import Finder
-from candidscan.review.pacs.inbox import Inbox
 from candidscan.review.patients.follow_ups import FollowUps
 from candidscan.review.patients.links import Links
-from candidscan.review.policy import Policies
+from candidscan.review.reception import Reception
 from candidscan.review.storage.audit_log import AuditLog
 from candidscan.review.storage.database import Database
-from candidscan.review.storage.disk import make_writable_folder
-from candidscan.review.storage.encryption import NEEDS_KEY, Key
+from candidscan.review.storage.encryption import Key
 from candidscan.review.storage.erasure import Erasure
-from candidscan.review.storage.keyed_hashes import KeyedHashes
 from candidscan.review.storage.preview import PREVIEW_VOXELS
-from candidscan.review.storage.scan_files import ScanFiles
 from candidscan.review.storage.scans import DamagedScanError, ScanStore
-from candidscan.review.storage.spool import Spool
 from candidscan.review.storage.tables import StoredAnalysis
 from candidscan.review.triage.decisions import Triage
 from candidscan.review.triage.queue import Queue
@@ -55,20 +49,14 @@ class DiskUse:
     free_bytes: int
 
 
-class Records:
+class Records(Reception):
     def __init__(
         self, pipeline: Pipeline, *, database_url: str, scan_folder: Path, key: Key | None = None
     ) -> None:
+        super().__init__(database := Database(database_url), scan_folder, key)
         self.pipeline = pipeline
-        self.database = database = Database(database_url)
-        self.policies = Policies(database)
-        self._check(key)
-        make_writable_folder(scan_folder)
-        self.scans = ScanStore(ScanFiles(scan_folder, key))
-        self.spool = Spool(scan_folder.parent / "spool", key)
-        self.hashes = KeyedHashes(database, self.scans.files)
+        self.scans = ScanStore(self.scan_files)
         self.jobs = Jobs(database, self.spool)
-        self.inbox = Inbox(database, self.spool, self.hashes)
         self.admission = Admission()
         self.audit_log = AuditLog(database)
         self.accounts, self.logins = Accounts(database), Logins(database)
@@ -121,11 +109,3 @@ class Records:
     def disk_use(self) -> DiskUse:
         _, used, free = shutil.disk_usage(self.scans.files.folder)
         return DiskUse(self.database.size_bytes(), used, free)
-
-    def _check(self, key: Key | None) -> None:
-        """A process without the site's key would store plain scans, and fail on the others."""
-        expected = self.policies.current.sealed_for
-        if expected is None and key:
-            self.policies.change(OPERATOR, sealed_for=key.public)
-        elif expected != (key and key.public):
-            raise ReviewError(f"This site's data cannot be opened. {NEEDS_KEY}")
