@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from candidscan.data.memory import release_freed_memory
 from candidscan.review.accounts.visitor import OPERATOR
 from candidscan.review.errors import ReviewError, ServerError
 from candidscan.review.jobs.engine import Engine
@@ -44,6 +45,7 @@ def work(
     def run(job_id: str, turn: int) -> None:
         with watchdog.watching():
             run_job(records, worker_id, job_id, turn)
+        release_freed_memory()
 
     jobs.beat(worker_id)
     if after:
