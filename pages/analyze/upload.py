@@ -25,7 +25,6 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.jobs.uploads import Order
 
 SYNTHETIC_HELP = "A drawn head with a mass, on contrast T1 and FLAIR. It is nobody's scan."
 TITLE = "Find and type brain tumours on MRI, and see how far to trust the answer"
@@ -43,8 +42,9 @@ def show_upload(site: Site, visitor: Visitor) -> None:
     failure = follow_upload(site, visitor)
     with st.container(horizontal_alignment="center", key="upload-form"), st.container(width=1000):
         st.subheader(TITLE, anchor=False)
-        supplied, hidden, consent = ask_for_options(site, visitor)
-        files = _choose_files(site)
+        turn = len(tab_uploads().keys)  # new keys empty the uploaders
+        order = ask_for_options(site, visitor, turn)
+        files = _choose_files(site, turn)
         notice = st.empty()
         if not files:
             with notice.container():
@@ -52,8 +52,8 @@ def show_upload(site: Site, visitor: Visitor) -> None:
         st.markdown(WELCOME)
     if not files:
         return
-    label = SYNTHETIC if files[0].name.startswith(SYNTHETIC_FOLDER) else ""
-    order = Order(supplied=supplied, answer_hidden=hidden, consent=consent, label=label)
+    if files[0].name.startswith(SYNTHETIC_FOLDER):
+        order.label = SYNTHETIC
     try:
         hand_in(site, visitor, order, files, notice)
     except FAULTS as error:
@@ -81,8 +81,7 @@ def _show_earlier(site: Site, visitor: Visitor, failure: str | None) -> None:
             st.button("Show its progress", key=f"job-{job.id}", on_click=show)
 
 
-def _choose_files(site: Site) -> list[InputFile]:
-    turn = len(tab_uploads().keys)  # a new key empties the uploader
+def _choose_files(site: Site, turn: int) -> list[InputFile]:
     left, right = st.columns(2)
     uploads = left.file_uploader(
         "Slices, DICOM files, a zip or NIfTI", accept_multiple_files=True, key=f"files-{turn}"

@@ -1,6 +1,4 @@
-"""The choices above the upload form. All of them outlast a reload."""
-
-from typing import NamedTuple
+"""The choices above the upload form. All but the reference outlast a reload."""
 
 import streamlit as st
 
@@ -9,20 +7,21 @@ from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD, CONSENTS, R
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.stored_values import WidgetOptions, bound, save_edits
 from candidscan.review.accounts.visitor import Visitor
+from candidscan.review.jobs.uploads import LONGEST_REFERENCE, Order
 from candidscan.review.storage.tables import UploadPreference
 from candidscan.review.vocabulary import Consent
 
+REFERENCE_HELP = (
+    "Your own name for this upload, such as an order number. It is never shown again, since only "
+    "a keyed hash is kept. Search for it in History."
+)
 
-class UploadOptions(NamedTuple):
-    supplied: Supplied
-    answer_hidden: bool
-    consent: Consent
 
-
-def ask_for_options(site: Site, visitor: Visitor) -> UploadOptions:
+def ask_for_options(site: Site, visitor: Visitor, turn: int) -> Order:
     """What is said of the patient is kept in the link, so that the next patient starts without it.
 
     A tab reads the stored preference once: another tab must not change what an upload consents to.
+    The reference is emptied with each `turn`.
     """
     save_edits(site)
     own: UploadPreference = st.session_state.setdefault("preference", site.preferences.of(visitor))
@@ -54,4 +53,13 @@ def ask_for_options(site: Site, visitor: Visitor) -> UploadOptions:
         days = site.policies.current.retention_days
         limit = f" This site deletes every case after {days} days." if days else ""
         st.caption(CONSENTS[consent].help + limit)
-    return UploadOptions(Supplied(after_treatment=after_treatment, child=child), hidden, consent)
+        reference = st.text_input(
+            "Reference (optional)",
+            max_chars=LONGEST_REFERENCE,
+            key=f"reference-{turn}",
+            help=REFERENCE_HELP,
+            autocomplete="off",
+            width=200,
+        )
+    supplied = Supplied(after_treatment=after_treatment, child=child)
+    return Order(supplied=supplied, answer_hidden=hidden, consent=consent, reference=reference)

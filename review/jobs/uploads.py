@@ -24,6 +24,7 @@ from candidscan.review.storage.tables import StoredAnalysis
 from candidscan.review.vocabulary import OPEN_JOB, Consent, JobKind, JobState, Line
 
 ORDER_FILE = "order"
+LONGEST_REFERENCE = 200
 FIRST_POLL_SECONDS, SLOWEST_POLL_SECONDS, NO_WORKER_SECONDS = 0.04, 0.3, 120
 NO_WORKER = "No worker is running, so this was not analysed. Tell an admin."
 FILES_GONE = "The upload's files are no longer on the server. Upload them again."

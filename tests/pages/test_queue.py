@@ -2,8 +2,10 @@
 
 import pytest
 from playwright.sync_api import expect
+from sqlmodel import select
 
 from candidscan.review.jobs.worker import take_over
+from candidscan.review.storage.tables import StoredCase
 from tests.builders import open_site, sample_png
 from tests.pages.driving import click, expect_text, upload
 from tests.received import new_study, received_studies, run_due_jobs, series_of, spooled, take
@@ -42,6 +44,8 @@ def hand_in(client, files=FILES):
 
 def test_an_upload_outlasts_a_reload_and_shows_in_a_second_tab(site, server, visit):
     page = visit(server.url)
+    page.get_by_role("textbox", name="Reference").fill("Order 17")
+    page.keyboard.press("Enter")
     upload(page, FILES)
     expect_text(page, "Waiting for a turn")
     page.reload()
@@ -55,6 +59,8 @@ def test_an_upload_outlasts_a_reload_and_shows_in_a_second_tab(site, server, vis
     for tab in (page, second):
         expect_text(tab, "1 file: not a picture")
         expect(tab.locator("canvas[data-shown]").first).to_be_visible()
+    stored = site.database.frame(select(StoredCase.reference_hash)).reference_hash
+    assert site.hashes.of_reference("order17") in set(stored)
 
 
 def test_a_cancelled_upload_leaves_nothing_and_is_not_sent_again(site, server, visit):

@@ -24,7 +24,7 @@ from candidscan.pages.http.api.jobs import JobOut, job_out
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.review.errors import ReviewError, ServerError
 from candidscan.review.jobs.receipts import collect_receipt
-from candidscan.review.jobs.uploads import Order, failure_of, submit, wait_for
+from candidscan.review.jobs.uploads import LONGEST_REFERENCE, Order, failure_of, submit, wait_for
 from candidscan.review.storage.audit_log import SAW_ANSWER
 from candidscan.review.storage.disk import NO_FILES
 from candidscan.review.storage.encryption import Key
@@ -91,7 +91,11 @@ def upload(
     slice_mm: Distance = None,
     plane: Annotated[Plane | None, Form()] = None,
     reference: Annotated[
-        str, Form(max_length=200, description="Your own name for it. Only a keyed hash is kept.")
+        str,
+        Form(
+            max_length=LONGEST_REFERENCE,
+            description="Your own name for it. Only a keyed hash is kept.",
+        ),
     ] = "",
     wait: Annotated[bool, Form(description="False answers 202 with a job, at once.")] = True,
 ) -> Uploaded | JobOut:
