@@ -1,14 +1,18 @@
 """`benchmark`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from candidscan.commands.options import AsJson, failures_named
+from candidscan.commands.options import AsJson, OptionalCorpus, failures_named
 
 app = typer.Typer()
+
+
+def _of_month(what: str, *names: str, **limits: Any) -> Any:
+    return Option(*names, help=what, rich_help_panel="With --month", **limits)
 
 
 @app.command()
@@ -24,9 +28,27 @@ def benchmark(
     review: Annotated[
         bool, Option("--review", help="Time the admin pages on a large made-up site instead.")
     ] = False,
+    month: Annotated[
+        bool, Option("--month", help="Replay studies through Orthanc to a throwaway site instead.")
+    ] = False,
+    corpus: OptionalCorpus = None,
+    out: Annotated[Path | None, _of_month("A new folder for the results.", file_okay=False)] = None,
+    studies: Annotated[int, _of_month("How many studies.", min=2, max=100_000)] = 1000,
+    matrix: Annotated[int, _of_month("An image's side, in pixels.", min=128, max=1024)] = 320,
+    in_flight: Annotated[int, _of_month("Studies under way at once.", min=1, max=16)] = 6,
+    silent: Annotated[bool, _of_month("Send no results back.", "--silent")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Time the whole pipeline on a warm app, beside one forward pass of a MONAI network."""
+    if month:
+        if paths or review or large:
+            raise typer.BadParameter("it takes no paths, --review or --large", param_hint="--month")
+        if corpus is None or out is None:
+            raise typer.BadParameter("it needs --corpus and --out", param_hint="--month")
+        from candidscan.benchmark.month.run import Plan, run_month
+
+        passed = run_month(corpus, Plan(studies, matrix, in_flight, silent), out, as_json=as_json)
+        raise typer.Exit(0 if passed else 1)
     from candidscan.benchmark.speed import run_benchmark, run_review_benchmark
 
     if review:
