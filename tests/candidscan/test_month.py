@@ -86,7 +86,8 @@ def test_the_targets_follow_from_the_tables(seconds_a_study, mb_a_study, passed)
     number = pd.Series(range(1, 1001))
     seconds = number * seconds_a_study
     replayed = pd.DataFrame({"ended_s": seconds, "to_answer_s": 5.0, "to_delivery_s": None})
-    use = {"memory_mb": 1000 + mb_a_study * number, "cpu_seconds": number, "processes": 3}
+    use = dict.fromkeys(("memory_mb", "summed_rss_mb"), 1000 + mb_a_study * number)
+    use |= {"cpu_seconds": number, "processes": 3}
     figures = Figures.of(replayed, pd.DataFrame({"seconds": seconds, "group": OURS} | use))
     assert [check.passed for check in checks.check_targets(figures)] == passed
 

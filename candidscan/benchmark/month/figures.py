@@ -35,6 +35,8 @@ class GroupUse:
     """Medians by the run's time, like `quarters_mb`."""
     quarters_mb: list[int]
     peak_mb: int
+    peak_summed_rss_mb: int
+    """With what the processes share counted in each of them."""
     most_processes: int
     cpu_seconds_a_study: float
 
@@ -52,6 +54,7 @@ class GroupUse:
             second,
             medians(QUARTERS),
             peak_mb=round(samples.memory_mb.max()),
+            peak_summed_rss_mb=round(samples.summed_rss_mb.max()),
             most_processes=int(samples.processes.max()),
             cpu_seconds_a_study=round(float(cpu_seconds) / studies, 2),
         )

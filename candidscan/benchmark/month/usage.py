@@ -41,7 +41,7 @@ class Usage:
 
     @property
     def samples(self) -> pd.DataFrame:
-        """`seconds` into the run, `group`, `processes`, `memory_mb`, and `cpu_seconds` so far."""
+        """`seconds` into the run and `group`, with the columns of `_measured`."""
         return pd.DataFrame(list(self._samples))
 
     def _sample(self) -> None:
@@ -49,14 +49,16 @@ class Usage:
         for group, root in self._roots.items():
             with suppress(psutil.NoSuchProcess):  # one has just ended, so the sum would be short
                 family = [root, *root.children(recursive=True)]
-                sample = {
-                    "processes": len(family),
-                    "memory_mb": sum(_memory_bytes(group, each) for each in family) / 1e6,
-                    "cpu_seconds": sum(sum(each.cpu_times()[:4]) for each in family),
-                }
-                self._samples.append({"seconds": seconds, "group": group} | sample)
+                self._samples.append({"seconds": seconds, "group": group} | _measured(family))
 
 
-def _memory_bytes(group: str, process: psutil.Process) -> int:
-    """Resident. PostgreSQL's processes all map its buffers, so each counts only its share."""
-    return int(process.memory_full_info().pss if group == POSTGRES else process.memory_info().rss)
+def _measured(family: list[psutil.Process]) -> dict[str, float]:
+    """All of them map the same libraries or buffers, which `memory_mb` counts once."""
+    memory = [process.memory_info() for process in family]
+    own_bytes = sum(each.rss - each.shared for each in memory)
+    return {
+        "processes": len(family),
+        "memory_mb": (own_bytes + max(each.shared for each in memory)) / 1e6,
+        "summed_rss_mb": sum(each.rss for each in memory) / 1e6,
+        "cpu_seconds": sum(sum(process.cpu_times()[:4]) for process in family),
+    }

@@ -126,6 +126,7 @@ def test_starting_receiving_analysing_and_upkeep_never_lock_the_site(clinic, pip
         site = open_site(pipeline, clinic.home, clinic.url)
         take(site, series_of(new_study()))
         run_due_jobs(site)
+        site.tidy()
     assert [study.outcome for study in received_studies(site)] == [Outcome.ANALYSED]
     assert len(site.database.frame(select(PatientLink.case_id))) == 1
     assert not requests
