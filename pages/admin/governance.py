@@ -21,7 +21,7 @@ from candidscan.review.governance.sections import LEGEND, Section, limits_sectio
 from candidscan.review.governance.summary import SIMULATED, headline, summary
 from candidscan.review.policy import LONGEST_MINUTES
 
-DAYS = {"min_value": date(YEARS[0], 1, 1), "max_value": date(YEARS[-1], 12, 31)}
+EARLIEST, LATEST = date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31)
 LIMITS_HELP = (
     "Agree on them before the period begins: the report marks a limit that was set later. An empty "
     "field is no limit. Every change goes into the audit log."
@@ -30,13 +30,15 @@ LIMITS_HELP = (
 
 def show_governance(site: Site, admin: Visitor) -> None:
     bar = st.container(horizontal=True, vertical_alignment="bottom")
-    first = bar.date_input("From (empty: the start)", None, key="from", **DAYS, bind="query-params")
-    last = bar.date_input("To (empty: today)", None, key="to", **DAYS, bind="query-params")
+    first, last = (
+        bar.date_input(label, None, EARLIEST, LATEST, key, bind="query-params")
+        for key, label in {"from": "From (empty: the start)", "to": "To (empty: today)"}.items()
+    )
     zone = bar.selectbox("Time zone", _zones(), key="time_zone", bind="query-params")
     with st.expander("Set the acceptance limits", icon=":material/rule:"):
         _offer_limits(site)
     try:
-        period = Period.of(first and str(first), last and str(last), zone)
+        period = Period.of(str(first) if first else None, str(last) if last else None, zone)
     except ReviewError as error:
         st.error(str(error))
         return
@@ -77,7 +79,7 @@ def _offer_limits(site: Site) -> None:
     def save(by: Visitor) -> str:
         edits = {name: v and round(v / scales[name], 8) for name, v in form.edits().items()}
         site.policies.change(by, **edits)
-        return "Saved."
+        return "Saved." if edits else "No limit was changed."
 
     st.caption(LIMITS_HELP)
     with st.form("limits", border=False):

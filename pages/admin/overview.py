@@ -62,7 +62,7 @@ def _receiving_words(site: Site) -> str:
     troubles = {"failed": lately.failed, "waiting": lately.waiting}
     details = "".join(f", {count:,} {name}" for name, count in troubles.items() if count)
     if latest := last_received(site.database):
-        details += f"; the latest at {time_words(latest)}"
+        details += f"; the latest came at {time_words(latest)}"
     mode = (
         "**sending** its results"
         if site.policies.current.send_to

@@ -85,10 +85,8 @@ def concordance(diagnosed: pd.DataFrame, factors: Iterable[str]) -> SourceConcor
 
 
 def _field_figures(groups: Mapping[str, Accuracy]) -> dict[str, FieldFigures]:
-    small = hidden_groups({name: [of.cases_audited] for name, of in groups.items()})
-    split = _hidden_splits(
-        {n: (of.tumour_cases, of.clear_cases) for n, of in groups.items()}, small
-    )
+    sizes = {name: (of.tumour_cases, of.clear_cases) for name, of in groups.items()}
+    small, split = _hidden({name: of.cases_audited for name, of in groups.items()}, sizes)
     return {
         name: FieldFigures()
         if name in small
@@ -101,8 +99,7 @@ def _field_figures(groups: Mapping[str, Accuracy]) -> dict[str, FieldFigures]:
 
 def _concordance_figures(groups: Mapping[str, Concordance]) -> dict[str, ConcordanceFigures]:
     sizes = {name: (of.sensitivity.cases, of.specificity.cases) for name, of in groups.items()}
-    small = hidden_groups({name: [sum(parts)] for name, parts in sizes.items()})
-    split = _hidden_splits(sizes, small)
+    small, split = _hidden({name: of.finding.cases for name, of in groups.items()}, sizes)
     return {
         name: ConcordanceFigures()
         if name in small
@@ -115,9 +112,16 @@ def _concordance_figures(groups: Mapping[str, Concordance]) -> dict[str, Concord
     }
 
 
-def _hidden_splits(sizes: Mapping[str, tuple[int, int]], small: set[str]) -> set[str]:
-    """Sensitivity and specificity go together, since an interval tells on how many it rests."""
-    return hidden_groups(sizes, already=small)
+def _hidden(
+    cases: Mapping[str, int], with_and_without: Mapping[str, tuple[int, int]]
+) -> tuple[set[str], set[str]]:
+    """The groups to hide whole, and those whose sensitivity and specificity are to be hidden.
+
+    These two go together, since an interval tells how many cases had a tumour, or had none.
+    """
+    small = hidden_groups({name: [count] for name, count in cases.items()})
+    small |= {name for name, count in cases.items() if not count and name != ALL}
+    return small, hidden_groups(with_and_without, already=small)
 
 
 def _in_order(group: tuple[str, object]) -> tuple[bool, str]:

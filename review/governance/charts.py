@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from candidscan.bench.charts import BLUE, GREEN, GREY, ORANGE, PINK
-from candidscan.review.governance.accuracy import FieldAccuracy, FieldFigures, SourceConcordance
+from candidscan.review.governance.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.governance.report import GovernanceReport
 from candidscan.review.governance.sections import (
     FIELD,
@@ -18,6 +18,7 @@ from candidscan.review.governance.sections import (
     TURNAROUND,
     concordance_title,
     figure_rows,
+    main_share,
 )
 
 WIDTH_INCHES, COURSE_INCHES, ROW_INCHES = 7, 2.1, 0.16
@@ -50,12 +51,12 @@ def _plots(report: GovernanceReport) -> Iterator[tuple[str, Axes]]:
 
 def _turnaround(report: GovernanceReport) -> Axes:
     axes, waits = _course(report), [step.to_result for step in report.course]
-    for name, label, style in (
-        ("percentile_90", "90th percentile", {"color": ORANGE, "marker": "^"}),
-        ("median", "Median", {"color": BLUE, "marker": "o"}),
+    for name, label, colour, marker in (
+        ("percentile_90", "90th percentile", ORANGE, "^"),
+        ("median", "Median", BLUE, "o"),
     ):
         minutes = [getattr(each, name).value / 60 if each else np.nan for each in waits]
-        axes.plot(minutes, label=label, markersize=3, linewidth=1, **style)
+        axes.plot(minutes, label=label, markersize=3, linewidth=1, color=colour, marker=marker)
     axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.set_ylabel("Minutes to a result", size=POINTS)
     return axes
@@ -88,9 +89,7 @@ def _course(report: GovernanceReport) -> Axes:
 
 def _by_group(of: FieldAccuracy | SourceConcordance, title: str) -> Axes | None:
     shares = {
-        name: share
-        for name, own in list(figure_rows(of))[:MOST_ROWS]
-        if (share := own.error if isinstance(own, FieldFigures) else own.agreement)
+        name: share for name, own in list(figure_rows(of))[:MOST_ROWS] if (share := main_share(own))
     }
     if len(shares) < 2:
         return None

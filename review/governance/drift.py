@@ -3,26 +3,29 @@
 Studies are taken in the order of arrival. At each of up to 19 cuts, every value's share before the
 cut is set against its share after it, by Fisher's exact test. A measure's p-value is its smallest,
 with Bonferroni's correction, and Benjamini and Yekutieli's rule holds the false discovery rate
-over the measures, which depend on each other.
+over the measures, which depend on each other. Over a week or more, the test also allows for days
+that each have a mix of their own.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
 from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.governance.frames import arrival
 from candidscan.review.governance.small_groups import may_show
 
 FALSE_DISCOVERY_RATE = 0.01
 PARTS = 20
 SMALLEST_CHANGE = 0.05
 """Of a share. With very many studies, less would be certain and of no interest."""
-FEWEST_DAYS = 7
+FEWEST_DAYS, SHORTEST_SIDE_DAYS, CLUMPING_LEVEL = 7, 4, 0.1
 MEASURES = {
     "scanner": "Scanner",
     "sequence": "Sequence",
@@ -66,6 +69,14 @@ class PeriodDrift:
     shifts: list[Shift]
 
 
+class _Clumping(NamedTuple):
+    factor: np.ndarray
+    """By cut and value, how many studies are worth one independent study; at least 1."""
+    freedom: np.ndarray
+    is_near_an_end: np.ndarray
+    """One odd day could then pass for a change."""
+
+
 def find_drift(studies: pd.DataFrame, earlier: pd.DataFrame) -> PeriodDrift:
     """Both hold analysed studies in the order of arrival, with `received_at` and `MEASURES`."""
     candidates = list(_candidates(studies, earlier))
@@ -99,7 +110,7 @@ def _surest_shift(studies: pd.DataFrame, measure: str, cuts: np.ndarray, against
     sizes = cuts[:, None]
     change = (totals - before) / (count - sizes) - before / sizes
     cells = np.array([before, sizes - before, totals - before, count - sizes - totals + before])
-    chance = _fisher(np.rint(cells / _clumping(studies.received_at, codes)).astype(int))
+    chance = _chances(cells, change, _clumping(studies.received_at, codes, cuts))
     chance[(np.abs(change) < SMALLEST_CHANGE) | (totals < FEWEST_PATIENTS)] = 1
     # Of two values that trade places, the one that came is named.
     order = np.lexsort((-change.ravel(), np.log(chance.ravel() + np.finfo(float).tiny).round(6)))
@@ -114,7 +125,7 @@ def _surest_shift(studies: pd.DataFrame, measure: str, cuts: np.ndarray, against
         measure,
         FINDINGS[bool(values[column])] if measure == "finding" else str(values[column]),
         against,
-        at=studies.received_at.iloc[cut].floor("min").to_pydatetime(),
+        at=arrival(studies, cut),
         rose=second > first,
         share_before=first if is_shown else None,
         share_after=second if is_shown else None,
@@ -131,21 +142,44 @@ def _fisher(cells: np.ndarray) -> np.ndarray:
     return np.asarray(np.nan_to_num(2 * np.minimum(above, below), nan=1).clip(0, 1))
 
 
-def _clumping(times: pd.Series, codes: np.ndarray) -> np.ndarray:
-    """For each value, how many studies are worth one independent study; at least 1.
+def _chances(cells: np.ndarray, change: np.ndarray, clumping: _Clumping | None) -> np.ndarray:
+    """Where days clearly differ, the doubt about how much they do is allowed for by Student's t."""
+    if clumping is None:
+        return _fisher(cells)
+    factor, freedom, is_near_an_end = clumping
+    chance = _fisher(np.rint(cells / factor).astype(int))
+    earlier, later = cells[:2].sum(axis=0), cells[2:].sum(axis=0)
+    variance = _variance(cells[::2].sum(axis=0) / (earlier + later), earlier, later)
+    by_t = 2 * stats.t.sf(np.abs(change) / np.sqrt(factor * variance), freedom)
+    is_clear = stats.chi2.sf(factor.mean(axis=1, keepdims=True) * freedom, freedom) < CLUMPING_LEVEL
+    return np.where(is_clear, np.where(is_near_an_end, 1, np.maximum(chance, by_t)), chance)
 
-    A day's studies resemble each other, as when a clinic is held on Tuesdays. This is judged by the
-    differences between neighbouring days, to which a lasting change adds only one.
+
+def _clumping(times: pd.Series, codes: np.ndarray, cuts: np.ndarray) -> _Clumping | None:
+    """None with too few days to judge it by.
+
+    A day's studies resemble each other, as when a clinic is held on Tuesdays. That is measured by
+    the differences between neighbouring days, but for the two in which a change at the cut shows.
     """
     days, values = pd.factorize(times.to_numpy("datetime64[D]"))[0], codes.max() + 1
-    if days.max() + 1 < FEWEST_DAYS:
-        return np.ones(values)
-    counts = np.bincount(days * values + codes, minlength=(days.max() + 1) * values)
-    counts = counts.reshape(-1, values)
+    if (day_count := days.max() + 1) < FEWEST_DAYS:
+        return None
+    counts = np.bincount(days * values + codes, minlength=day_count * values).reshape(-1, values)
     sizes, overall = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / len(codes)
-    expected = overall * (1 - overall) * (1 / sizes[1:] + 1 / sizes[:-1])
-    seen = np.diff(counts / sizes, axis=0) ** 2
-    return np.asarray((seen / np.maximum(expected, np.finfo(float).tiny)).mean(axis=0).clip(1))
+    ratios = np.diff(counts / sizes, axis=0) ** 2 / _variance(overall, sizes[1:], sizes[:-1])
+    away = ~np.isin(days[cuts, None] - np.arange(day_count - 1), (0, 1))
+    used = away.sum(axis=1, keepdims=True)
+    to_an_end = np.minimum(days[cuts, None], day_count - days[cuts, None])
+    is_near_an_end = to_an_end < min(SHORTEST_SIDE_DAYS, day_count // 3)
+    # Neighbouring differences share a day, which costs a third of their degrees of freedom.
+    own = (away @ ratios / used).clip(1)
+    # A rare value's own estimate is unsteady, so it gets at least that of the measure.
+    return _Clumping(np.maximum(own, own.mean(axis=1, keepdims=True)), 2 / 3 * used, is_near_an_end)
+
+
+def _variance(share: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Of the difference in a share between two groups of independent studies. It is never 0."""
+    return np.asarray(np.maximum(share * (1 - share), 1e-12) * (1 / one + 1 / other))
 
 
 def _likeliest_cut(has: np.ndarray) -> int:

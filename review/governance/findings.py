@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.governance.frames import ANALYSED
+from candidscan.review.governance.frames import ANALYSED, arrival
 from candidscan.review.governance.small_groups import hidden_groups, may_show, shown_counts
 from candidscan.review.governance.turnaround import Waits, waits
 from candidscan.review.learning.estimate import Share
@@ -45,7 +45,7 @@ class Step:
     start: datetime
     studies: int
     by_scanner: dict[str, int]
-    """Without the hidden ones."""
+    """Without those that have only a few."""
     to_result: Waits | None
 
 
@@ -61,40 +61,33 @@ def count_findings(studies: pd.DataFrame) -> Findings:
 
 def describe_scanners(studies: pd.DataFrame) -> list[Scanner]:
     """In the order of their first studies, and the hidden ones last."""
-    groups = dict(iter(studies[studies.outcome.isin(ANALYSED)].groupby("scanner", sort=False)))
-    findings = {name: _split(own.finding) for name, own in groups.items()}
-    small = hidden_groups({name: [len(own)] for name, own in groups.items()})
-    # A scanner that is hidden whole takes its findings with it, however many they are.
-    private = hidden_groups(findings, already=small)
-    return [
-        Scanner(
-            name,
-            len(own),
-            *(own.received_at.iloc[end].floor("min").to_pydatetime() for end in (0, -1)),
-            refused_share=Tally(int(own.finding.isna().sum()), len(own)).share,
-            marked_share=None
-            if name in private
-            else Tally(findings[name][0], sum(findings[name])).share,
-        )
-        for name, own in groups.items()
-        if name not in small
-    ] + [Scanner(name) for name in sorted(small)]
+    groups = studies[studies.outcome.isin(ANALYSED)].groupby("scanner", sort=False)
+    private = hidden_groups({str(name): _split(own.finding) for name, own in groups})
+    scanners = [_scanner(str(name), own, is_private=name in private) for name, own in groups]
+    return sorted(scanners, key=lambda each: each.studies is None)
 
 
-def follow_course(studies: pd.DataFrame, scanners: list[Scanner]) -> list[Step]:
+def follow_course(studies: pd.DataFrame) -> list[Step]:
     """Empty with too few studies for two steps."""
     analysed = studies[studies.outcome.isin(ANALYSED)]
     if (count := min(len(analysed) // SMALLEST_STEP, MOST_STEPS)) < 2:
         return []
-    small, steps = {each.name for each in scanners if each.studies is None}, []
+    steps = []
     for rows in np.array_split(np.arange(len(analysed)), count):
         own = analysed.iloc[rows]
-        sizes = {str(name): int(size) for name, size in own.scanner.value_counts().items()}
-        hidden = hidden_groups({name: [size] for name, size in sizes.items()}, already=small)
-        shown = {name: size for name, size in sizes.items() if name not in hidden}
-        start = own.received_at.iloc[0].floor("min").to_pydatetime()
-        steps.append(Step(start, len(own), shown, waits(own, "finished_at")))
+        sizes = own.scanner.value_counts().items()
+        shown = {str(name): int(size) for name, size in sizes if may_show(size)}
+        steps.append(Step(arrival(own, 0), len(own), shown, waits(own, "finished_at")))
     return steps
+
+
+def _scanner(name: str, own: pd.DataFrame, *, is_private: bool) -> Scanner:
+    if not may_show(len(own)):
+        return Scanner(name)
+    marked, clear = _split(own.finding)
+    refused = Tally(len(own) - marked - clear, len(own)).share
+    found = None if is_private else Tally(marked, marked + clear).share
+    return Scanner(name, len(own), arrival(own, 0), arrival(own, -1), refused, found)
 
 
 def _split(findings: pd.Series) -> tuple[int, int]:

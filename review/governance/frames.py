@@ -1,6 +1,7 @@
 """The tables that a report is computed from. They hold single studies, so none is ever shown."""
 
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 import pandas as pd
@@ -72,6 +73,12 @@ def read_uploaded_cases(
     )
     cases = database.frame(query.limit(latest)).iloc[::-1].reset_index(drop=True)
     return cases.assign(received_at=_times(cases.received_at), age=None, sex=None)
+
+
+def arrival(studies: pd.DataFrame, position: int) -> datetime:
+    """When the study at that position came, to the minute."""
+    moment: datetime = studies.received_at.iloc[position].floor("min").to_pydatetime()
+    return moment
 
 
 def with_traits(rows: pd.DataFrame, studies: pd.DataFrame) -> pd.DataFrame:

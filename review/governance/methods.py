@@ -5,6 +5,11 @@ from candidscan.review.governance import drift
 from candidscan.review.learning.patterns import FALSE_DISCOVERY_RATE
 
 METHODS = {
+    "Words": (
+        "Sensitivity is the share of tumours that the model marked, and specificity the share of "
+        "scans without one that it left unmarked. The gate checks whether a series is one that the "
+        "model can read. A stated diagnosis was named in a table of the site's."
+    ),
     "Field accuracy": (
         "A random sample of the answers is read by someone who has not seen them, every answer "
         "that a user reported is reviewed, and each part is weighted by its size. The interval "
@@ -29,10 +34,11 @@ METHODS = {
     "Drift": (
         f"Analysed studies are cut in the order of arrival at up to {drift.PARTS - 1} points, and "
         "the two sides compared by Fisher's exact test; the period is also compared with the "
-        f"studies just before it. The false discovery rate is held at "
+        "studies just before it. The false discovery rate is held at "
         f"{drift.FALSE_DISCOVERY_RATE:.0%}. A change of under {100 * drift.SMALLEST_CHANGE:g} "
-        "percentage points is not reported, and a brief one can be missed. Studies that arrive "
-        "sorted or in batches can show as drift."
+        "percentage points is not reported, and a brief one can be missed. Over a week or "
+        "more, differences from day to day are allowed for. Studies that arrive sorted or in "
+        "batches can still show as drift."
     ),
     "Patterns": (
         "Each group of cases is tested against the rest, with the false discovery rate held at "
@@ -41,8 +47,8 @@ METHODS = {
     ),
     "Small groups": (
         f"A group of under {FEWEST_PATIENTS} is hidden, and so are as many others as it takes to "
-        "keep it from being found by subtraction. The totals of studies are exact. Two reports "
-        "whose periods differ by a few studies can still give those studies away."
+        "keep its findings from being had by subtraction. The totals of studies are exact. Two "
+        "reports whose periods differ by a few studies can still give those studies away."
     ),
     "Deleted cases": (
         "A deleted or expired case still counts as a study, with its turnaround, scanner and "

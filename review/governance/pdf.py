@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 from reportlab.lib import colors
 from reportlab.lib.pagesizes import A4
@@ -11,7 +12,6 @@ from reportlab.lib.units import mm
 from reportlab.pdfbase.pdfmetrics import stringWidth
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import (
-    CondPageBreak,
     Flowable,
     Image,
     KeepTogether,
@@ -39,15 +39,18 @@ HEADING = ParagraphStyle("heading", STRONG, fontSize=11, leading=14, spaceBefore
 CELL = ParagraphStyle("cell", BODY, fontSize=7.5, leading=9.5)
 WARNING = ParagraphStyle("warning", TOPIC, textColor=colors.HexColor("#a63d00"), spaceBefore=4)
 SHADES = {Status.MET: "#d5efe3", Status.MISSED: "#fadbc8", Status.TOO_FEW: "#ececec"}
-CELL_PADDING, TOPIC_WIDTH = 7, 28 * mm
+GUTTER, TOPIC_WIDTH = 10, 28 * mm
 
 
 def governance_pdf(report: GovernanceReport) -> bytes:
+    """Made from the report alone, so it holds nothing that the JSON does not."""
     register_fonts()
     document = SimpleDocTemplate(
         content := io.BytesIO(),
         pagesize=A4,
-        **dict.fromkeys(("leftMargin", "rightMargin", "topMargin"), MARGIN),
+        leftMargin=MARGIN,
+        rightMargin=MARGIN,
+        topMargin=MARGIN,
         bottomMargin=MARGIN + 3 * mm,
         title=f"CandidScan governance report: {report.period}",
         subject=report.notice,
@@ -85,12 +88,13 @@ def _details(report: GovernanceReport) -> Iterator[Flowable]:
     if tables := sections(report):
         yield from (PageBreak(), _text(LEGEND, BODY))
     for section in tables:
-        yield CondPageBreak(45 * mm)
-        yield from (_text(section.title, HEADING), _text(section.note, SMALL), Spacer(0, 3))
-        yield _table(section)
+        parts = [_text(section.title, HEADING), _text(section.note, SMALL), _table(section)]
         if chart := drawn.get(section.title):
-            yield Spacer(0, 4)
-            yield Image(io.BytesIO(chart.png), WIDTH, WIDTH * chart.height_per_width)
+            parts += [
+                Spacer(0, 4),
+                Image(io.BytesIO(chart.png), WIDTH, WIDTH * chart.height_per_width),
+            ]
+        yield KeepTogether(parts)
     yield KeepTogether([_text("Methods and their limits", HEADING), _topics(METHODS, STRONG, BODY)])
 
 
@@ -104,20 +108,21 @@ def _topics(topics: Mapping[str, str], name: ParagraphStyle, body: ParagraphStyl
     return Table(rows, [TOPIC_WIDTH, WIDTH - TOPIC_WIDTH], style=[*CELLS, air])
 
 
-def _table(section: Section, *style: tuple[object, ...]) -> Table:
+def _table(section: Section, *style: Any) -> Table:
     rows = [[_text(cell, CELL) for cell in row] for row in section.rows]
     return Table(
         [[_text(name, SMALL) for name in section.columns], *rows],
         _widths(section),
         style=[*CELLS, ("LINEBELOW", (0, 0), (-1, -1), 0.3, RULE), *style],
         repeatRows=1,
+        spaceBefore=3,
     )
 
 
 def _widths(section: Section) -> list[float]:
     """By content. Where the page is too narrow, the widest columns wrap."""
     widths = [
-        max(stringWidth(cell, REGULAR, CELL.fontSize) for cell in column) + 1.5 * CELL_PADDING
+        max(stringWidth(cell, REGULAR, CELL.fontSize) for cell in column) + GUTTER
         for column in zip(section.columns, *section.rows, strict=True)
     ]
     while sum(widths) > WIDTH:

@@ -152,7 +152,7 @@ def make_report(admin: Visitor, database: Database, period: Period) -> Governanc
     is_manual = bool(uploads.cases and not counts.received)
     received, manual = _read_cases(database, period, studies)
     cases = manual if is_manual else received
-    measured, scanners = cases.performance(cases.factors), describe_scanners(studies)
+    measured = cases.performance(cases.factors)
     stream, earlier = _uploaded(database, period) if is_manual else _came(database, period, studies)
     minutes = policy.limit_minutes_to_result
     punctual = limits.in_time(studies, minutes, made_at) if minutes else None
@@ -180,8 +180,8 @@ def make_report(admin: Visitor, database: Database, period: Period) -> Governanc
         },
         turnaround=measure_turnaround(studies),
         findings=count_findings(studies),
-        scanners=scanners,
-        course=follow_course(studies, scanners),
+        scanners=describe_scanners(studies),
+        course=follow_course(studies),
         population=Population.UPLOADS if is_manual else Population.RECEIVED,
         field_accuracy=measured.field_accuracy,
         concordance=measured.concordance,
@@ -198,10 +198,10 @@ def _read_cases(database: Database, period: Period, studies: pd.DataFrame) -> tu
     after = period.end and period.end + timedelta(microseconds=1)
     diagnosed = diagnosed_cases(database, period.start, after)
     diagnosed["sequence"] = diagnosed.case_id.map(frames.sequences_of_diagnosed(database))
-    series = read_uploads(database, frames.of_received_studies(period))
+    series = frames.with_traits(read_uploads(database, frames.of_received_studies(period)), studies)
     uploaded = read_uploads(database, frames.of_manual_uploads(period))
     return (
-        _Cases(*(frames.with_traits(rows, studies) for rows in (series, diagnosed)), frames.TRAITS),
+        _Cases(series, frames.with_traits(diagnosed, studies), frames.TRAITS),
         _Cases(uploaded, diagnosed[diagnosed.study_id.isna()]),
     )
 

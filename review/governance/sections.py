@@ -1,7 +1,7 @@
 """A report's tables as text, which the PDF, the page and the terminal each lay out."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.governance.accuracy import (
@@ -80,12 +80,17 @@ def concordance_title(source: Source) -> str:
 def figure_rows(
     of: FieldAccuracy | SourceConcordance,
 ) -> Iterator[tuple[str, FieldFigures | ConcordanceFigures]]:
-    """Overall, and then by group. A factor with one group would only repeat the first row."""
+    """Overall, and then by group. A factor is left out if it has one group, or none to show."""
     yield "All", of.overall
     by: Mapping[str, Mapping[str, FieldFigures | ConcordanceFigures]] = of.by
     for factor, groups in by.items():
-        if len(groups) > 1:
+        if len(groups) > 1 and any(map(main_share, groups.values())):
             yield from ((f"{factor_words(factor)}: {name}", own) for name, own in groups.items())
+
+
+def main_share(of: FieldFigures | ConcordanceFigures) -> Share | None:
+    """The error in the audit, or the agreement with diagnoses."""
+    return of.error if isinstance(of, FieldFigures) else of.agreement
 
 
 def _cell(value: Share | float | None) -> str:
@@ -182,15 +187,19 @@ def _drift(report: GovernanceReport) -> Section:
         "For each measure, the value that changed most surely. Drift says that the studies "
         "changed, and not that answers got worse."
     )
-    return Section("Drift", note, ("Share of", "Against", "From", "It", "Before", "After"), rows)
+    return Section(
+        "Drift", note, ("Share of", "Against", "From", "Change", "Before", "After"), rows
+    )
 
 
 def _figures(
     of: FieldAccuracy | SourceConcordance, apart: FieldAccuracy | SourceConcordance | None
 ) -> list[Row]:
-    named = [*figure_rows(of), *([("Manual uploads, apart", apart.overall)] if apart else [])]
+    named = list(figure_rows(of))
+    if apart and main_share(apart.overall):
+        named.append(("Manual uploads, apart", apart.overall))
     rows: list[Row] = [(name, *map(_cell, vars(figures).values())) for name, figures in named]
-    return rows if any(astuple(figures)[1] for _, figures in named) else []
+    return rows if any(main_share(figures) for _, figures in named) else []
 
 
 def _field(report: GovernanceReport) -> Section:

@@ -10,7 +10,7 @@ from candidscan.review.governance.report import GovernanceReport, Population
 from candidscan.review.governance.words import counted, duration, value_words
 from candidscan.review.learning.estimate import Share
 
-SIMULATED = "Simulated site. These figures come from a replay, and say nothing of any hospital."
+SIMULATED = "Simulated site. Its studies were made up or replayed, and say nothing of any hospital."
 
 
 def headline(report: GovernanceReport) -> str:

@@ -86,7 +86,7 @@ def _profiles(database: Database, which: ColumnElement[bool]) -> pd.DataFrame:
         joined = session.connection().execute(query.where(col(Profile.counted), which)).one()
     columns = {}
     for name, text in zip(texts, joined, strict=True):
-        cells = np.array(text.split(SEPARATOR) if text else [], object)
+        cells = np.array([] if text is None else text.split(SEPARATOR), object)
         if name == "analysis_id":
             columns[name] = pd.Series(cells, dtype=object)
             continue

@@ -1,0 +1,11 @@
+import pytest
+
+from candidscan.review.storage.database import Database
+from tests.governed import Ledger
+
+
+@pytest.fixture
+def ledger(migrated_url):
+    database = Database(migrated_url)
+    yield Ledger(database)
+    database.engine.dispose()
