@@ -1,5 +1,6 @@
 """Everything that the pages and routes work with."""
 
+from datetime import timedelta
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
@@ -21,9 +22,11 @@ class Site(Records):
         samples: Path | None = None,
         public_url: str | None = None,
         provider: Provider | None = None,
+        quiet_seconds: float = 60,
     ) -> None:
         super().__init__(pipeline, database_url=database_url, scan_folder=scan_folder, key=key)
         self.samples, self.public_url, self.provider = samples, public_url, provider
+        self.quiet = timedelta(seconds=quiet_seconds)
         self.simulated = self.policies.current.simulated
 
     @property

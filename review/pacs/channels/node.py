@@ -183,6 +183,8 @@ class _Caller:
                 self._transfer.end(in_good_order=self._association.is_released)
 
     def _negotiate(self, event: evt.Event) -> None:
+        if asked := event.assoc.requestor.primitive:
+            self._transfer.sender = asked.calling_ae_title
         proposed = event.assoc.requestor.requested_contexts
         event.assoc.acceptor.supported_contexts = granted(proposed)
 

@@ -47,12 +47,22 @@ TOO_LARGE = Failure(Status.TOO_LARGE, f"it is over the limit of {MAX_OBJECT_BYTE
 
 
 class Transfer:
+    """`sender` is for the log: an AE title, or an account's ID."""
+
     def __init__(
-        self, inbox: Inbox, channel: Channel, quiet: timedelta, *, reference: str = ""
+        self,
+        inbox: Inbox,
+        channel: Channel,
+        quiet: timedelta,
+        *,
+        sender: str = "",
+        reference: str = "",
     ) -> None:
+        self.sender = sender
         self._inbox, self._channel, self._quiet, self._reference = inbox, channel, quiet, reference
         self._started = time.monotonic()
-        self._open_studies: set[str] = set()
+        self.open_studies: set[str] = set()
+        """The IDs of those whose quiet period has not started."""
         self.kept = self.skipped = self.failed = 0
         self.is_broken = False
         """Images were turned away that will be sent again, so its studies are not whole."""
@@ -63,7 +73,7 @@ class Transfer:
             taken = self._inbox.take(content, self._channel, self._quiet, reference=self._reference)
         except Exception as error:
             return self.refuse(_failure_of(error))
-        self._open_studies.add(taken.study_id)
+        self.open_studies.add(taken.study_id)
         self.kept += not taken.skipped
         self.skipped += bool(taken.skipped)
         return taken
@@ -72,15 +82,15 @@ class Transfer:
         """Counts and logs an image that is not taken."""
         self.failed += 1
         self.is_broken |= failure.is_ours
-        LOG.warning("image refused", extra={"channel": self._channel, "cause": failure.cause})
+        LOG.warning("image refused", extra=self._source | {"cause": failure.cause})
         return failure
 
-    def rest(self) -> None:
+    def rest(self, quiet: timedelta | None = None) -> None:
         """Starts the quiet period of the studies so far, unless the transfer is broken."""
-        studies, self._open_studies = self._open_studies, set()
+        studies, self.open_studies = self.open_studies, set()
         try:
             if not self.is_broken:
-                self._inbox.transfer_ended(studies, self._quiet)
+                self._inbox.transfer_ended(studies, self._quiet if quiet is None else quiet)
         except Exception as error:  # they are still analysed, after the longer wait
             LOG.warning("quiet period not started", extra={"error": type(error).__name__})
 
@@ -91,8 +101,12 @@ class Transfer:
         counts = {"kept": self.kept, "skipped": self.skipped, "failed": self.failed}
         if any(counts.values()):
             seconds = round(time.monotonic() - self._started, 3)
-            how = {"channel": self._channel, "broken_off": self.is_broken, "seconds": seconds}
-            LOG.info("transfer", extra=how | counts)
+            how = {"broken_off": self.is_broken, "seconds": seconds}
+            LOG.info("transfer", extra=self._source | counts | how)
+
+    @property
+    def _source(self) -> dict[str, object]:
+        return {"channel": self._channel} | ({"sender": self.sender} if self.sender else {})
 
 
 def _failure_of(error: Exception) -> Failure:
