@@ -59,7 +59,7 @@ def running_cluster(**settings: object) -> Iterator[Cluster]:
             server.crash(check=False)
 
 
-def _program(name: str) -> Path:
+def _program(name: str) -> str:
     if PG_CTL is None:
         raise OSError(NOT_INSTALLED)
-    return Path(PG_CTL).resolve().with_name(name)
+    return str(Path(PG_CTL).resolve().with_name(name))

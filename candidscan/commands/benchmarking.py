@@ -1,5 +1,6 @@
 """`benchmark`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +42,8 @@ def benchmark(
 ) -> None:
     """Time the whole pipeline on a warm app, beside one forward pass of a MONAI network."""
     if month:
+        if sys.platform != "linux":
+            raise typer.BadParameter("it runs only on Linux", param_hint="--month")
         if paths or review or large:
             raise typer.BadParameter("it takes no paths, --review or --large", param_hint="--month")
         if corpus is None or out is None:

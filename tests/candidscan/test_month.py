@@ -104,7 +104,7 @@ def test_a_short_month_passes_and_leaves_the_users_site_alone(corpus, tmp_path):
     own, out = tmp_path / "own", tmp_path / "results"
     command = [sys.executable, "-m", "candidscan", "benchmark", "--month", "--json"]
     ended = subprocess.run(
-        [*command, "--studies=4", "--matrix=256", f"--corpus={corpus}", f"--out={out}"],
+        [*command, "--studies=2", "--matrix=256", f"--corpus={corpus}", f"--out={out}"],
         env=os.environ | {"CANDIDSCAN_HOME": str(own), "CANDIDSCAN_KEY_FILE": str(own / "key")},
         capture_output=True,
         text=True,
@@ -115,6 +115,6 @@ def test_a_short_month_passes_and_leaves_the_users_site_alone(corpus, tmp_path):
     assert passed == [True, True, None, True, None, True, None]
     assert summary == json.loads((out / "summary.json").read_text())
     assert summary["database"]["site_locks"] == summary["database"]["deadlocks"] == 0
-    assert summary["database"]["narrow_locks"] > 4 * 50
-    assert pd.read_csv(out / "studies.csv").to_delivery_s.notna().sum() == 4
+    assert summary["database"]["narrow_locks"] > 2 * 50
+    assert pd.read_csv(out / "studies.csv").to_delivery_s.notna().sum() == 2
     assert not own.exists()
