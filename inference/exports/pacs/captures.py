@@ -1,18 +1,19 @@
 """A study's key images as secondary captures (PS3.3 A.8.1), which every PACS viewer can show."""
 
+import io
 import textwrap
 from collections.abc import Iterator, Sequence
 
 import highdicom as hd
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from PIL import Image
 from pydicom import Dataset
 
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.exports.report.planes import KeyImage, draw_acquired_plane
-from candidscan.inference.exports.report.study import COLOURS, key_images
+from candidscan.inference.exports.report.study import key_images, legend
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.wording import lesion_line
 from candidscan.inference.product import NAME
@@ -20,7 +21,7 @@ from candidscan.inference.wording import AUTOMATIC
 
 SHOWN_LESIONS = 3
 SIDE_INCHES, BAND_INCHES, DOTS_PER_INCH = 4, 1, 192
-LETTERS_IN_A_LINE = 76
+LETTERS_IN_A_LINE = 80
 HEAD_AND_FOOT = str.maketrans("SI", "HF")
 
 
@@ -29,7 +30,7 @@ def secondary_captures(study: StudyResult, remarks: Sequence[str]) -> list[Datas
     series_uid, captures = hd.UID(), []
     for number, (image, lines) in enumerate(_captioned(study), start=1):
         caption = [*lines, *remarks]
-        capture = hd.sc.SCImage(
+        capture: Dataset = hd.sc.SCImage(
             pixel_array=_drawn(image, caption),
             photometric_interpretation="RGB",
             bits_allocated=8,
@@ -62,7 +63,7 @@ def _captioned(study: StudyResult) -> Iterator[tuple[KeyImage, list[str]]]:
         headline += f" The largest {SHOWN_LESIONS} of {count} lesions are shown."
     for index, lesion in enumerate(answer.lesions[:SHOWN_LESIONS]):
         for image in key_images(study, index):
-            yield image, [headline, lesion_line(index + 1, lesion), COLOURS]
+            yield image, [headline, lesion_line(index + 1, lesion), legend(study)]
 
 
 def _drawn(image: KeyImage, caption: Sequence[str]) -> NDArray[np.uint8]:
@@ -73,5 +74,5 @@ def _drawn(image: KeyImage, caption: Sequence[str]) -> NDArray[np.uint8]:
     text = "\n".join(textwrap.fill(line, LETTERS_IN_A_LINE) for line in caption)
     figure.text(0.02, band - 0.005, text, color="white", fontsize=6.5, va="top")
     figure.text(0.02, 0.01, f"{NAME} · {AUTOMATIC}", color="white", fontsize=6.5, weight="bold")
-    (canvas := FigureCanvasAgg(figure)).draw()
-    return np.ascontiguousarray(np.asarray(canvas.buffer_rgba())[..., :3])
+    figure.savefig(content := io.BytesIO(), format="tiff")
+    return np.asarray(Image.open(content).convert("RGB"))

@@ -31,7 +31,6 @@ from candidscan.inference.wording import series_name
 from candidscan.models.card import ModelCard
 
 WHOLE_COLOUR = "#3ddc97"
-COLOURS = "Amber outline: core. Green: whole abnormality."
 LISTED_SERIES = 12
 
 
@@ -45,7 +44,7 @@ def study_report(
     """It names the patient and the study if the reference's scan still has its `origin`."""
     answer, answers = study.answer, main_answers(study) or [study.series[0].analysis]
     scan, images = study.series[answer.reference or 0].scan, key_images(study)
-    caption = f"{COLOURS} {table_note(study)}"
+    caption = f"{legend(study)} {table_note(study)}"
     if any(image.measured is not None for image in images):
         caption += f" {CALIPERS}"
     verdict = f"{answer.verdict.replace('_', ' ').capitalize()}."
@@ -62,6 +61,20 @@ def study_report(
         evidence=[*evidence(answers, cards), field_accuracy],
         small_print=[f"{answers[0].sequence}:", *small_print(answers[0])],
     )
+
+
+def legend(study: StudyResult) -> str:
+    """What the colours of its outlines stand for."""
+    amber = ["Amber outline: core."] if study.parts.get(Region.CORE) else []
+    green = [f"Green outline: {region}."] if (region := _green_region(study)) else []
+    return " ".join([*amber, *green])
+
+
+def _green_region(study: StudyResult) -> str | None:
+    """A mark on plain T1 alone is neither a core nor a whole abnormality."""
+    if study.answer.whole_series is not None:
+        return "whole abnormality"
+    return "lesion" if study.parts.get(Region.AROUND) else None
 
 
 def _series_facts(study: StudyResult) -> list[tuple[str, str]]:
@@ -101,6 +114,6 @@ def _image(study: StudyResult, index: int, lesion: int | None) -> KeyImage:
     result, labels = study.series[index], study.labels_on(index)
     outlines = {}
     if labels is not None:
-        outlines = {WHOLE_COLOUR: labels > 0} if study.answer.whole_series is not None else {}
+        outlines = {WHOLE_COLOUR: labels > 0} if _green_region(study) else {}
         outlines[OUTLINE_COLOUR] = labels == Region.CORE
     return key_image(result, outlines, str(result.analysis.sequence), lesion)

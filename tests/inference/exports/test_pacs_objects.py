@@ -21,7 +21,7 @@ from tests.received import new_study, series_of
 from tests.studies import answered, head_scan
 
 STUDY = new_study(SpecificCharacterSet="ISO_IR 100", PatientName="Müller^Jörg", StudyTime="0915")
-AMBER = (255, 176, 0)
+AMBER, GREEN = (255, 176, 0), (61, 220, 151)
 
 
 def result_of(pipeline, sequence=Sequence.T1C, marked=True, **tags):
@@ -50,8 +50,8 @@ def pdf_text(document):
     return " ".join(" ".join(page.extract_text() for page in pages).split())
 
 
-def amber_pixels(capture):
-    return np.argwhere((capture.pixel_array == AMBER).all(axis=-1))
+def outline_pixels(capture, colour=AMBER):
+    return np.argwhere((capture.pixel_array == colour).all(axis=-1))
 
 
 @pytest.fixture(scope="module")
@@ -92,12 +92,20 @@ def test_dcmtk_unwraps_the_pdf_which_names_the_patient_the_case_and_the_accuracy
 
 def test_the_key_image_outlines_the_lesion_where_it_lies(marked):
     capture = marked["OT"]
-    outline, scale = amber_pixels(capture), capture.Columns / 112
+    outline, scale = outline_pixels(capture), capture.Columns / 112
     # The slice's 100 columns are centred in a square of its 112 rows.
     corners = np.array([outline.min(axis=0), outline.max(axis=0)]) / scale - (0, 6)
     assert corners == pytest.approx(np.array([[30, 60], [42, 70]]), abs=1)
     assert list(capture.PatientOrientation) == ["L", "P"]
     assert capture.pixel_array[-24:].max() == 255, "the notice is burned in at the foot"
+
+
+def test_a_lesion_on_plain_t1_alone_is_outlined_too(pipeline):
+    made = built(pipeline, result_of(pipeline, Sequence.T1))
+    assert len(outline_pixels(made["OT"], GREEN)) > 0
+    for text in (made["OT"].ImageComments, pdf_text(made["DOC"])):
+        assert "Green outline: lesion." in text
+        assert "Amber" not in text
 
 
 def test_a_sagittal_key_image_names_head_and_foot_as_dicom_does(pipeline):
@@ -111,7 +119,7 @@ def test_no_lesion_marked_says_that_it_rules_nothing_out(pipeline):
     for text in (str(made["SR"].to_json_dict()), pdf_text(made["DOC"]), made["OT"].ImageComments):
         assert "No lesion marked" in text
         assert objects.NOT_RULED_OUT in text
-    assert (made["SEG"].pixel_array.any(), len(amber_pixels(made["OT"]))) == (False, 0)
+    assert (made["SEG"].pixel_array.any(), len(outline_pixels(made["OT"]))) == (False, 0)
 
 
 def test_a_refused_study_gets_its_reason_and_no_outline(pipeline):
