@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from reportlab import rl_config
 from reportlab.lib import colors
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
@@ -16,6 +17,8 @@ from candidscan.inference.exports.report.fonts import BOLD, REGULAR, markup, reg
 from candidscan.inference.exports.report.planes import planes_png
 from candidscan.inference.lesion_table import LesionTable
 from candidscan.inference.wording import AUTOMATIC
+
+rl_config.useA85 = 0  # ASCII85 runs in pure Python, and makes each picture a quarter larger
 
 MARGIN, FRAME_PADDING = 14 * mm, 6
 WIDTH = A4[0] - 2 * (MARGIN + FRAME_PADDING)
