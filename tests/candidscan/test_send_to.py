@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import select
 
 from candidscan.commands.sending import SILENT, UNENCRYPTED
+from candidscan.review.pacs.sending import switching
 from candidscan.review.storage.tables import Event
 from candidscan.settings import Settings
 from tests.command_line import run
@@ -33,7 +34,8 @@ def test_a_destination_that_fails_its_check_changes_nothing():
     assert run("send-to").stdout.strip() == SILENT
 
 
-def test_no_check_contacts_nobody_and_warns_of_a_plain_connection():
+def test_no_check_contacts_nobody_and_warns_of_a_plain_connection(monkeypatch):
+    monkeypatch.setattr(switching, "check", None)
     result = run("send-to", "dicom://PACS@pacs.example", "--no-check")
     assert (result.exit_code, result.stderr.strip()) == (0, UNENCRYPTED)
     assert run("send-to", "dicom://PACS@pacs.example", "--no-check", "--silent").exit_code == 2
