@@ -13,7 +13,6 @@ import pytest
 
 from candidscan.benchmark.orthanc import free_port
 from candidscan.review.accounts.visitor import OPERATOR, PACS
-from candidscan.review.jobs import jobs
 from candidscan.review.records import Records
 from tests.builders import dicom_bytes, head_volume
 from tests.command_line import run
@@ -30,6 +29,7 @@ from tests.received import (
 )
 
 SLICES = 4
+ESTABLISHED = "01"
 ONCE = {"MR": SLICES, "SEG": 1, "SR": 1, "DOC": 1, "OT": 1}
 NEVER_QUIET = ("--workers", "0", "--quiet-seconds", "3600")
 # pynetdicom installs a program of the same name beside Python.
@@ -117,11 +117,17 @@ def hospital(running):
 
 
 @contextmanager
-def an_image_in_flight(hospital, port, study):
-    """Orthanc has sent it, and the receiver cannot acknowledge it until the block ends."""
+def in_mid_transfer(hospital, port, study):
+    """Orthanc is connected and sending, and the receiver can acknowledge nothing in the block."""
+
+    def is_connected():
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        return any(row[1].endswith(f":{port:04X}") and row[3] == ESTABLISHED for row in rows)
+
+    wait_until(lambda: not is_connected())
     with hospital.site.database.writing():
         hospital.pacs.send(str(port), study, wait=False)
-        wait_until(lambda: list(hospital.site.spool.folder.glob("staging-*")))
+        wait_until(is_connected)
         yield
 
 
@@ -165,22 +171,19 @@ def test_a_study_from_storescu_has_its_results_filed_in_orthanc(hospital, tmp_pa
     assert hospital.filed(study) == ONCE
 
 
-def test_a_killed_receiver_loses_nothing_that_it_acknowledged(hospital, monkeypatch):
+def test_a_killed_receiver_loses_nothing_that_it_acknowledged(hospital):
     hospital.send_to(hospital.pacs.dicom_url)
     study, port = upload(hospital.pacs, hospital.new_series()), free_port()
     first, second, *rest = hospital.pacs.instances(study)
     with hospital.receiving(port, *NEVER_QUIET) as receiver:
         hospital.pacs.send(str(port), first, second)
-        with an_image_in_flight(hospital, port, rest[0]):
+        with in_mid_transfer(hospital, port, rest[0]):
             receiver.kill()
             receiver.wait()
     with hospital.receiving(port, "--workers", "0", "--quiet-seconds", "0.5"):
         hospital.pacs.send(str(port), *rest)
         hospital.settled()
     assert hospital.filed(study) == ONCE
-    # The image that was in flight stays until the upkeep takes it for a stray.
-    monkeypatch.setattr(jobs, "STRAY_SECONDS", 0)
-    hospital.site.jobs.tidy()
 
 
 def test_orthanc_killed_as_it_sends_and_again_before_delivery_gets_its_results_once(hospital):
@@ -188,7 +191,7 @@ def test_orthanc_killed_as_it_sends_and_again_before_delivery_gets_its_results_o
     study, port, pacs = upload(hospital.pacs, hospital.new_series()), free_port(), hospital.pacs
     with hospital.receiving(port, *NEVER_QUIET):
         pacs.send(str(port), *pacs.instances(study)[:2])
-        with an_image_in_flight(hospital, port, study):
+        with in_mid_transfer(hospital, port, study):
             pacs.kill()
         pacs.start()
         pacs.send(str(port), study)
