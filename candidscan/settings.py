@@ -133,6 +133,7 @@ class Settings(BaseSettings):
             samples=self.samples,
             public_url=self.public_url,
             provider=provider,
+            quiet_seconds=self.quiet_seconds,
         )
 
 

@@ -10,7 +10,14 @@ def silence_libraries() -> None:
     logging.getLogger("pydicom").propagate = False
     for name in ("highdicom", "nibabel.global", "PIL"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    for name in ("pynetdicom", "dicomweb_client", "urllib3", "httpx2", "python_multipart"):
+    for name in (
+        "pydicom",
+        "pynetdicom",
+        "dicomweb_client",
+        "urllib3",
+        "httpx2",
+        "python_multipart",
+    ):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="pydicom|highdicom|pynetdicom|dicomweb_client")
     warnings.filterwarnings("ignore", message=".*person name|.*decompression bomb")

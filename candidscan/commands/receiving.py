@@ -18,6 +18,7 @@ from candidscan.commands.options import failures_named, words_for
 from candidscan.commands.working import stop_signal
 from candidscan.data.errors import CandidScanError
 from candidscan.data.quiet import silence_libraries
+from candidscan.models.bundle import GATE, TUMOUR, Bundle
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
@@ -196,8 +197,8 @@ def _open(settings: Settings, workers: int) -> "Reception":
     from candidscan.review.reception import Reception
 
     silence_libraries()
-    if workers:
-        settings.serving()  # a bad bundle is named once, not by every restart of a worker
+    for name in (GATE, TUMOUR) if workers else ():
+        Bundle.open(settings.bundles / name)  # or every restart of a worker would name the fault
     reception = Reception(settings.open_database(), settings.data_folder / "scans", settings.key())
     settings.start_logging()
     gc.freeze()

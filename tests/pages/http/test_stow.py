@@ -22,7 +22,9 @@ def site(pipeline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(site):
-    with serve(site.spool.folder.parent, CANDIDSCAN_WORKERS="0") as running:
+    with serve(
+        site.spool.folder.parent, CANDIDSCAN_WORKERS="0", CANDIDSCAN_QUIET_SECONDS="0.001"
+    ) as running:
         account = site.accounts.for_token(OPERATOR, "pacs", Role.CLINICIAN)
         running.token = site.logins.new_api_token(account, "test", 1)
         yield running
@@ -63,6 +65,7 @@ def test_dicomweb_client_stores_a_study_with_a_reference(site, server, side):
     assert "FailedSOPSequence" not in answer
     study = received_studies(site)[-1]
     assert (study.channel, study.reference_hash) == ("STOW-RS", site.hashes.of_reference("r-17"))
+    assert study.id in [job.study_id for job in site.jobs.due()]
 
 
 def test_orthanc_stores_a_study(site, server, orthanc):  # noqa: F811
