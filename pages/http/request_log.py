@@ -5,7 +5,7 @@ import time
 import uuid
 from http import HTTPMethod, HTTPStatus
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Histogram, disable_created_metrics
 from starlette.datastructures import MutableHeaders
 from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -15,6 +15,7 @@ from candidscan.review.monitoring.logs import REQUESTS, request_id
 
 LOG = logging.getLogger(REQUESTS)
 ID_HEADER = "X-Request-ID"
+disable_created_metrics()  # type: ignore[no-untyped-call]
 ANSWERED = Counter(
     "candidscan_http_requests",
     "Requests that this process has answered.",
