@@ -5,4 +5,4 @@ from streamlit import net_util
 
 def stop_address_lookup() -> None:
     """It would ask when it listens on every interface, and when another origin calls."""
-    net_util.get_external_ip = lambda: None
+    net_util.get_external_ip = lambda: None  # type: ignore[assignment]
