@@ -65,6 +65,7 @@ class ThrowawaySite:
                 yield node
             finally:
                 node.terminate()
+                node.wait()  # after Ctrl+C, leaving the `with` would not wait for it
 
     def report(self, folder: Path) -> dict[str, Any]:
         """`candidscan review report`, which leaves its files in `folder`. Raises OSError."""
