@@ -3,6 +3,8 @@
 import logging
 import warnings
 
+UNHEARD = ("pydicom", "pynetdicom", "dicomweb_client", "urllib3", "httpx2", "python_multipart")
+
 
 def silence_libraries() -> None:
     """This holds for the whole process, so the Python interface never calls it."""
@@ -10,14 +12,7 @@ def silence_libraries() -> None:
     logging.getLogger("pydicom").propagate = False
     for name in ("highdicom", "nibabel.global", "PIL"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    for name in (
-        "pydicom",
-        "pynetdicom",
-        "dicomweb_client",
-        "urllib3",
-        "httpx2",
-        "python_multipart",
-    ):
+    for name in UNHEARD:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     warnings.filterwarnings("ignore", module="pydicom|highdicom|pynetdicom|dicomweb_client")
     warnings.filterwarnings("ignore", message=".*person name|.*decompression bomb")

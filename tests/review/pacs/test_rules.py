@@ -6,6 +6,7 @@ from candidscan.data.readers.files import Unpacker, files_under
 from candidscan.review.pacs import rules
 from candidscan.review.pacs.body_parts import names_head
 from candidscan.review.pacs.rules import reason_to_skip
+from tests.inference.exports.test_pacs_objects import built, result_of
 
 
 def item(**tags):
@@ -72,6 +73,12 @@ def test_an_enhanced_file_names_its_anatomy_in_a_functional_group():
     anatomy = item(AnatomicRegionSequence=[item(CodeMeaning="Lumbar spine")])
     spine = image(SharedFunctionalGroupsSequence=[item(FrameAnatomySequence=[anatomy])])
     assert reason_to_skip(spine) == rules.NOT_HEAD
+
+
+def test_each_object_that_we_send_is_known_as_our_own(pipeline):
+    objects = built(pipeline, result_of(pipeline))
+    reasons = {modality: reason_to_skip(each) for modality, each in objects.items()}
+    assert reasons == dict.fromkeys(("SEG", "SR", "DOC", "OT"), rules.OWN_RESULT)
 
 
 def test_real_files_of_head_mri_are_kept_and_the_others_are_not(corpus):
