@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 # Slow, or in need of a server, a network or reviewed cases. Other tests run these.
 NOT_RUN = re.compile(
     r"^(serve|train|study|stress|benchmark|finetune|review|models|accounts reset)|--scheduler|M\("
-    r"|^(receive|pull)"
+    r"|^(receive|pull|worker|send-to \S+://)"
 )
 
 

@@ -104,13 +104,13 @@ class Engine:
 
 
 def _configuration(database: Database, worker_id: str) -> DBOSConfig:
-    """Its tables lie beside the site's: in a file, or a schema, of their own."""
+    """Its tables get an SQLite file of their own, or share the schema, which needs no new right."""
     url, schema = database.engine.url, "dbos"
     if database.is_sqlite:
         url = url.set(database=str(Path(url.database or "").with_name(SQLITE_FILE)))
     else:
         with database.engine.connect() as connection:
-            schema = connection.exec_driver_sql("SELECT current_schema()").scalar_one() + "_queue"
+            schema = connection.exec_driver_sql("SELECT current_schema()").scalar_one()
     return DBOSConfig(
         name="candidscan",
         system_database_url=url.render_as_string(hide_password=False),

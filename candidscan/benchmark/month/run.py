@@ -140,7 +140,7 @@ class _Run:
         (left := home / "spool" / "control").write_bytes(image)
         yield search([left.parent]).get(left, set())
         with closing(psycopg.connect(self.cluster.url, autocommit=True)) as connection:
-            connection.execute("CREATE TABLE public_queue.control (image bytea)")
-            connection.execute("INSERT INTO public_queue.control VALUES (%s)", [image])
+            connection.execute("CREATE TABLE control (image bytea)")
+            connection.execute("INSERT INTO control VALUES (%s)", [image])
         self.cluster.dump(dump := home / "control.sql")
         yield search([dump]).get(dump, set())

@@ -15,6 +15,7 @@ from candidscan.review.simulation.replay import simulated_account
 from candidscan.review.vocabulary import Role
 from tests.builders import sample_png
 from tests.command_line import run
+from tests.received import wait_until
 from tests.scripted import Clinic
 from tests.server import serve
 
@@ -84,13 +85,22 @@ def test_every_route_against_every_role_and_anothers_scan(clinic, servers, as_):
         ("GET", "/cards"): (None, "200 200 200 200"),
         ("GET", "/cards/{key}"): (None, "200 200 200 200"),
         ("GET", "/exports/{table}.csv"): (None, "403 403 403 200"),
+        ("GET", "/governance/report.{kind}"): (None, "403 403 403 200"),
+        ("GET", "/jobs/{job_id}"): (None, "404 200 404 404"),
+        ("DELETE", "/jobs/{job_id}"): (None, "404 409 404 404"),
+        ("GET", "/cases"): (None, "422 422 422 422"),
+        ("POST", "/cases/search"): (None, "422 422 422 422"),
+        ("POST", "/dicomweb/studies"): (None, "415 415 415 415"),
+        ("POST", "/dicomweb/studies/{study_uid}"): (None, "415 415 415 415"),
         ("DELETE", "/cases/{case_id}"): (None, "404 204 404 404"),
     }
     described = servers[0].client(None).get(f"{API}/openapi.json").json()["paths"]
     assert set(routes) == {(verb.upper(), path) for path in described for verb in described[path]}
 
     names = {"analysis_id": stored.id, "number": number, "key": key, "table": "patterns"}
-    names |= {"case_id": clinic.upload().case_id, "kind": "json"}
+    names |= {"case_id": clinic.upload().case_id, "kind": "json", "study_uid": "1.2"}
+    names["job_id"] = upload(owner := as_(clinic.clinician), wait=False).json()["id"]
+    wait_until(lambda: owner.get(f"{API}/jobs/{names['job_id']}").json()["state"] == "done")
     withdrawn = {"number": clinic.report().id}
     asked = {
         (verb, API + path.format(**names | (withdrawn if verb == "DELETE" else {}))): each
