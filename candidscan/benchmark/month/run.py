@@ -135,7 +135,7 @@ class _Run:
         yield checks.check_identifiers(found, list(self._controls()))
 
     def _controls(self) -> Iterator[set[str]]:
-        """One image is left where a leak would lie: in the spool, and in the queue's schema."""
+        """One image is left where a leak would lie: in the spool, and in the database."""
         image, home = next(self.studies.files(0)), self.site.home
         (left := home / "spool" / "control").write_bytes(image)
         yield search([left.parent]).get(left, set())
