@@ -51,6 +51,7 @@ def main():
         "unchanged, in an hour": (1000, 1000, {}),
         "unchanged, after 1,000 earlier ones": (1000, 100, {"earlier": 1000, "days": 300}),
         "unchanged, 30 days of their own mix": (1000, 1000, {"days": 30, "by_day": True}),
+        "unchanged, 8 days of their own mix": (500, 250, {"days": 8, "by_day": True}),
         "a new scanner, in an hour": (200, 1000, {"later": new_scanner}),
         "a new scanner, 30 days": (200, 1000, {"later": new_scanner, "days": 30, "by_day": True}),
         "a new scanner, 8 days": (200, 250, {"later": new_scanner, "days": 8, "by_day": True}),

@@ -144,15 +144,20 @@ def _fisher(cells: np.ndarray) -> np.ndarray:
 
 def _chances(cells: np.ndarray, change: np.ndarray, clumping: _Clumping | None) -> np.ndarray:
     """Where days clearly differ, the doubt about how much they do is allowed for by Student's t."""
+    plain = _fisher(cells)
     if clumping is None:
-        return _fisher(cells)
+        return plain
     factor, freedom, is_near_an_end = clumping
     chance = _fisher(np.rint(cells / factor).astype(int))
     earlier, later = cells[:2].sum(axis=0), cells[2:].sum(axis=0)
     variance = _variance(cells[::2].sum(axis=0) / (earlier + later), earlier, later)
     by_t = 2 * stats.t.sf(np.abs(change) / np.sqrt(factor * variance), freedom)
     is_clear = stats.chi2.sf(factor.mean(axis=1, keepdims=True) * freedom, freedom) < CLUMPING_LEVEL
-    return np.where(is_clear, np.where(is_near_an_end, 1, np.maximum(chance, by_t)), chance)
+    # Going from none of the studies to most of them, for days, is no ripple of the daily mix.
+    came_or_went = (cells[::2] == 0).any(axis=0) & (np.abs(change) > 0.5) & ~is_near_an_end
+    return np.select(
+        [came_or_went, ~is_clear, is_near_an_end], [plain, chance, 1], np.maximum(chance, by_t)
+    )
 
 
 def _clumping(times: pd.Series, codes: np.ndarray, cuts: np.ndarray) -> _Clumping | None:

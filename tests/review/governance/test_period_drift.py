@@ -47,8 +47,9 @@ def test_unchanged_streams_rarely_raise_an_alarm(options):
     assert alarms(40, 600, **options) <= 1
 
 
-def test_a_new_scanner_shows_among_days_that_differ():
-    assert alarms(5, 600, days=30, by_day=True, later={"scanner": {"D": 1.0}}) == 5
+@pytest.mark.parametrize("days", [8, 30])
+def test_a_new_scanner_shows_among_days_that_differ(days):
+    assert alarms(8, 250, days=days, by_day=True, later={"scanner": {"D": 1.0}}) == 8
 
 
 def test_a_tiny_change_in_very_many_studies_is_no_drift():
