@@ -4,6 +4,7 @@ from pathlib import Path
 
 from candidscan.review.accounts.visitor import OPERATOR
 from candidscan.review.errors import ReviewError
+from candidscan.review.jobs.spool import Spool
 from candidscan.review.pacs.inbox import Inbox
 from candidscan.review.policy import Policies
 from candidscan.review.storage.database import Database
@@ -11,7 +12,6 @@ from candidscan.review.storage.disk import make_writable_folder
 from candidscan.review.storage.encryption import NEEDS_KEY, Key
 from candidscan.review.storage.keyed_hashes import KeyedHashes
 from candidscan.review.storage.scan_files import ScanFiles
-from candidscan.review.storage.spool import Spool
 
 
 class Reception:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from candidscan.review.governance.drift import find_drift
+from candidscan.review.governance.figures.drift import find_drift
 
 MIXES = {
     "scanner": {"A": 0.6, "B": 0.3, "C": 0.1},

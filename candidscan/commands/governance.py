@@ -37,7 +37,7 @@ def report(
     ] = False,
 ) -> None:
     """Say how the site did in a period, by default in all time, for its governance board."""
-    from candidscan.review.governance.counts import count_studies
+    from candidscan.review.governance.figures.counts import count_studies
     from candidscan.review.governance.period import Period
 
     try:
@@ -55,8 +55,8 @@ def report(
             print_lines(f"{period}: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
         return
 
-    from candidscan.review.governance.files import MEDIA_TYPES, report_file
-    from candidscan.review.governance.plain_text import report_lines
+    from candidscan.review.governance.layout.files import MEDIA_TYPES, report_file
+    from candidscan.review.governance.layout.plain_text import report_lines
     from candidscan.review.governance.report import make_report
 
     made = make_report(OPERATOR, database, period)

@@ -33,9 +33,9 @@ def send_to(
     from candidscan.data.quiet import silence_libraries
     from candidscan.review.accounts.visitor import OPERATOR
     from candidscan.review.jobs.jobs import Jobs
+    from candidscan.review.jobs.spool import Spool
     from candidscan.review.pacs.sending.switching import go_silent, undelivered
     from candidscan.review.policy import Policies
-    from candidscan.review.storage.spool import Spool
 
     if silent and destination is not None:
         raise typer.BadParameter("it cannot go with a destination", param_hint="--silent")

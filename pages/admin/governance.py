@@ -13,12 +13,12 @@ from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.visitor import act
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError
-from candidscan.review.governance.limits import IN_TIME, KINDS, MINUTES
-from candidscan.review.governance.methods import METHODS
+from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES
+from candidscan.review.governance.layout.methods import METHODS
+from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
 from candidscan.review.governance.period import YEARS, Period
 from candidscan.review.governance.report import GovernanceReport, make_report
-from candidscan.review.governance.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.summary import SIMULATED, headline, summary
 from candidscan.review.policy import LONGEST_MINUTES
 
 EARLIEST, LATEST = date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31)

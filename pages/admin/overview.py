@@ -10,9 +10,9 @@ from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.governance.counts import count_studies, last_received
+from candidscan.review.governance.figures.counts import count_studies, last_received
+from candidscan.review.governance.layout.words import counted
 from candidscan.review.governance.period import Period
-from candidscan.review.governance.words import counted
 from candidscan.review.learning.drift import measure_drift
 from candidscan.review.storage.tables import now
 

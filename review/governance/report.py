@@ -13,17 +13,17 @@ from sqlmodel import col
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
 from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.governance import accuracy, frames, history, limits, patterns
-from candidscan.review.governance.accuracy import FieldAccuracy, SourceConcordance
-from candidscan.review.governance.changes import Change, list_changes
-from candidscan.review.governance.counts import (
+from candidscan.review.governance.figures import accuracy, frames, history, limits, patterns
+from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.figures.changes import Change, list_changes
+from candidscan.review.governance.figures.counts import (
     StudyCounts,
     UploadCounts,
     count_reasons,
     count_uploads,
 )
-from candidscan.review.governance.drift import PeriodDrift, find_drift
-from candidscan.review.governance.findings import (
+from candidscan.review.governance.figures.drift import PeriodDrift, find_drift
+from candidscan.review.governance.figures.findings import (
     Findings,
     Scanner,
     Step,
@@ -31,8 +31,8 @@ from candidscan.review.governance.findings import (
     describe_scanners,
     follow_course,
 )
+from candidscan.review.governance.figures.turnaround import Turnaround, measure_turnaround
 from candidscan.review.governance.period import Period
-from candidscan.review.governance.turnaround import Turnaround, measure_turnaround
 from candidscan.review.learning.patterns import FACTORS
 from candidscan.review.learning.uploads import read_uploads
 from candidscan.review.policy import Policies

@@ -11,10 +11,10 @@ from sqlmodel import Session, col, delete, func, select, update
 
 from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.errors import ReviewError
+from candidscan.review.jobs.spool import Spool
 from candidscan.review.storage.audit_log import note
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.queue_tables import Job, ReceivedStudy, Worker
-from candidscan.review.storage.spool import Spool
 from candidscan.review.storage.tables import new_id, now
 from candidscan.review.vocabulary import OPEN_JOB, JobKind, JobState, Line, Outcome, Role
 

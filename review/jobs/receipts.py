@@ -17,8 +17,8 @@ from candidscan.data.readers.dicom.origin import Origin, SourceImage, StudyKey
 from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.reading import Skipped
 from candidscan.review.intake.receiving import Received
+from candidscan.review.jobs.spool import Spool
 from candidscan.review.storage.encryption import Key
-from candidscan.review.storage.spool import Spool
 
 FILE = "receipt"
 

@@ -15,6 +15,7 @@ from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.review.accounts.visitor import PACS
 from candidscan.review.jobs.jobs import requeue
+from candidscan.review.jobs.spool import Spool
 from candidscan.review.pacs.rules import reason_to_skip
 from candidscan.review.pacs.scanners import scanner_name
 from candidscan.review.policy import Accessions, read_policy
@@ -22,7 +23,6 @@ from candidscan.review.storage.database import Database
 from candidscan.review.storage.erasure import forget_studies
 from candidscan.review.storage.keyed_hashes import KeyedHashes
 from candidscan.review.storage.queue_tables import Job, ReceivedStudy
-from candidscan.review.storage.spool import Spool
 from candidscan.review.storage.tables import now
 from candidscan.review.vocabulary import OPEN_JOB, UNKNOWN, Channel, JobKind, JobState, Line
 

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from candidscan.review.accounts.visitor import OPERATOR, Visitor
-from candidscan.review.governance.limits import KINDS, Status, judge
+from candidscan.review.governance.figures.limits import KINDS, Status, judge
 from candidscan.review.learning.estimate import Share
 from candidscan.review.policy import Policies, Policy
 from candidscan.review.storage.audit_log import AuditLog

@@ -9,7 +9,7 @@ from sqlmodel import update
 
 from candidscan.review.accounts.visitor import OPERATOR, Visitor
 from candidscan.review.errors import ReviewError
-from candidscan.review.governance.counts import count_studies
+from candidscan.review.governance.figures.counts import count_studies
 from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
 from candidscan.review.learning.field import Field

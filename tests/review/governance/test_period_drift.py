@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from candidscan.review.governance.drift import MEASURES, Against, find_drift
+from candidscan.review.governance.figures.drift import MEASURES, Against, find_drift
 from tests.drift_trials import START, alarms, stream
 from tests.governed import MARCH, NEW
 

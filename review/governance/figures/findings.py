@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.governance.frames import ANALYSED, arrival
-from candidscan.review.governance.small_groups import hidden_groups, may_show, shown_counts
-from candidscan.review.governance.turnaround import Waits, waits
+from candidscan.review.governance.figures.frames import ANALYSED, arrival
+from candidscan.review.governance.figures.small_groups import hidden_groups, may_show, shown_counts
+from candidscan.review.governance.figures.turnaround import Waits, waits
 from candidscan.review.learning.estimate import Share
 from candidscan.review.truth.concordance import Tally
 

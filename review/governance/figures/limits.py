@@ -7,10 +7,10 @@ from enum import StrEnum
 
 import pandas as pd
 
-from candidscan.review.governance.accuracy import FieldAccuracy, SourceConcordance
-from candidscan.review.governance.counts import StudyCounts
-from candidscan.review.governance.frames import ANALYSED
-from candidscan.review.governance.history import SettingChange
+from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.figures.counts import StudyCounts
+from candidscan.review.governance.figures.frames import ANALYSED
+from candidscan.review.governance.figures.history import SettingChange
 from candidscan.review.learning.estimate import Share
 from candidscan.review.policy import Policy
 from candidscan.review.truth.concordance import Tally

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from candidscan.review.governance.history import UNSET, Mode, ModelChange, SettingChange, mode_of
-from candidscan.review.governance.limits import KINDS, wanted_words
+from candidscan.review.governance.figures.history import (
+    UNSET,
+    Mode,
+    ModelChange,
+    SettingChange,
+    mode_of,
+)
+from candidscan.review.governance.figures.limits import KINDS, wanted_words
 from candidscan.review.governance.period import Period
 
 

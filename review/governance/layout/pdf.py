@@ -25,12 +25,12 @@ from reportlab.platypus import (
 from candidscan.inference.exports.report import pdf as styles
 from candidscan.inference.exports.report.fonts import REGULAR, markup, register_fonts
 from candidscan.inference.exports.report.pdf import BODY, CELLS, MARGIN, RULE, SMALL, STRONG, WIDTH
-from candidscan.review.governance.charts import charts
-from candidscan.review.governance.limits import Status
-from candidscan.review.governance.methods import METHODS
+from candidscan.review.governance.figures.limits import Status
+from candidscan.review.governance.layout.charts import charts
+from candidscan.review.governance.layout.methods import METHODS
+from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
 from candidscan.review.governance.report import GovernanceReport
-from candidscan.review.governance.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.summary import SIMULATED, headline, summary
 
 TITLE = ParagraphStyle("title", STRONG, fontSize=18, leading=23)
 LARGE = ParagraphStyle("large", BODY, fontSize=9.5, leading=13.5)

@@ -14,6 +14,6 @@ def report_file(report: GovernanceReport, kind: Format) -> tuple[str, bytes]:
     name = f"{report.file_stem}.{kind}"
     if kind == "json":
         return name, json.dumps(report.as_json(), indent=2).encode() + b"\n"
-    from candidscan.review.governance.pdf import governance_pdf  # slow to import
+    from candidscan.review.governance.layout.pdf import governance_pdf  # slow to import
 
     return name, governance_pdf(report)

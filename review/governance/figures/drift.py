@@ -18,8 +18,8 @@ import pandas as pd
 from scipy import special, stats
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.governance.frames import arrival
-from candidscan.review.governance.small_groups import may_show
+from candidscan.review.governance.figures.frames import arrival
+from candidscan.review.governance.figures.small_groups import may_show
 
 FALSE_DISCOVERY_RATE = 0.01
 PARTS = 20

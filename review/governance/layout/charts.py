@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from candidscan.bench.charts import BLUE, GREEN, GREY, ORANGE, PINK
-from candidscan.review.governance.accuracy import FieldAccuracy, SourceConcordance
-from candidscan.review.governance.report import GovernanceReport
-from candidscan.review.governance.sections import (
+from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.layout.sections import (
     FIELD,
     SCANNERS,
     TURNAROUND,
@@ -20,6 +19,7 @@ from candidscan.review.governance.sections import (
     figure_rows,
     main_share,
 )
+from candidscan.review.governance.report import GovernanceReport
 
 WIDTH_INCHES, COURSE_INCHES, ROW_INCHES = 7, 2.1, 0.16
 DOTS_PER_INCH, POINTS, MOST_ROWS = 200, 7, 40

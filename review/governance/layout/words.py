@@ -1,6 +1,6 @@
 """A report's numbers and names as people read them."""
 
-from candidscan.review.governance.drift import MEASURES
+from candidscan.review.governance.figures.drift import MEASURES
 
 NAMES = MEASURES | {"cluster": "Look"}
 

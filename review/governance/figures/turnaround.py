@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from candidscan.review.governance.frames import ANALYSED
-from candidscan.review.governance.small_groups import may_show
+from candidscan.review.governance.figures.frames import ANALYSED
+from candidscan.review.governance.figures.small_groups import may_show
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from sqlalchemy import distinct
 from sqlmodel import col, func, select
 
 from candidscan.review.accounts.visitor import PACS
+from candidscan.review.governance.figures.small_groups import shown_count
 from candidscan.review.governance.period import Period
-from candidscan.review.governance.small_groups import shown_count
 from candidscan.review.storage.database import Database
 from candidscan.review.storage.queue_tables import ReceivedStudy
 from candidscan.review.storage.tables import StoredAnalysis, StoredCase

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 
+from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
 from candidscan.review.governance.report import GovernanceReport
-from candidscan.review.governance.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.summary import SIMULATED, headline, summary
 
 COLUMNS = 100
 

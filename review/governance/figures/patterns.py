@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from candidscan.review.governance.small_groups import hidden_groups
+from candidscan.review.governance.figures.small_groups import hidden_groups
 from candidscan.review.learning.estimate import Share
 from candidscan.review.learning.patterns import rank
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from candidscan.review.governance.small_groups import hidden_groups, shown_count
+from candidscan.review.governance.figures.small_groups import hidden_groups, shown_count
 from candidscan.review.learning.estimate import Share
 from candidscan.review.learning.field import Accuracy, Field
 from candidscan.review.truth.concordance import Concordance

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.governance.accuracy import (
+from candidscan.review.governance.figures.accuracy import (
     ConcordanceFigures,
     FieldAccuracy,
     FieldFigures,
     SourceConcordance,
 )
-from candidscan.review.governance.limits import Status
+from candidscan.review.governance.figures.limits import Status
+from candidscan.review.governance.figures.turnaround import Seconds
+from candidscan.review.governance.layout.words import duration, factor_words, value_words
 from candidscan.review.governance.report import GovernanceReport
-from candidscan.review.governance.turnaround import Seconds
-from candidscan.review.governance.words import duration, factor_words, value_words
 from candidscan.review.learning.estimate import Share
 from candidscan.review.truth.concordance import APART
 from candidscan.review.vocabulary import Source

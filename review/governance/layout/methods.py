@@ -1,7 +1,7 @@
 """How a report's figures are made, and what they cannot say."""
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.governance import drift
+from candidscan.review.governance.figures import drift
 from candidscan.review.learning.patterns import FALSE_DISCOVERY_RATE
 
 METHODS = {

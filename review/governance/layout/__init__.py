@@ -1,0 +1,1 @@
+"""A report in words, tables and charts, for the PDF, the page and the terminal."""
