@@ -4,7 +4,6 @@ Sixteen API clients and four browsers upload, view and report at once. One of th
 the large scan. Each checks that it cannot see its neighbour's scans.
 """
 
-import shutil
 import statistics
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 from playwright.sync_api import expect, sync_playwright
 
 from candidscan.inference.pipeline import Pipeline
@@ -20,6 +20,7 @@ from candidscan.pages.http.authentication import LOGIN_COOKIE
 from candidscan.review.simulation.replay import simulated_account
 from candidscan.review.vocabulary import Role
 from tests.builders import open_site
+from tests.pages.conftest import CHROMIUM
 from tests.pages.driving import click, expect_text, upload
 from tests.server import serve
 
@@ -59,7 +60,7 @@ class Load:
 
     def by_browser(self, user, scan):
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            browser = playwright.chromium.launch(executable_path=CHROMIUM)
             page, sent = browser.new_page(), 0
             page.set_default_timeout(PATIENCE_MS)
             cookie = {"name": LOGIN_COOKIE, "value": self.site.logins.start(user)}
@@ -78,8 +79,8 @@ class Load:
         return sent
 
     def memory_mb(self):
-        status = Path(f"/proc/{self.server.process.pid}/status").read_text()
-        return int(status.partition("VmRSS:")[2].split()[0]) // 1000
+        app = psutil.Process(self.server.process.pid)
+        return sum(each.memory_info().rss for each in (app, *app.children())) // 10**6
 
 
 def main(scan, large_scan, seconds=300):
@@ -103,7 +104,7 @@ def main(scan, large_scan, seconds=300):
     for kind, taken in load.seconds.items():
         times = f"median {statistics.median(taken):.1f} s, slowest {max(taken):.1f} s"
         print(f"{kind}: {len(taken)} rounds, {times}")
-    print("Server memory in MB, at each tenth of the run:", *memory)
+    print("Memory of the app and its worker in MB, at each tenth of the run:", *memory)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Times steps through a series in the viewer: `python -m tests.viewer_speed SCAN`."""
 
-import shutil
 import statistics
 import sys
 import tempfile
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from tests.pages.conftest import CHROMIUM
 from tests.pages.driving import upload
 from tests.server import serve
 
@@ -28,7 +28,7 @@ STEPS = """async (canvas) => {
 def main(scan):
     expect.set_options(timeout=120_000)
     with tempfile.TemporaryDirectory() as home, serve(Path(home)) as server, sync_playwright() as p:
-        page = p.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = p.chromium.launch(executable_path=CHROMIUM).new_page()
         page.goto(server.url)
         upload(page, {scan.name: scan.read_bytes()})
         expect(canvas := page.locator("canvas[data-shown]").first).to_be_visible()

@@ -8,6 +8,7 @@ from tests.server import serve
 
 PATIENCE_MS = 60_000
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
+CHROMIUM = next(filter(None, map(shutil.which, PROGRAMS)), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 # Without a graphics card, Chromium would imitate one at great cost.
 LIGHT = ["--disable-gpu", "--disable-software-rasterizer", "--disable-gpu-rasterization"]
@@ -27,13 +28,12 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
-    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
-    if not program:
+    if not CHROMIUM:
         pytest.skip("Chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=program, args=[*QUIET, *LIGHT, NO_OTHER_HOST]
+            executable_path=CHROMIUM, args=[*QUIET, *LIGHT, NO_OTHER_HOST]
         )
 
 
