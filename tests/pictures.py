@@ -1,12 +1,11 @@
 """Retakes the README's pictures with the models in use: `python -m tests.pictures`."""
 
-import shutil
 import tempfile
 from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.pages.conftest import LIGHT, NO_OTHER_HOST, PATIENCE_MS, PROGRAMS, QUIET
+from tests.pages.conftest import CHROMIUM, LIGHT, NO_OTHER_HOST, PATIENCE_MS, QUIET
 from tests.pages.driving import click, expect_text, wait_until_idle
 from tests.server import serve
 
@@ -22,10 +21,9 @@ def save(page, name):
 
 
 def main():
-    program = next(filter(None, map(shutil.which, PROGRAMS)))
     expect.set_options(timeout=PATIENCE_MS)
     with tempfile.TemporaryDirectory() as home, serve(Path(home)) as server, sync_playwright() as p:
-        browser = p.chromium.launch(executable_path=program, args=[*QUIET, *LIGHT, NO_OTHER_HOST])
+        browser = p.chromium.launch(executable_path=CHROMIUM, args=[*QUIET, *LIGHT, NO_OTHER_HOST])
         page = browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         page.set_default_timeout(PATIENCE_MS)
         page.goto(server.url)

@@ -26,6 +26,7 @@ from candidscan.review.storage.disk import require_room
 from candidscan.review.storage.scans import fingerprint
 from candidscan.review.storage.tables import StoredAnalysis, StoredCase
 
+UPLOAD = "The upload"
 FILES_IN_A_TURN = 200
 LARGE_FROM_BYTES, HUGE_FROM_BYTES = 50_000_000, 500_000_000
 
@@ -184,14 +185,15 @@ def _surveyed(
 
     try:
         with admission.admit(visitor.id, first, watch) as ticket:
-            upload = survey_upload("The upload", files, after_file)
+            upload = survey_upload(UPLOAD, files, after_file)
             size = upload.size
             lane = admission.lane_to_analyse(
                 series=size.series, images=size.images, largest_voxels=size.largest_voxels
             )
             yield upload, ticket, lane
     except UnreadableError as error:
-        raise ReviewError(f"{error}. Nothing was stored.") from error
+        # A job stores these words, so they must not name a file.
+        raise ReviewError(f"{UPLOAD}: {error.cause}. Nothing was stored.") from error
 
 
 def _now_and_then(watch: Watch) -> Watch:
