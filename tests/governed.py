@@ -90,6 +90,7 @@ class Ledger:
                 self._note(Report, **of | settled | claim, imported=truth.get("imported", False))
         if diagnosis := truth.get("diagnosis"):
             given = {"reading": diagnosis, "source": truth.get("source", "stated"), "answer": label}
+            given["is_sent"] = True  # these cases have no answers for the upkeep to report
             self._note(ImportedDiagnosis, **given, case_id=own["case_id"], model=self.model)
         return own["case_id"]
 

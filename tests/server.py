@@ -14,6 +14,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx2
+import psutil
 
 START_SECONDS = 120
 # Imports are most of a start, so servers are forked from one process that has done them.
@@ -96,8 +97,19 @@ def serve(home, *options, workers=1, program=None, cwd=None, log_name="server.lo
         _wait_until_healthy(server, process)
         yield server
     finally:
-        process.kill()
-        process.wait()
+        _kill_with_workers(process)
+
+
+def _kill_with_workers(process):
+    """They would stop by themselves, but use the database meanwhile."""
+    workers = []
+    with suppress(psutil.NoSuchProcess):
+        workers = psutil.Process(process.pid).children() if process.poll() is None else []
+    process.kill()
+    process.wait()
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
 
 
 def _wait_until_healthy(server, process):

@@ -32,8 +32,9 @@ def follow_in_view(site: Site, visitor: Visitor, job: Job) -> tuple[Job, list[Us
     cases = site.cases.of_upload(visitor, job.attempt or "")
     for case in cases[:1]:
         if case.series[1:] and not (case.is_loose_pictures or case.row.answer_hidden):
+            view.draw(job)  # a short study can end between two looks
             view.say("Registering the series")
-            site.studies.of(case.series)  # now, while the first result is still in view
+            site.studies.of(case.series)  # now, while the first result is in view
     if not cases:
         place.empty()
     return job, cases

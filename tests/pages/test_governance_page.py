@@ -23,7 +23,7 @@ def clinic(pipeline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(clinic):
-    with serve(clinic.home, CANDIDSCAN_WORKERS="0") as running:
+    with serve(clinic.home, workers=0) as running:
         yield running
         assert "Traceback" not in running.log.read_text()
 
@@ -61,6 +61,7 @@ def test_an_admin_sets_limits_and_downloads_the_period_that_is_shown(clinic, ser
     expect_heading(page, "1 acceptance limit: 1 met")
     type_limit(other, "Minutes within which", "1")
     expect_heading(other, "2 acceptance limits: 1 met, 1 missed")
+    wait_until_idle(other)
     expect(other.get_by_label("Studies that failed")).to_have_value("12.5")
     type_limit(other, "Studies that failed", "")
     expect_heading(other, "1 acceptance limit: 1 missed")

@@ -32,7 +32,7 @@ def clinic(pipeline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(clinic):
-    with serve(clinic.home, CANDIDSCAN_WORKERS="0") as running:
+    with serve(clinic.home, workers=0) as running:
         yield running
         assert not any(word in running.log.read_text() for word in ("Traceback", "ZK900"))
 

@@ -22,9 +22,7 @@ def site(pipeline, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(site):
-    with serve(
-        site.spool.folder.parent, CANDIDSCAN_WORKERS="0", CANDIDSCAN_QUIET_SECONDS="0.001"
-    ) as running:
+    with serve(site.spool.folder.parent, workers=0, CANDIDSCAN_QUIET_SECONDS="0.001") as running:
         account = site.accounts.for_token(OPERATOR, "pacs", Role.CLINICIAN)
         running.token = site.logins.new_api_token(account, "test", 1)
         yield running

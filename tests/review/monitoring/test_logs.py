@@ -119,7 +119,7 @@ def test_each_request_has_a_line_with_its_route_and_not_its_path(tmp_path):
         "/api/v1/openapi.json": "/api/v1/*",
         "/SECRET": "/*",
     }
-    with serve(tmp_path, CANDIDSCAN_WORKERS="0") as server:
+    with serve(tmp_path, workers=0) as server:
         answers = [server.ask(path, X_Request_ID="SECRET") for path in asked]
         last = server.ask("/login").getheader("X-Request-ID")
         wait_until(lambda: last in server.log.read_text())
