@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-FOLDERS := bench data inference models pages review training
+FOLDERS := bench data experiments inference models pages review service training
 
 .PHONY: run test lint types layers lock build/lint
 

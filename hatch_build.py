@@ -5,7 +5,17 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-FOLDERS = ("bench", "data", "inference", "models", "pages", "review", "training")
+FOLDERS = (
+    "bench",
+    "data",
+    "experiments",
+    "inference",
+    "models",
+    "pages",
+    "review",
+    "service",
+    "training",
+)
 
 
 class NestFolders(BuildHookInterface):

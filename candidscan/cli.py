@@ -13,13 +13,13 @@ from candidscan import APP_FOLDER
 from candidscan.commands import (
     accounts,
     audits,
+    backups,
     benchmarking,
     doctor,
     fitting,
     following,
     governance,
     importing,
-    keeping,
     metadata,
     promoting,
     receiving,
@@ -192,7 +192,7 @@ app.add_typer(following.app)
 app.add_typer(scoring.app)
 app.add_typer(fitting.app)
 app.add_typer(metadata.app)
-app.add_typer(keeping.app)
+app.add_typer(backups.app)
 app.add_typer(doctor.app)
 app.add_typer(working.app)
 app.add_typer(receiving.app)

@@ -9,18 +9,18 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from candidscan.models.bundle import SHIPPED
 from candidscan.models.registry import Registry
-from candidscan.review.accounts.provider import Provider
-from candidscan.review.errors import ReviewError
-from candidscan.review.monitoring.logs import LogFormat, LogLevel, start_logging
-from candidscan.review.storage.disk import make_writable_folder
+from candidscan.service.accounts.provider import Provider
+from candidscan.service.errors import ReviewError
+from candidscan.service.monitoring.logs import LogFormat, LogLevel, start_logging
+from candidscan.service.storage.disk import make_writable_folder
 
 if TYPE_CHECKING:
     from candidscan.bench.running.serving import Serving
     from candidscan.inference.pipeline import Pipeline
     from candidscan.pages.site import Site
-    from candidscan.review.records import Records
-    from candidscan.review.storage.database import Database
-    from candidscan.review.storage.encryption import Key
+    from candidscan.service.records import Records
+    from candidscan.service.storage.database import Database
+    from candidscan.service.storage.encryption import Key
 
 
 class Settings(BaseSettings):
@@ -82,13 +82,13 @@ class Settings(BaseSettings):
 
     def key(self) -> "Key | None":
         """Raises ReviewError or OSError if the key file is set and holds no key."""
-        from candidscan.review.storage.encryption import Key
+        from candidscan.service.storage.encryption import Key
 
         return Key.read(self.key_file.expanduser()) if self.key_file else None
 
     def open_database(self) -> "Database":
         """Made or migrated if need be. Raises ReviewError if it cannot be opened."""
-        from candidscan.review.storage.database import Database
+        from candidscan.service.storage.database import Database
 
         self.make_data_folder()
         return Database(self.database)
@@ -111,7 +111,7 @@ class Settings(BaseSettings):
 
     def records(self) -> "Records":
         """As `site`, for a process that serves no pages."""
-        from candidscan.review.records import Records
+        from candidscan.service.records import Records
 
         self.make_data_folder()
         scans = self.data_folder / "scans"

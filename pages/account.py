@@ -7,32 +7,32 @@ import streamlit as st
 from candidscan.pages.http.authentication import API_DESCRIPTION, LOGIN_COOKIE
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
-from candidscan.pages.widgets.visitor import act, visitor_with
-from candidscan.review.accounts.accounts import LONGEST_NAME
-from candidscan.review.accounts.logins import LONGEST_TOKEN_DAYS
-from candidscan.review.accounts.tokens import digest
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import Login
-from candidscan.review.vocabulary import Role
+from candidscan.pages.widgets.user import act, user_with
+from candidscan.service.accounts.accounts import LONGEST_NAME
+from candidscan.service.accounts.logins import LONGEST_TOKEN_DAYS
+from candidscan.service.accounts.tokens import digest
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import Login
+from candidscan.service.vocabulary import Role
 
 
 def account_page(site: Site) -> None:
-    if not (visitor := visitor_with(site, Role.CLINICIAN, "You are not signed in.")):
+    if not (user := user_with(site, Role.CLINICIAN, "You are not signed in.")):
         return
     this = digest(st.context.cookies.get(LOGIN_COOKIE, ""))
     with st.container(horizontal_alignment="center"), st.container(width=800):
         st.header("Account", anchor=False)
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.text(f"Signed in as {visitor.name} ({visitor.role})", width="stretch")
+            st.text(f"Signed in as {user.name} ({user.role})", width="stretch")
             st.html('<a href="/password">Change password</a>', width="content")
             st.button("Sign out", on_click=act(site, partial(site.logins.revoke, token_hash=this)))
-        _offer_token(site, visitor)
+        _offer_token(site, user)
         st.subheader("Logins and tokens", anchor=False)
-        for login in site.logins.of(visitor):
+        for login in site.logins.of(user):
             _show_login(site, login, is_this=login.token_hash == this)
 
 
-def _offer_token(site: Site, visitor: Visitor) -> None:
+def _offer_token(site: Site, user: User) -> None:
     st.subheader("New API token", anchor=False)
     st.caption(f"It acts with your role on the [HTTP API]({API_DESCRIPTION}), and opens no page.")
     with (
@@ -45,7 +45,7 @@ def _offer_token(site: Site, visitor: Visitor) -> None:
     if wanted and not name.strip():
         st.error("Say what the token is for.")
     elif wanted:
-        st.code(site.logins.new_api_token(visitor, name, days), None)
+        st.code(site.logins.new_api_token(user, name, days), None)
         st.caption("Copy it now: it is not shown again. Send it as `Authorization: Bearer TOKEN`.")
 
 

@@ -24,8 +24,8 @@ from candidscan.data.readers.files import InputFile
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.downloads import Download, offer_downloads
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.pages.widgets.visitor import ask_to_sign_in, current_visitor
-from candidscan.review.vocabulary import Role
+from candidscan.pages.widgets.user import ask_to_sign_in, current_user
+from candidscan.service.vocabulary import Role
 
 POLL_SECONDS = 0.5
 EXAMPLE_NAME = "synthetic-example.zip"
@@ -44,11 +44,11 @@ Up to {MOST_CASES:,} cases; `candidscan evaluate` takes any number.
 
 def evaluation_page(site: Site) -> None:
     """For anyone signed in. Scoring goes on while the controls are used."""
-    visitor = current_visitor(site)
-    if visitor is None or visitor.role is Role.GUEST:
+    user = current_user(site)
+    if user is None or user.role is Role.GUEST:
         ask_to_sign_in(site, "Sign in to audit a model.")
         return
-    key = f"audit-{visitor.id}"
+    key = f"audit-{user.id}"
     with st.container(horizontal_alignment="center"), st.container(width=1150):
         st.header("Audit a model", anchor=False)
         st.markdown(

@@ -33,10 +33,10 @@ from candidscan.pages.site import Site
 from candidscan.pages.transparency.files import evidence_route
 from candidscan.pages.transparency.page import transparency_page
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.pages.widgets.visitor import current_visitor
-from candidscan.review.jobs.supervision import supervised_workers
-from candidscan.review.records import UPKEEP_SECONDS
-from candidscan.review.vocabulary import Role
+from candidscan.pages.widgets.user import current_user
+from candidscan.service.jobs.supervision import supervised_workers
+from candidscan.service.records import UPKEEP_SECONDS
+from candidscan.service.vocabulary import Role
 
 EVERY_INTERFACE = (None, "0.0.0.0", "::")
 ASSETS = Path(__file__).parent / "assets"
@@ -63,12 +63,12 @@ def navigate(site: Site) -> None:
 
 def _pages(site: Site) -> list[st.Page]:
     """Leaving a page off the menu guards nothing: each checks the role itself."""
-    visitor = current_visitor(site)
+    user = current_user(site)
 
     def page(
         show: Callable[[Site], None], title: str, icon: str, role: Role | None = None
     ) -> st.Page:
-        listed = role is None or (visitor and visitor.is_at_least(role))
+        listed = role is None or (user and user.is_at_least(role))
         return st.Page(
             partial(show, site),
             title=title,

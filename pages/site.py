@@ -4,9 +4,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
-from candidscan.review.accounts.provider import Provider
-from candidscan.review.records import Records
-from candidscan.review.storage.encryption import Key
+from candidscan.service.accounts.provider import Provider
+from candidscan.service.records import Records
+from candidscan.service.storage.encryption import Key
 
 
 class Site(Records):

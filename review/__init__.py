@@ -1,1 +1,1 @@
-"""What the app stores: accounts, analyses and reports."""
+"""The review loop: reports, blind reads, diagnoses, patterns, field accuracy and governance."""

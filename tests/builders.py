@@ -23,12 +23,12 @@ from candidscan.data.vocabulary import FileKind, Label
 from candidscan.inference.analysis import Result
 from candidscan.inference.measure.lesions import TOUCHING, measure_lesions
 from candidscan.pages.site import Site
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.vocabulary import Role
 
 AXIAL = (1, 0, 0, 0, 1, 0)
-GUEST, STRANGER = Visitor("guest", Role.GUEST), Visitor("stranger", Role.GUEST)
+GUEST, STRANGER = User("guest", Role.GUEST), User("stranger", Role.GUEST)
 PASSWORD = "a long enough password"
 
 
@@ -158,8 +158,8 @@ def make_admin(site):
     return site.accounts.join(site.accounts.new_setup_token(), "admin", PASSWORD)
 
 
-def add_sample(site, visitor=GUEST, **options):
-    return Intake(site.analyses, visitor, **options).add(sample_scan())
+def add_sample(site, user=GUEST, **options):
+    return Intake(site.analyses, user, **options).add(sample_scan())
 
 
 def head_volume(slices):

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pynetdicom import AE, evt
 from pynetdicom.sop_class import Verification
 
-from candidscan.review.pacs.sending.c_store import CLASSES
+from candidscan.service.pacs.sending.c_store import CLASSES
 
 
 @dataclass

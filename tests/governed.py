@@ -5,21 +5,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import insert
 
-from candidscan.review.accounts.visitor import OPERATOR, PACS
 from candidscan.review.diagnoses import label_of
 from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import (
-    Account,
-    ImportedDiagnosis,
-    Profile,
-    Read,
-    Report,
-    StoredAnalysis,
-    StoredCase,
-    new_id,
-)
+from candidscan.service.accounts.user import OPERATOR, PACS
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import ImportedDiagnosis, Profile, Read, Report
+from candidscan.service.storage.tables import Account, StoredAnalysis, StoredCase, new_id
 
 MARCH = datetime(2026, 3, 1, tzinfo=UTC)
 OLD, NEW = "Siemens Skyra 3 T (a3f1)", "GE Signa 1.5 T (0c3e)"

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import expect, sync_playwright
 
+from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.pipeline import Pipeline
 from candidscan.pages.http.authentication import LOGIN_COOKIE
-from candidscan.review.simulation.replay import simulated_account
-from candidscan.review.vocabulary import Role
+from candidscan.service.vocabulary import Role
 from tests.builders import open_site
 from tests.pages.conftest import CHROMIUM
 from tests.pages.driving import click, expect_text, upload

@@ -5,7 +5,7 @@ import io
 import pydicom
 import pytest
 
-from candidscan.benchmark.orthanc import INSTALLED, NOT_INSTALLED, running_orthanc
+from candidscan.experiments.benchmark.orthanc import INSTALLED, NOT_INSTALLED, running_orthanc
 from tests.builders import dicom_bytes
 
 needs_orthanc = pytest.mark.skipif(not INSTALLED, reason=NOT_INSTALLED)

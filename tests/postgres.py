@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 
-from candidscan.benchmark.postgres import PG_CTL, running_cluster
+from candidscan.experiments.benchmark.postgres import PG_CTL, running_cluster
 
 __all__ = ["PG_CTL", "cluster"]
 

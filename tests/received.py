@@ -6,9 +6,9 @@ from datetime import timedelta
 from pydicom.uid import generate_uid
 from sqlmodel import select
 
-from candidscan.review.jobs.worker import run_job
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.vocabulary import Channel
+from candidscan.service.jobs.worker import run_job
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.vocabulary import Channel
 from tests.builders import dicom_bytes, dicom_datasets, head_volume
 
 NO_WAIT = timedelta(0)

@@ -6,13 +6,13 @@ from itertools import count
 import numpy as np
 
 from candidscan.data.vocabulary import Label, Sequence
+from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import ModelUsed, Verdict
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.simulation.replay import simulated_account
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.reports import Claim
-from candidscan.review.vocabulary import Consent, ReportKind, ReportStatus, Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from tests.builders import marked_result, open_site, plain_scan
 
 SIDE = 24

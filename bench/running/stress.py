@@ -18,14 +18,14 @@ from candidscan.bench.running.serving import Serving
 from candidscan.bench.running.uploads import read_upload
 from candidscan.bench.scoring.inputs.labels import with_certain_labels
 from candidscan.bench.scoring.overlap import overlap_counts, true_mask
-from candidscan.bench.studies.store import stamp_weights, write_cases
-from candidscan.bench.studies.stress_curves import CLEAN, draw_stress
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.picture import read_picture
 from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.data.window import as_bytes, intensity_window
+from candidscan.experiments.measuring.store import stamp_weights, write_cases
+from candidscan.experiments.measuring.stress_curves import CLEAN, draw_stress
 from candidscan.models.tier import Tier
 
 Cells = dict[str, object]

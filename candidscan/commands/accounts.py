@@ -6,8 +6,8 @@ import typer
 from typer import Argument, Option
 
 from candidscan.commands.options import AsJson, failures_named
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.vocabulary import Role
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
@@ -21,7 +21,7 @@ DEFAULT_URL = "http://127.0.0.1:8501"
 @failures_named()
 def invite(role: Annotated[Role, Argument(case_sensitive=False)]) -> None:
     """Print a link that creates one account."""
-    from candidscan.review.accounts.accounts import Accounts
+    from candidscan.service.accounts.accounts import Accounts
 
     _print_link("join", Accounts(Settings().open_database()).invite(OPERATOR, role))
 
@@ -30,7 +30,7 @@ def invite(role: Annotated[Role, Argument(case_sensitive=False)]) -> None:
 @failures_named()
 def reset(name: str) -> None:
     """Print a link that sets a new password for an account."""
-    from candidscan.review.accounts.accounts import Accounts
+    from candidscan.service.accounts.accounts import Accounts
 
     _print_link("reset", Accounts(Settings().open_database()).offer_reset(OPERATOR, name))
 
@@ -47,8 +47,8 @@ def create(
     days: Annotated[int, Option(min=1, max=365, help="How long it lasts.")] = 90,
 ) -> None:
     """Print a new API token, and nothing else."""
-    from candidscan.review.accounts.accounts import Accounts
-    from candidscan.review.accounts.logins import Logins
+    from candidscan.service.accounts.accounts import Accounts
+    from candidscan.service.accounts.logins import Logins
 
     if not name.strip():
         raise typer.BadParameter("say what the token is for", param_hint="--name")
@@ -62,7 +62,7 @@ def create(
 @failures_named()
 def list_tokens(as_json: AsJson = False) -> None:
     """List everyone's live API tokens, the first to expire first."""
-    from candidscan.review.accounts.logins import Logins, token_id
+    from candidscan.service.accounts.logins import Logins, token_id
 
     live = Logins(Settings().open_database()).api_tokens(OPERATOR)
     for login, holder in live:
@@ -80,7 +80,7 @@ def list_tokens(as_json: AsJson = False) -> None:
 @failures_named()
 def revoke(token_id: Annotated[str, Argument(metavar="ID", help="As `list` prints it.")]) -> None:
     """End an API token at once."""
-    from candidscan.review.accounts.logins import Logins
+    from candidscan.service.accounts.logins import Logins
 
     Logins(Settings().open_database()).revoke_api_token(OPERATOR, token_id)
     tell("Revoked.")

@@ -48,11 +48,11 @@ def benchmark(
             raise typer.BadParameter("it takes no paths, --review or --large", param_hint="--month")
         if corpus is None or out is None:
             raise typer.BadParameter("it needs --corpus and --out", param_hint="--month")
-        from candidscan.benchmark.month.run import Plan, run_month
+        from candidscan.experiments.benchmark.month.run import Plan, run_month
 
         passed = run_month(corpus, Plan(studies, matrix, in_flight, silent), out, as_json=as_json)
         raise typer.Exit(0 if passed else 1)
-    from candidscan.benchmark.speed import run_benchmark, run_review_benchmark
+    from candidscan.experiments.benchmark.speed import run_benchmark, run_review_benchmark
 
     if review:
         run_review_benchmark(repeats=repeats, as_json=as_json)

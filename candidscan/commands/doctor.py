@@ -9,8 +9,8 @@ from rich.filesize import decimal
 
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.models.bundle import GATE, TUMOUR, Bundle, BundleError
-from candidscan.review.accounts.provider import SHARED_ISSUER
-from candidscan.review.errors import ReviewError
+from candidscan.service.accounts.provider import SHARED_ISSUER
+from candidscan.service.errors import ReviewError
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines
 
@@ -74,7 +74,7 @@ def _bundles(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    from candidscan.review.storage.database import describe_database
+    from candidscan.service.storage.database import describe_database
 
     return describe_database(settings.database)
 
@@ -93,7 +93,7 @@ def _disk(settings: Settings) -> str:
 
 
 def _scans(settings: Settings) -> str:
-    from candidscan.review.storage.integrity import check_scans
+    from candidscan.service.storage.integrity import check_scans
 
     count, damaged = check_scans(settings.database, settings.data_folder / "scans", settings.key())
     if damaged:
@@ -103,7 +103,7 @@ def _scans(settings: Settings) -> str:
 
 
 def _workers(settings: Settings) -> str:
-    from candidscan.review.monitoring.backlog import inspect_backlog
+    from candidscan.service.monitoring.backlog import inspect_backlog
 
     backlog = inspect_backlog(settings.database)
     words = f"{backlog.workers} running; jobs that wait for one: {backlog.due.jobs:,}"
@@ -113,7 +113,7 @@ def _workers(settings: Settings) -> str:
 
 
 def _jobs(settings: Settings) -> str:
-    from candidscan.review.monitoring.backlog import inspect_backlog
+    from candidscan.service.monitoring.backlog import inspect_backlog
 
     if count := inspect_backlog(settings.database).set_aside.jobs:
         raise ReviewError(f"{count:,} set aside. Try each again, or give it up, on the Admin page.")

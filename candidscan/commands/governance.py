@@ -8,8 +8,8 @@ import typer
 from typer import Option
 
 from candidscan.commands.options import failures_named
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.errors import ReviewError
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.errors import ReviewError
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 

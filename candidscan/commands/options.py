@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from candidscan.data.errors import CandidScanError
 from candidscan.models.bundle import BundleError
-from candidscan.review.storage.disk import is_disk_full
+from candidscan.service.storage.disk import is_disk_full
 from candidscan.terminal import tell, track
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def words_for(error: Exception) -> str | None:
     if isinstance(error, ValidationError) and error.title == "Settings":
         wrong = (f"CANDIDSCAN_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
         return " ".join(wrong)
-    from candidscan.review.storage.database import is_database_fault
+    from candidscan.service.storage.database import is_database_fault
 
     if is_database_fault(error):
         return f"The database cannot be used: {getattr(error, 'orig', error)}"

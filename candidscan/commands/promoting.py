@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from candidscan.commands.options import AsJson, OptionalCorpus, failures_named
 from candidscan.models.bundle import TUMOUR, Bundle, BundleError
-from candidscan.review.accounts.visitor import OPERATOR
+from candidscan.service.accounts.user import OPERATOR
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell, track
 
@@ -79,7 +79,7 @@ def rollback() -> None:
 
 
 def _announce(action: str) -> None:
-    from candidscan.review.storage.audit_log import AuditLog
+    from candidscan.service.storage.audit_log import AuditLog
 
     name = Settings().pipeline().tumour.card.short_name
     AuditLog(Settings().open_database()).add(OPERATOR, action, name)

@@ -23,8 +23,8 @@ from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
 if TYPE_CHECKING:
-    from candidscan.review.pacs.channels.pull import Pulled
-    from candidscan.review.reception import Reception
+    from candidscan.service.pacs.channels.pull import Pulled
+    from candidscan.service.reception import Reception
 
 app = typer.Typer()
 LOG = logging.getLogger("candidscan.pacs")
@@ -86,9 +86,9 @@ def receive(
     _require(watch or not delete_taken, "--watch", "--delete-taken needs it")
     _require(0 <= (quiet_seconds or 0) <= 86_400, "--quiet-seconds", "give 0 to 86400")
     _require(host.strip(), "--host", "give an address; 0.0.0.0 stands for all")
-    from candidscan.review.jobs.supervision import supervised_workers
-    from candidscan.review.pacs.channels.folder import WatchedFolder
-    from candidscan.review.pacs.channels.node import Node, listening, tls_context
+    from candidscan.service.jobs.supervision import supervised_workers
+    from candidscan.service.pacs.channels.folder import WatchedFolder
+    from candidscan.service.pacs.channels.node import Node, listening, tls_context
 
     title = _ae_title(ae_title, "--ae-title")
     callers = [_ae_title(caller, "--allow") for caller in allow or []]
@@ -138,8 +138,8 @@ def pull(
     _require(first or last or days or accession, "--from", "give it, --to, --days or --accession")
     _require(not (days and (first or last)), "--days", "it does not go with --from or --to")
     from candidscan.review.governance.period import Period
-    from candidscan.review.jobs.supervision import supervised_workers
-    from candidscan.review.pacs.channels.pull import Puller, Search, dicomweb_client
+    from candidscan.service.jobs.supervision import supervised_workers
+    from candidscan.service.pacs.channels.pull import Puller, Search, dicomweb_client
 
     settings, login = Settings(), _PullLogin()
     token, password = login.token.get_secret_value().strip(), login.password.get_secret_value()
@@ -194,7 +194,7 @@ def _repeat(pull_once: Callable[[], "Pulled"], seconds: int, stopping: threading
 
 def _open(settings: Settings, workers: int) -> "Reception":
     """It loads no network, since only the workers need one."""
-    from candidscan.review.reception import Reception
+    from candidscan.service.reception import Reception
 
     silence_libraries()
     for name in (GATE, TUMOUR) if workers else ():
@@ -211,7 +211,7 @@ def _require(condition: object, option: str, words: str) -> None:
 
 
 def _ae_title(typed: str, option: str) -> str:
-    from candidscan.review.pacs.channels.node import valid_ae_title
+    from candidscan.service.pacs.channels.node import valid_ae_title
 
     try:
         return valid_ae_title(typed)

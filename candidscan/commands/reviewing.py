@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 from candidscan.commands.options import AsJson, Manifests, OutFolder, failures_named
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.vocabulary import Reporters, SetPart
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.vocabulary import Reporters, SetPart
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell, track
 
@@ -31,7 +31,7 @@ def replay(
 ) -> None:
     """Play labelled cases through the review loop, and set its estimate against the truth."""
     from candidscan.data.tables.manifest import read_manifest
-    from candidscan.review.simulation import replay
+    from candidscan.experiments.simulation import replay
 
     cases, runs = [case for path in manifests for case in read_manifest(path)], []
     for run in replay.replay(
@@ -67,7 +67,7 @@ def export(out: OutFolder) -> None:
 def switch_to_demo(manifests: list[Path]) -> None:
     """Point this process at the folder `demo` in the data folder, and fill it the first time."""
     from candidscan.data.tables.manifest import read_manifest
-    from candidscan.review.simulation.demo import fill
+    from candidscan.experiments.simulation.demo import fill
 
     settings = Settings()
     settings.make_data_folder()

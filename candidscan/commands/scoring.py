@@ -134,8 +134,8 @@ def stress(
 ) -> None:
     """Draw accuracy, Dice and the input check's response against rising damage. A rerun resumes."""
     from candidscan.bench.running.stress import choose_slices, run_stress
-    from candidscan.bench.studies.store import FIGURE_FILE
     from candidscan.data.tables.manifest import read_manifests
+    from candidscan.experiments.measuring.store import FIGURE_FILE
 
     cases = read_manifests(for_workers(each, scheduler) for each in manifests)
     chosen = choose_slices(cases, slices)

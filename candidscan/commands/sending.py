@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from candidscan.commands.options import failures_named
-from candidscan.review.errors import ReviewError
+from candidscan.service.errors import ReviewError
 from candidscan.settings import Settings
 from candidscan.terminal import print_lines, tell
 
@@ -31,11 +31,11 @@ def send_to(
 ) -> None:
     """Show or set where the results of received studies go. A new site is silent."""
     from candidscan.data.quiet import silence_libraries
-    from candidscan.review.accounts.visitor import OPERATOR
-    from candidscan.review.jobs.jobs import Jobs
-    from candidscan.review.jobs.spool import Spool
-    from candidscan.review.pacs.sending.switching import go_silent, undelivered
-    from candidscan.review.policy import Policies
+    from candidscan.service.accounts.user import OPERATOR
+    from candidscan.service.jobs.jobs import Jobs
+    from candidscan.service.jobs.spool import Spool
+    from candidscan.service.pacs.sending.switching import go_silent, undelivered
+    from candidscan.service.policy import Policies
 
     if silent and destination is not None:
         raise typer.BadParameter("it cannot go with a destination", param_hint="--silent")
@@ -57,8 +57,8 @@ def send_to(
 
 
 def _accepted(typed: str, check: bool) -> str:
-    from candidscan.review.pacs.sending import switching
-    from candidscan.review.pacs.sending.destination import Destination
+    from candidscan.service.pacs.sending import switching
+    from candidscan.service.pacs.sending.destination import Destination
 
     destination = Destination.parse(typed)
     try:

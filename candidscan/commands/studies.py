@@ -6,14 +6,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from candidscan.bench.studies.plan import (
-    Architecture,
-    Budget,
-    Trial,
-    ablation_trials,
-    leakage_trials,
-    transfer_trials,
-)
 from candidscan.commands.metadata import LlmModel, LlmUrl, Reports, language_model
 from candidscan.commands.options import (
     Corpus,
@@ -25,6 +17,14 @@ from candidscan.commands.options import (
     finish,
     needs_extra,
     workers_at,
+)
+from candidscan.experiments.measuring.plan import (
+    Architecture,
+    Budget,
+    Trial,
+    ablation_trials,
+    leakage_trials,
+    transfer_trials,
 )
 from candidscan.settings import Settings
 from candidscan.terminal import track
@@ -50,7 +50,7 @@ COMPARED = (Architecture.CNN, Architecture.TRANSFORMER, Architecture.HYBRID)
 
 def _sweep(trials: list[Trial], out: Path, scheduler: str | None) -> None:
     with needs_extra("train"):
-        from candidscan.training.studies.sweep import run_sweep
+        from candidscan.experiments.retraining.sweep import run_sweep
     with workers_at(scheduler) as workers:
         run_sweep(trials, out, workers)
 
@@ -73,7 +73,7 @@ def leakage(
     """Train with slices mixed and with patients apart, on outlines and on boxes."""
     budget = Budget(steps=steps, size_px=size_px)
     _sweep(leakage_trials(_resolved(manifests), network, budget, seeds), out, scheduler)
-    from candidscan.bench.studies.leakage import draw_leakage
+    from candidscan.experiments.measuring.leakage import draw_leakage
 
     draw_leakage(out)
     finish(out)
@@ -101,7 +101,7 @@ def transfer(
         list(dict.fromkeys(network or COMPARED)),
     )
     _sweep(transfer_trials(sources, others, networks, budget, seeds), out, scheduler)
-    from candidscan.bench.studies.transfer import draw_transfer
+    from candidscan.experiments.measuring.transfer import draw_transfer
 
     draw_transfer(out)
     finish(out)
@@ -122,7 +122,7 @@ def ablation(
     budget = Budget(steps=steps, size_px=size_px)
     trials = ablation_trials(_resolved(manifests), _resolved(test_only), budget, seeds)
     _sweep(trials, out, scheduler)
-    from candidscan.bench.studies.transfer import draw_ablation
+    from candidscan.experiments.measuring.transfer import draw_ablation
 
     draw_ablation(out)
     finish(out)
@@ -139,7 +139,7 @@ def nnunet(
     work: Work = Path("runs/nnunet"),
 ) -> None:
     """Export a split, train the real nnU-Net on it for one epoch, and score its predictions."""
-    from candidscan.training.studies.nnunet import run_nnunet_study
+    from candidscan.experiments.retraining.nnunet import run_nnunet_study
 
     with workers_at(None) as workers:
         run_nnunet_study(manifest, programs, out, work.resolve(), workers)
@@ -152,7 +152,7 @@ def subgroups(
     corpus: Corpus, out: OutFolder, work: Work = Path("runs/subgroups"), scheduler: Scheduler = None
 ) -> None:
     """Report on the models in use: on their test patients, and on the external sets."""
-    from candidscan.bench.studies.shipped import run_subgroups_study
+    from candidscan.experiments.measuring.shipped import run_subgroups_study
 
     with workers_at(scheduler) as workers:
         run_subgroups_study(corpus.resolve(), Settings().bundles, out, work.resolve(), workers)
@@ -163,7 +163,7 @@ def subgroups(
 @failures_named()
 def shortcuts(corpus: Corpus, out: OutFolder) -> None:
     """Guess the type and the source without the lesion, and run the model with it painted out."""
-    from candidscan.bench.studies.shortcuts import run_shortcuts_study
+    from candidscan.experiments.measuring.shortcuts import run_shortcuts_study
     from candidscan.inference.pipeline import Pipeline
 
     run_shortcuts_study(corpus, Pipeline(Settings().bundles), out, track)
@@ -174,7 +174,7 @@ def shortcuts(corpus: Corpus, out: OutFolder) -> None:
 @failures_named()
 def diseases(corpus: Corpus, out: OutFolder) -> None:
     """Count what the models call other diseases, on unseen teaching patients."""
-    from candidscan.bench.studies.diseases import run_diseases_study
+    from candidscan.experiments.measuring.diseases import run_diseases_study
     from candidscan.inference.pipeline import Pipeline
 
     run_diseases_study(corpus, Pipeline(Settings().bundles), out, track)
@@ -189,7 +189,7 @@ def noise(
     install: Annotated[bool, Option("--install", help="Make `follow` use this floor.")] = False,
 ) -> None:
     """Measure how lesions seem to change when a scan is only moved, resliced and made noisier."""
-    from candidscan.bench.studies.noise import run_noise_study
+    from candidscan.experiments.measuring.noise import run_noise_study
     from candidscan.inference.pipeline import Pipeline
     from candidscan.models.noise_floor import FLOOR_FILE
 
@@ -203,7 +203,7 @@ def noise(
 @failures_named()
 def follow(corpus: Corpus, out: OutFolder) -> None:
     """Follow external scans that were moved and given a planted lesion."""
-    from candidscan.bench.studies.following import run_follow_study
+    from candidscan.experiments.measuring.following import run_follow_study
     from candidscan.inference.pipeline import Pipeline
 
     run_follow_study(corpus, Pipeline(Settings().bundles), out, track)
@@ -214,7 +214,7 @@ def follow(corpus: Corpus, out: OutFolder) -> None:
 @failures_named()
 def identity(corpus: Corpus, out: OutFolder) -> None:
     """Count how often the scans of two people are told apart."""
-    from candidscan.bench.studies.following import run_identity_study
+    from candidscan.experiments.measuring.following import run_identity_study
 
     run_identity_study(corpus, out, track)
     finish(out)
@@ -231,7 +231,7 @@ def loop(
 ) -> None:
     """Report a new source's errors, fine-tune on them, and measure the gain and the loss."""
     with needs_extra("train"):
-        from candidscan.training.studies.loop import run_loop_study
+        from candidscan.experiments.retraining.loop import run_loop_study
 
     run_loop_study(corpus, Settings().bundles, out, work, uploads=uploads, steps=steps, track=track)
     finish(out)
@@ -241,7 +241,7 @@ def loop(
 @failures_named()
 def duplicates(corpus: Corpus, out: OutFolder) -> None:
     """Search the corpus for reposted and planted copies."""
-    from candidscan.bench.studies.duplicates import run_duplicates_study
+    from candidscan.experiments.measuring.duplicates import run_duplicates_study
 
     run_duplicates_study(corpus, out, track)
     finish(out)
@@ -259,7 +259,7 @@ def metadata(
     ] = None,
 ) -> None:
     """Measure the rules, and a language model, on real and on synthetic reports."""
-    from candidscan.bench.studies.metadata import run_metadata_study
+    from candidscan.experiments.measuring.metadata import run_metadata_study
 
     model = language_model(llm_url, llm_model)
     models = {str(llm_model): model} if model else {}
@@ -278,7 +278,7 @@ def scale(
     ] = None,
 ) -> None:
     """Time predict and evaluate on a manifest that is repeated up to each size."""
-    from candidscan.benchmark.scale import run_scale_study
+    from candidscan.experiments.benchmark.scale import run_scale_study
 
     run_scale_study(manifest, cases or [1000, 10_000], out)
     finish(out)
@@ -294,7 +294,7 @@ def fusion(
     ] = False,
 ) -> None:
     """Measure what reading contrast T1 and FLAIR together gains or loses."""
-    from candidscan.bench.studies.fusion import run_fusion_study
+    from candidscan.experiments.measuring.fusion import run_fusion_study
     from candidscan.inference.pipeline import Pipeline
 
     run_fusion_study(corpus, Pipeline(Settings().bundles), out, track, validation=validation)
@@ -305,7 +305,7 @@ def fusion(
 @failures_named()
 def location(corpus: Corpus, out: OutFolder) -> None:
     """Measure registration across sequences, and the locations given to planted lesions."""
-    from candidscan.bench.studies.location import run_location_study
+    from candidscan.experiments.measuring.location import run_location_study
 
     run_location_study(corpus, out, track)
     finish(out)

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from candidscan.commands.options import AsJson, failures_named
-from candidscan.review.accounts.visitor import OPERATOR
+from candidscan.service.accounts.user import OPERATOR
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines
 

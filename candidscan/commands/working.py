@@ -25,7 +25,7 @@ def worker(
     after: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Analyse the site's queued uploads and studies, until it is stopped."""
-    from candidscan.review.jobs.supervision import supervised_workers
+    from candidscan.service.jobs.supervision import supervised_workers
 
     stopping = stop_signal()
     if child:
@@ -55,7 +55,7 @@ def _work_as_child(worker_id: str, after: str | None, stopping: threading.Event)
 
     threading.Thread(target=stop_with_parent, daemon=True).start()
     from candidscan.data.quiet import silence_libraries
-    from candidscan.review.jobs.worker import work
+    from candidscan.service.jobs.worker import work
 
     silence_libraries()
     settings = Settings()

@@ -10,13 +10,13 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.pages.widgets.user import act
 from candidscan.review.truth.concordance import APART, by_source
 from candidscan.review.truth.diagnosed import diagnosed_cases
 from candidscan.review.truth.importing import Summary
 from candidscan.review.truth.rows import MOST_BYTES, read_entries
 from candidscan.review.truth.wording import SOURCES, concordance_words, row_ranges, summary_lines
+from candidscan.service.accounts.user import User
 
 COLUMNS = (
     "A CSV or a workbook, with a column **accession** or **reference**, and a column **diagnosis** "
@@ -33,7 +33,7 @@ HELD = (
 REMOVAL = "Every imported diagnosis goes, with the reports made from them, decided or not."
 
 
-def show_concordance(site: Site, admin: Visitor) -> None:
+def show_concordance(site: Site, admin: User) -> None:
     figures, importing = st.columns(2, gap="large")
     with importing:
         _offer_import(site, admin)
@@ -57,7 +57,7 @@ def _show_figures(site: Site) -> None:
     st.caption(METHOD)
     st.caption(HELD.format((rows.disagrees & ~rows.is_sent).sum()))
 
-    def remove(by: Visitor) -> str:
+    def remove(by: User) -> str:
         st.session_state.pop("truth-imported", None)
         return f"Diagnoses removed: {site.truth.forget_all(by):,}."
 
@@ -66,7 +66,7 @@ def _show_figures(site: Site) -> None:
         st.button("Remove for good", on_click=act(site, remove))
 
 
-def _offer_import(site: Site, admin: Visitor) -> None:
+def _offer_import(site: Site, admin: User) -> None:
     st.subheader("Import diagnoses or reports", anchor=False)
     st.caption(COLUMNS)
     turn = st.session_state.setdefault("truth-turn", 0)
@@ -90,7 +90,7 @@ def _offer_import(site: Site, admin: Visitor) -> None:
         st.error(escaped(f"This table cannot be used: {error.cause}."))
         return
 
-    def store(by: Visitor) -> None:
+    def store(by: User) -> None:
         st.session_state["truth-imported"] = _take(site, by, file, dry_run=False)
         st.session_state["truth-turn"] = turn + 1  # a new uploader lets go of the table
 
@@ -99,7 +99,7 @@ def _offer_import(site: Site, admin: Visitor) -> None:
     st.button("Import", type="primary", disabled=not changes, on_click=act(site, store))
 
 
-def _take(site: Site, admin: Visitor, file: UploadedFile, *, dry_run: bool) -> Summary:
+def _take(site: Site, admin: User, file: UploadedFile, *, dry_run: bool) -> Summary:
     entries = read_entries(Path(file.name), file.getvalue())
     return site.truth.take(admin, entries, dry_run=dry_run)
 

@@ -5,10 +5,10 @@ import streamlit as st
 
 from candidscan.pages.admin.plots import mix_over_time
 from candidscan.pages.site import Site
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.profiles import monday_of
 from candidscan.review.learning.drift import FALSE_ALARMS_A_WEEK, MEASURES, Drift, measure_drift
-from candidscan.review.storage.tables import now
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.profiles import monday_of
+from candidscan.service.storage.tables import now
 
 METHOD = (
     "Each finished week is tested against the baseline, with one series standing for each case. If "
@@ -19,7 +19,7 @@ METHOD = (
 MOST_LINES = 6
 
 
-def show_drift(site: Site, admin: Visitor) -> None:
+def show_drift(site: Site, admin: User) -> None:
     drift = measure_drift(admin, site.database, site.pipeline.cards)
     if drift.mix.empty:
         st.info("Nothing has been uploaded yet.")

@@ -5,11 +5,11 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import METHOD, figure_cells
 from candidscan.pages.widgets.review_words import TOO_FEW, share_words, shows_words
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.learning.agreement import agreement
 from candidscan.review.learning.field import Accuracy, Field
 from candidscan.review.learning.other_diagnoses import count_other_diagnoses
-from candidscan.review.vocabulary import Factor
+from candidscan.service.accounts.user import User
+from candidscan.service.vocabulary import Factor
 
 NOTHING = (
     "No answered upload has been given for review yet. Uploaders choose that above the upload "
@@ -17,7 +17,7 @@ NOTHING = (
 )
 
 
-def show_field(site: Site, admin: Visitor) -> None:
+def show_field(site: Site, admin: User) -> None:
     field = Field.of(site.database)
     by_model = field.by(Factor.MODEL)
     if not by_model:
@@ -42,7 +42,7 @@ def _row(name: str, of: Accuracy) -> dict[str, str]:
     )
 
 
-def _show_other_diagnoses(site: Site, admin: Visitor) -> None:
+def _show_other_diagnoses(site: Site, admin: User) -> None:
     counts = count_other_diagnoses(admin, site.database)
     st.subheader("Diagnoses that the model has no name for", anchor=False)
     if counts.empty:
@@ -53,7 +53,7 @@ def _show_other_diagnoses(site: Site, admin: Visitor) -> None:
     st.caption("Scans from blind reads and decided reports. These counts are not error rates.")
 
 
-def _show_agreement(site: Site, admin: Visitor) -> None:
+def _show_agreement(site: Site, admin: User) -> None:
     found = agreement(site.reads.pairs(admin))
     lacking = "undefined, as every read had the same finding" if found.agreeing else TOO_FEW
     kappa = lacking if found.kappa is None else f"{found.kappa:.2f}"

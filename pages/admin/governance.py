@@ -10,16 +10,16 @@ from candidscan.pages.http.api.exports import governance_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.stored_values import Form
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.errors import ReviewError
+from candidscan.pages.widgets.user import act
 from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
 from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
 from candidscan.review.governance.period import YEARS, Period
 from candidscan.review.governance.report import GovernanceReport, make_report
-from candidscan.review.policy import LONGEST_MINUTES
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.policy import LONGEST_MINUTES
 
 EARLIEST, LATEST = date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31)
 LIMITS_HELP = (
@@ -28,7 +28,7 @@ LIMITS_HELP = (
 )
 
 
-def show_governance(site: Site, admin: Visitor) -> None:
+def show_governance(site: Site, admin: User) -> None:
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     first, last = (
         bar.date_input(label, None, EARLIEST, LATEST, key, bind="query-params")
@@ -76,7 +76,7 @@ def _offer_limits(site: Site) -> None:
     scales = {name: 1 if name == MINUTES else 100 for name in KINDS}
     form = Form("limits", {n: v and round(v * scales[n], 6) for n, v in stored.items()})
 
-    def save(by: Visitor) -> str:
+    def save(by: User) -> str:
         edits = {name: v and round(v / scales[name], 8) for name, v in form.edits().items()}
         site.policies.change(by, **edits)
         return "Saved." if edits else "No limit was changed."

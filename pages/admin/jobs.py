@@ -6,11 +6,11 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.errors import ReviewError
-from candidscan.review.jobs.jobs import KEPT_FOR
-from candidscan.review.storage.queue_tables import Job
-from candidscan.review.vocabulary import JobKind, JobState
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.jobs.jobs import KEPT_FOR
+from candidscan.service.storage.queue_tables import Job
+from candidscan.service.vocabulary import JobKind, JobState
 
 SHOWN = 20
 NO_WORKER = "No worker is running, so nothing is being analysed. Start `candidscan worker`."
@@ -21,7 +21,7 @@ KINDS: dict[str, str] = {
 }
 
 
-def show_jobs(site: Site, admin: Visitor) -> None:
+def show_jobs(site: Site, admin: User) -> None:
     workers, counts = len(site.jobs.live_workers()), site.jobs.counts()
     with st.container(horizontal=True, vertical_alignment="center"):
         st.metric("Workers", workers)
@@ -48,7 +48,7 @@ def show_jobs(site: Site, admin: Visitor) -> None:
     )
 
 
-def _show_job(site: Site, admin: Visitor, job: Job) -> None:
+def _show_job(site: Site, admin: User, job: Job) -> None:
     is_aside = job.state == JobState.SET_ASIDE
     outlook = "set aside" if is_aside else f"next try at {job.due_at:%H:%M:%S} UTC"
     with st.container(horizontal=True, vertical_alignment="center", border=True):
@@ -64,7 +64,7 @@ def _show_job(site: Site, admin: Visitor, job: Job) -> None:
             st.button(words, key=f"give-up-{job.id}", on_click=_apply, args=done)
 
 
-def _apply(change: Callable[[Visitor, str], None], admin: Visitor, jobs: list[Job]) -> None:
+def _apply(change: Callable[[User, str], None], admin: User, jobs: list[Job]) -> None:
     for job in jobs:
         try:
             change(admin, job.id)

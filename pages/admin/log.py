@@ -6,7 +6,7 @@ import streamlit as st
 
 from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.service.accounts.user import User
 
 SHOWN = 500
 COLUMNS: dict[str, Any] = {
@@ -17,7 +17,7 @@ COLUMNS: dict[str, Any] = {
 }
 
 
-def show_log(site: Site, admin: Visitor) -> None:
+def show_log(site: Site, admin: User) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         words = st.text_input("Search", placeholder="A name, an action, a case code or “report 12”")
         st.link_button(

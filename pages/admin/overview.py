@@ -9,18 +9,18 @@ from candidscan.pages.admin.drift import alert_lines, drift_status
 from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.governance.figures.counts import count_studies, last_received
 from candidscan.review.governance.layout.words import counted
 from candidscan.review.governance.period import Period
 from candidscan.review.learning.drift import measure_drift
-from candidscan.review.storage.tables import now
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import now
 
 LOW_DISK_BYTES = 5 * 10**9
 RECENT_DAYS = 7
 
 
-def show_overview(site: Site, admin: Visitor) -> None:
+def show_overview(site: Site, admin: User) -> None:
     backlog, disk = site.queue.backlog(admin), site.disk_use()
     drift = measure_drift(admin, site.database, site.pipeline.cards)
     alerts, oldest = drift.recent(now().date()), backlog.oldest

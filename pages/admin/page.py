@@ -12,8 +12,8 @@ from candidscan.pages.admin.people import show_people
 from candidscan.pages.admin.settings import show_settings
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.sections import show_sections
-from candidscan.pages.widgets.visitor import visitor_with
-from candidscan.review.vocabulary import Role
+from candidscan.pages.widgets.user import user_with
+from candidscan.service.vocabulary import Role
 
 SECTIONS = {
     "Overview": show_overview,
@@ -30,5 +30,5 @@ SECTIONS = {
 
 
 def admin_page(site: Site) -> None:
-    if admin := visitor_with(site, Role.ADMIN, "Only an admin can open this page."):
+    if admin := user_with(site, Role.ADMIN, "Only an admin can open this page."):
         show_sections(site, admin, SECTIONS)

@@ -13,8 +13,7 @@ from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import TOO_FEW
 from candidscan.pages.widgets.stored_values import Form
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.pages.widgets.user import act
 from candidscan.review.learning.patterns import (
     FALSE_DISCOVERY_RATE,
     LONGEST_CAVEAT,
@@ -23,7 +22,8 @@ from candidscan.review.learning.patterns import (
 )
 from candidscan.review.learning.uploads import read_uploads
 from candidscan.review.triage.queue import Filters
-from candidscan.review.vocabulary import Factor, ReportStatus
+from candidscan.service.accounts.user import User
+from candidscan.service.vocabulary import Factor, ReportStatus
 
 GALLERY = 16
 CLOSED = "This look is of an earlier input check. No new upload joins it, or gets its caveat."
@@ -35,7 +35,7 @@ METHOD = (
 )
 
 
-def show_patterns(site: Site, admin: Visitor) -> None:
+def show_patterns(site: Site, admin: User) -> None:
     ranked = site.patterns.ranked(admin, uploads := read_uploads(site.database))
     if ranked.empty:
         st.info("Nothing has been uploaded yet.")
@@ -91,7 +91,7 @@ def _offer_naming(site: Site, factor: Factor, row: Any) -> None:
     form = Form(f"pattern-{factor}-{row.value}", {"name": row.name, "caveat": row.caveat})
     name, caveat = form.keys.values()
 
-    def save(admin: Visitor) -> str:
+    def save(admin: User) -> str:
         site.patterns.name(admin, factor, row.value, **form.edits())
         return "Saved."
 
@@ -109,7 +109,7 @@ def _offer_naming(site: Site, factor: Factor, row: Any) -> None:
             st.form_submit_button("Stop following", on_click=forget, disabled=not row.name)
 
 
-def _show_gallery(site: Site, admin: Visitor, factor: Factor, value: str) -> None:
+def _show_gallery(site: Site, admin: User, factor: Factor, value: str) -> None:
     filters = Filters(
         statuses=(ReportStatus.CONFIRMED,), factors=((factor, value),), imported=False
     )

@@ -8,11 +8,11 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import Form
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.accounts import INVITATION_LIFETIME, SERVICE
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import Account
-from candidscan.review.vocabulary import ACCOUNT_ROLES, Role
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.accounts import INVITATION_LIFETIME, SERVICE
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import Account
+from candidscan.service.vocabulary import ACCOUNT_ROLES, Role
 
 ROLES = (
     "A **clinician** uploads and reports. A **reviewer** also decides reports and reads blind. An "
@@ -20,7 +20,7 @@ ROLES = (
 )
 
 
-def show_people(site: Site, admin: Visitor) -> None:
+def show_people(site: Site, admin: User) -> None:
     accounts = {account.name: account for account in site.accounts.listed(admin)}
     listing, actions = st.columns([3, 2], gap="large")
     with listing:
@@ -54,7 +54,7 @@ def _show_link(site: Site, path: str, token: str, lasts: str) -> None:
     st.caption(f"Send it yourself. It works once, for {lasts}, and is not shown again.")
 
 
-def _offer_invitation(site: Site, admin: Visitor) -> None:
+def _offer_invitation(site: Site, admin: User) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         role = st.selectbox("Invite a", ACCOUNT_ROLES)
         wanted = st.button("Make invitation", type="primary")
@@ -69,17 +69,17 @@ def _offer_invitation(site: Site, admin: Visitor) -> None:
             st.button("Withdraw", link.token_hash, on_click=withdraw)
 
 
-def _offer_changes(site: Site, admin: Visitor, account: Account) -> None:
+def _offer_changes(site: Site, admin: User, account: Account) -> None:
     form = Form(account.id, {"role": account.role, "active": account.active})
     role, active = form.keys.values()
 
-    def save(by: Visitor) -> str:
+    def save(by: User) -> str:
         latest = next(each for each in site.accounts.listed(by) if each.id == account.id)
         wanted = latest.model_dump(include=set(form.keys)) | form.edits()
         site.accounts.change(by, account.name, **wanted)
         return "Saved."
 
-    def sign_out(by: Visitor) -> str:
+    def sign_out(by: User) -> str:
         site.accounts.sign_out_everywhere(by, account.name)
         return "All their logins and tokens are ended."
 

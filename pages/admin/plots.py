@@ -8,8 +8,8 @@ from plotly.graph_objects import Bar, Figure
 
 from candidscan.bench.charts import GREY, ORANGE
 from candidscan.pages.transparency.plots import PALETTE, SHARE, finished, whiskers
-from candidscan.review.intake.profiles import monday_of
 from candidscan.review.learning.drift import OTHER_GATE, Drift
+from candidscan.service.intake.profiles import monday_of
 
 GROUPS = {True: "This pattern", False: "All other uploads"}
 WEEK_MS = 7 * 24 * 3600 * 1000

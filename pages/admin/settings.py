@@ -5,11 +5,11 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import Form
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.errors import ReviewError
-from candidscan.review.policy import Accessions, Linking, Policy
-from candidscan.review.storage.erasure import CaseExtent
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.policy import Accessions, Linking, Policy
+from candidscan.service.storage.erasure import CaseExtent
 
 AUDIT_HELP = "It applies to earlier uploads too. Reads outside a lowered share no longer count."
 BASELINE_HELP = "The baseline is the first finished weeks from then on that hold 100 cases."
@@ -25,7 +25,7 @@ ACCESSIONS = {
 }
 
 
-def show_settings(site: Site, admin: Visitor) -> None:
+def show_settings(site: Site, admin: User) -> None:
     policy = site.policies.current
     with st.container(width=640):
         _offer_policy(site, admin, policy)
@@ -49,7 +49,7 @@ def show_settings(site: Site, admin: Visitor) -> None:
 
 @st.dialog("Delete this case?")
 def _confirm_deletion(site: Site, case: CaseExtent) -> None:
-    def delete(by: Visitor) -> str:
+    def delete(by: User) -> str:
         if not site.erasure.by_code(by, case.code):
             raise ReviewError("No case has this code.")
         return "The case is deleted."
@@ -66,7 +66,7 @@ def _confirm_deletion(site: Site, case: CaseExtent) -> None:
             st.rerun()
 
 
-def _offer_linking(site: Site, admin: Visitor, current: Linking) -> None:
+def _offer_linking(site: Site, admin: User, current: Linking) -> None:
     st.subheader("Link the studies of a patient", anchor=False)
     st.caption("A link is a keyed pseudonym and a shifted date. Only a case's owner sees it.")
     chosen = st.radio(
@@ -83,7 +83,7 @@ def _offer_linking(site: Site, admin: Visitor, current: Linking) -> None:
     st.button("Change linking", disabled=chosen == current, on_click=apply)
 
 
-def _offer_accessions(site: Site, admin: Visitor, current: Accessions) -> None:
+def _offer_accessions(site: Site, admin: User, current: Accessions) -> None:
     st.subheader("Keep a hash of the accession number", anchor=False)
     st.caption("By this keyed hash a study is found, and matched with an imported diagnosis.")
     chosen = st.radio(
@@ -100,7 +100,7 @@ def _offer_accessions(site: Site, admin: Visitor, current: Accessions) -> None:
     st.button("Change what is kept", disabled=chosen == current, on_click=apply)
 
 
-def _offer_policy(site: Site, admin: Visitor, policy: Policy) -> None:
+def _offer_policy(site: Site, admin: User, policy: Policy) -> None:
     percent = round(100 * policy.audit_share)
     stored = policy.model_dump(include={"retention_days", "baseline_from"})
     form = Form("policy", stored | {"percent": percent})
@@ -129,7 +129,7 @@ def _offer_policy(site: Site, admin: Visitor, policy: Policy) -> None:
     if days and days != policy.retention_days and (due := site.erasure.older_than(admin, days)):
         st.warning(f"Cases that saving this will delete for good: {due:,}.")
 
-    def save(by: Visitor) -> str:
+    def save(by: User) -> str:
         edits = form.edits()
         typed = edits.get("retention_days")
         if typed not in (None, days) and site.erasure.older_than(by, typed):

@@ -13,25 +13,25 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import bound
 from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import LONGEST_LABEL, UserCase
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import LONGEST_LABEL, UserCase
 
 SEVERAL_CASES = (
     "This upload mixes patients, studies or folders. It was split into {} cases, kept apart."
 )
 
 
-def show_case_header(site: Site, visitor: Visitor, case: UserCase) -> DeltaGenerator:
+def show_case_header(site: Site, user: User, case: UserCase) -> DeltaGenerator:
     """Returns a place in the header for a sign of progress."""
     row = case.row
     if case.is_received:
         return _show_received_header(case)
 
-    def relabel(label: str, owner: Visitor) -> None:
+    def relabel(label: str, owner: User) -> None:
         site.cases.set_label(owner, row.id, label)
 
-    def hide(hidden: bool, owner: Visitor) -> None:
+    def hide(hidden: bool, owner: User) -> None:
         site.cases.hide_answer(owner, row.id, hidden=hidden)
 
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -50,9 +50,9 @@ def show_case_header(site: Site, visitor: Visitor, case: UserCase) -> DeltaGener
         st.toggle(READ_FIRST.label, row.answer_hidden, help=READ_FIRST.help, **hiding)
         progress = st.empty()
         st.space("stretch")
-        offer_consent(site, visitor, case)
+        offer_consent(site, user, case)
         st.button("New upload", icon=":material/upload:", on_click=st.query_params.clear)
-    _offer_siblings(site.cases.of_upload(visitor, row.upload_id), case)
+    _offer_siblings(site.cases.of_upload(user, row.upload_id), case)
     show_problems(row.problems, of_this_tab=tab_memory().upload_id == row.upload_id)
     return progress
 

@@ -8,17 +8,17 @@ from candidscan.pages.analyze.options import CONSENTS
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import WITHDRAWAL, time_words
 from candidscan.pages.widgets.stored_values import bound
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import ConsentChange, UserCase
-from candidscan.review.storage.erasure import BRIEF_HOURS
-from candidscan.review.vocabulary import Consent
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import ConsentChange, UserCase
+from candidscan.service.storage.erasure import BRIEF_HOURS
+from candidscan.service.vocabulary import Consent
 
 
-def offer_consent(site: Site, visitor: Visitor, case: UserCase) -> None:
+def offer_consent(site: Site, user: User, case: UserCase) -> None:
     current, case_id = Consent(case.row.consent), case.row.id
 
-    def change(consent: Consent, owner: Visitor) -> None:
+    def change(consent: Consent, owner: User) -> None:
         if site.cases.consent_change(owner, case_id, consent).needs_asking:
             st.session_state.consent_asked = (case_id, consent)
         else:
@@ -28,7 +28,7 @@ def offer_consent(site: Site, visitor: Visitor, case: UserCase) -> None:
     asked_of, wanted = st.session_state.get("consent_asked", (None, current))
     if asked_of == case_id:
         st.button(kept, type="tertiary", disabled=True)  # an open popover would cover the dialog
-        _ask(site, case, site.cases.consent_change(visitor, case_id, wanted))
+        _ask(site, case, site.cases.consent_change(user, case_id, wanted))
         return
     with st.popover(kept, type="tertiary", key="consents"):
         st.radio(

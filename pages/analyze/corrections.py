@@ -13,10 +13,10 @@ from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.stored_values import Form, bound
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.storage.tables import StoredAnalysis
 
 BASIS_WORDS = {
     SequenceBasis.USER: "your choice",
@@ -27,13 +27,13 @@ BASIS_WORDS = {
 NOT_APPLIED = "**The answer below does not follow your last change.** {}"
 
 
-def catch_up(site: Site, visitor: Visitor, case: UserCase) -> str | None:
+def catch_up(site: Site, user: User, case: UserCase) -> str | None:
     """Returns a warning if a series could not be analysed again."""
     warning = None
     with st.spinner("Analysing again"):
         for stored in case.behind:
             try:
-                with site.turn_at(visitor, stored):
+                with site.turn_at(user, stored):
                     site.analyses.catch_up(stored)
             except FAULTS as error:
                 warning = NOT_APPLIED.format(escaped(fault_words(error)))
@@ -69,7 +69,7 @@ def offer_scale(site: Site, stored: StoredAnalysis) -> None:
         key = form.clearable(part)
         st.number_input(label, FINEST_MM, COARSEST_MM, None, format="%.3f", key=key)
 
-    def apply(_owner: Visitor) -> None:
+    def apply(_owner: User) -> None:
         if edits := form.edits():
             site.analyses.correct([stored], **edits)
 
@@ -95,6 +95,6 @@ def offer_current_models(site: Site, stored: StoredAnalysis) -> None:
 
 
 def _correct(
-    site: Site, series: list[StoredAnalysis], field: str, value: object, _owner: Visitor
+    site: Site, series: list[StoredAnalysis], field: str, value: object, _owner: User
 ) -> None:
     site.analyses.correct(series, **{field: value})

@@ -18,11 +18,11 @@ from candidscan.pages.http.scan_routes import file_stem
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.downloads import Download, offer_downloads
 from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.pages.widgets.visitor import current_visitor
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.intake.receiving import find_origin
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.pages.widgets.user import current_user
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.intake.receiving import find_origin
+from candidscan.service.storage.tables import StoredAnalysis
 
 
 def show_exports(site: Site, stored: StoredAnalysis, case_code: str) -> None:
@@ -75,20 +75,20 @@ def _identified(result: Result, origin: Origin) -> Result:
 def _offer_dicom(
     site: Site, stored: StoredAnalysis, build: Callable[[Origin], list[ExportFile]], stem: str
 ) -> None:
-    visitor = current_visitor(site)
-    if visitor is None or stored.analysis.facts.file_kind is not FileKind.DICOM:
+    user = current_user(site)
+    if user is None or stored.analysis.facts.file_kind is not FileKind.DICOM:
         return
     if stored.space is None:
         st.caption("These images state no position, so a PACS could not place a DICOM SEG.")
         return
-    origin = tab_memory().origins.get(stored.scan_id) or _ask_for_files(site, visitor, stored)
+    origin = tab_memory().origins.get(stored.scan_id) or _ask_for_files(site, user, stored)
     if origin is None:
         return
     st.caption("SEG and SR carry the patient's identifiers, so that a PACS files them correctly.")
     if not st.button("Build DICOM SEG and SR", key=f"dicom-{stored.id}"):
         return
     try:
-        with site.turn_to_export(visitor, stored):
+        with site.turn_to_export(user, stored):
             files = build(origin)
     except UnreadableError as error:
         st.error(f"Sorry, {error.cause}.")
@@ -99,7 +99,7 @@ def _offer_dicom(
     )
 
 
-def _ask_for_files(site: Site, visitor: Visitor, stored: StoredAnalysis) -> Origin | None:
+def _ask_for_files(site: Site, user: User, stored: StoredAnalysis) -> Origin | None:
     with (slot := st.empty()).container():
         st.caption("DICOM SEG and SR need the patient's identifiers, which were not kept.")
         uploads = st.file_uploader(
@@ -109,7 +109,7 @@ def _ask_for_files(site: Site, visitor: Visitor, stored: StoredAnalysis) -> Orig
         )
         if not (files := as_input_files(uploads)):
             return None
-        origin = find_origin(site, visitor, stored.scan_id, files)
+        origin = find_origin(site, user, stored.scan_id, files)
         if origin is None:
             st.error("These files do not hold this series, or not all of it.")
             return None

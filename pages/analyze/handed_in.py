@@ -11,11 +11,11 @@ from candidscan.pages.analyze.progress import follow_in_view
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.tab_memory import remember
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.problems import count_causes
-from candidscan.review.jobs.receipts import collect_receipt
-from candidscan.review.jobs.uploads import Order, failure_of, submit
-from candidscan.review.storage.encryption import Key
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.problems import count_causes
+from candidscan.service.jobs.receipts import collect_receipt
+from candidscan.service.jobs.uploads import Order, failure_of, submit
+from candidscan.service.storage.encryption import Key
 
 JOB, FAILED = "job", "failed"
 """Query parameters."""
@@ -38,7 +38,7 @@ def tab_uploads() -> TabUploads:
 
 
 def hand_in(
-    site: Site, visitor: Visitor, order: Order, files: list[InputFile], place: DeltaGenerator
+    site: Site, user: User, order: Order, files: list[InputFile], place: DeltaGenerator
 ) -> None:
     """Raises as `submit` does. `place` is an `st.empty`."""
     uploads, key = tab_uploads(), Key.generate()
@@ -47,11 +47,11 @@ def hand_in(
     def draw() -> None:
         place.progress(0.0, HANDING_IN)
 
-    job = submit(site, visitor, order, files, watch=draw)
+    job = submit(site, user, order, files, watch=draw)
     uploads.keys[job.id], uploads.unshown = key, job.id
 
 
-def follow_upload(site: Site, visitor: Visitor) -> str | None:
+def follow_upload(site: Site, user: User) -> str | None:
     """Shows the job that the address names, and then goes to its case, or says why it has none."""
     uploads = tab_uploads()
     if uploads.unshown:
@@ -59,17 +59,17 @@ def follow_upload(site: Site, visitor: Visitor) -> str | None:
         uploads.unshown = None
     if JOB not in st.query_params:
         return None
-    if (job := site.jobs.get(visitor, st.query_params[JOB])) is None:
+    if (job := site.jobs.get(user, st.query_params[JOB])) is None:
         return "This link leads to no upload of yours."
     try:
-        job, cases = follow_in_view(site, visitor, job)
+        job, cases = follow_in_view(site, user, job)
     except FAULTS as error:
         return fault_words(error)
     key = uploads.keys.get(job.id)
     if receipt := key and collect_receipt(site.spool, job.id, key):
         remember(received := receipt.received)
         if not receipt.analysis_ids:
-            note_unread(site, visitor, received.errors)
+            note_unread(site, user, received.errors)
             st.rerun()
     if cases:
         st.query_params.from_dict({"case": cases[0].row.id})
@@ -77,7 +77,7 @@ def follow_upload(site: Site, visitor: Visitor) -> str | None:
     return str(failure_of(job) or "The cases of this upload have been deleted.")
 
 
-def note_unread(site: Site, visitor: Visitor, errors: list[UnreadableError]) -> None:
+def note_unread(site: Site, user: User, errors: list[UnreadableError]) -> None:
     """There is no case to hold the causes, and a reload must still show them."""
-    site.preferences.change(visitor, problems=count_causes(errors))
+    site.preferences.change(user, problems=count_causes(errors))
     st.query_params.from_dict({FAILED: "1"})

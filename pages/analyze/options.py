@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from candidscan.review.storage.erasure import BRIEF_HOURS
-from candidscan.review.vocabulary import Consent
+from candidscan.service.storage.erasure import BRIEF_HOURS
+from candidscan.service.vocabulary import Consent
 
 
 class Choice(NamedTuple):

@@ -7,11 +7,11 @@ from candidscan.pages.analyze.layout import result_columns
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_glance
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.jobs.uploads import wait_for
-from candidscan.review.storage.queue_tables import Job
-from candidscan.review.vocabulary import JobState
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.jobs.uploads import wait_for
+from candidscan.service.storage.queue_tables import Job
+from candidscan.service.vocabulary import JobState
 
 GOES_ON = (
     "You can leave or reload this page. The analysis goes on, and its case will be in History."
@@ -19,17 +19,17 @@ GOES_ON = (
 FIRST = "**First result, from {} alone.** The rest of the upload is still being analysed."
 
 
-def follow_in_view(site: Site, visitor: Visitor, job: Job) -> tuple[Job, list[UserCase]]:
+def follow_in_view(site: Site, user: User, job: Job) -> tuple[Job, list[UserCase]]:
     """The job once it has ended, and its cases. Raises as `wait_for` does."""
     place = st.empty()
     with place.container(key="job-progress"):
-        view = _Progress(site, visitor, job)
+        view = _Progress(site, user, job)
     try:
-        job = wait_for(site, visitor, job, view.draw)
+        job = wait_for(site, user, job, view.draw)
     except Exception:
         place.empty()
         raise
-    cases = site.cases.of_upload(visitor, job.attempt or "")
+    cases = site.cases.of_upload(user, job.attempt or "")
     for case in cases[:1]:
         if case.series[1:] and not (case.is_loose_pictures or case.row.answer_hidden):
             view.draw(job)  # a short study can end between two looks
@@ -50,13 +50,13 @@ def _progress_of(job: Job) -> tuple[float, str]:
 
 
 class _Progress:
-    def __init__(self, site: Site, visitor: Visitor, job: Job) -> None:
-        self._site, self._visitor = site, visitor
+    def __init__(self, site: Site, user: User, job: Job) -> None:
+        self._site, self._user = site, user
         self._bar = st.progress(*_progress_of(job))
         with st.container(horizontal=True, vertical_alignment="center"):
             st.caption(GOES_ON)
             if st.button("Cancel"):
-                site.jobs.cancel(visitor, job.id)
+                site.jobs.cancel(user, job.id)
         self._below = st.empty()
         self._shown: str | None = None
 
@@ -73,7 +73,7 @@ class _Progress:
         self._bar.progress(1.0, words)
 
     def _show_first(self, analysis_id: str) -> None:
-        if (stored := self._site.analyses.visible_to(self._visitor, analysis_id)) is None:
+        if (stored := self._site.analyses.visible_to(self._user, analysis_id)) is None:
             return
         self._shown, hidden = analysis_id, self._site.cases.is_answer_hidden(stored)
         with self._below.container():

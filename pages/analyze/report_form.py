@@ -11,13 +11,13 @@ from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
-from candidscan.pages.widgets.visitor import act, current_visitor
+from candidscan.pages.widgets.user import act, current_user
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import StoredAnalysis
 from candidscan.review.triage.identifiers import identifiers_in
 from candidscan.review.triage.reports import LONGEST_COMMENT, Claim
-from candidscan.review.vocabulary import Basis, ReportKind
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.vocabulary import Basis, ReportKind
 
 SHARED = (
     "Reviewers will see this series, your marks and your comment, and the case is kept for them. "
@@ -32,7 +32,7 @@ def is_reporting(stored: StoredAnalysis) -> bool:
 
 def show_report_form(
     site: Site,
-    visitor: Visitor,
+    user: User,
     named: Mapping[str, StoredAnalysis],
     marks: Any = None,
     *,
@@ -50,7 +50,7 @@ def show_report_form(
         st.caption(f"To point at the place or correct the outline, {how}.")
         if answer := _ask(unreported, first.scan_id, marks):
             try:
-                site.reports.file(visitor, *answer)
+                site.reports.file(user, *answer)
             except FAULTS as error:
                 st.error(fault_words(error))  # here, so that the form keeps what was typed
             else:
@@ -61,7 +61,7 @@ def show_report_form(
 
 
 def _offer_agreement(site: Site, series: list[StoredAnalysis]) -> None:
-    def agree(owner: Visitor) -> None:
+    def agree(owner: User) -> None:
         for stored in series:
             site.reports.agree(owner, stored)
 
@@ -86,7 +86,7 @@ def show_reports(site: Site, stored: StoredAnalysis) -> None:
         st.success(words, icon=":material/flag:")
         if report.sent_reply:
             st.text(f"Reply: {report.sent_reply}")
-        if (visitor := current_visitor(site)) and site.reports.may_withdraw(visitor, report):
+        if (user := current_user(site)) and site.reports.may_withdraw(user, report):
             offer_withdrawal(site, report)
 
 

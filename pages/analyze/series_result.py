@@ -13,12 +13,12 @@ from candidscan.pages.analyze.series_rows import series_line
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_caveats, show_glance, show_small_print
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase, takes_scale
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase, takes_scale
+from candidscan.service.storage.tables import StoredAnalysis
 
 
-def show_series(site: Site, visitor: Visitor, case: UserCase, stored: StoredAnalysis) -> None:
+def show_series(site: Site, user: User, case: UserCase, stored: StoredAnalysis) -> None:
     analysis, hidden, is_own = stored.analysis, case.row.answer_hidden, not case.is_received
     picture, answer = result_columns()
     with picture:
@@ -43,7 +43,7 @@ def show_series(site: Site, visitor: Visitor, case: UserCase, stored: StoredAnal
                 st.markdown(":orange-badge[Which sequence is this?] Please choose, under the scan.")
             show_reports(site, stored)
         with action_row():
-            show_report_form(site, visitor, {"": stored}, marks, may_confirm=is_own)
+            show_report_form(site, user, {"": stored}, marks, may_confirm=is_own)
             show_exports(site, stored, case.row.code)
         with st.container(gap="xsmall"):
             show_caveats(analysis.notes)

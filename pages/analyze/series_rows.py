@@ -13,8 +13,8 @@ from candidscan.pages.widgets.finding import trust_lines
 from candidscan.pages.widgets.markup import show_template
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.storage.tables import StoredAnalysis
 
 ROWS_ON_A_PAGE = 25
 BADGES = {

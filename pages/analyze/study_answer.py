@@ -24,13 +24,13 @@ from candidscan.pages.widgets.finding import (
     trust_lines,
 )
 from candidscan.pages.widgets.study_viewer import show_study_viewer
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
 
 MOST_PANELS = 3
 
 
-def show_study_answer(site: Site, visitor: Visitor, case: UserCase, volumes: list[int]) -> None:
+def show_study_answer(site: Site, user: User, case: UserCase, volumes: list[int]) -> None:
     """`volumes` are the series with an answer that are not pictures, the best first."""
     picture, answer = result_columns()
     study = None
@@ -55,7 +55,7 @@ def show_study_answer(site: Site, visitor: Visitor, case: UserCase, volumes: lis
                 show_reports(site, case.series[index])
         with action_row():
             named = {case.series_names[index]: case.series[index] for index in main}
-            show_report_form(site, visitor, named, may_confirm=not case.is_received)
+            show_report_form(site, user, named, may_confirm=not case.is_received)
             show_study_exports(site, case, study)
         show_caveats(study_caveats(study))
         for tab, stored in zip(st.tabs(list(named)), named.values(), strict=True):

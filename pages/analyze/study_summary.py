@@ -6,18 +6,18 @@ from candidscan.pages.analyze.case_header import offer_answer
 from candidscan.pages.analyze.series_rows import show_rows
 from candidscan.pages.analyze.study_answer import show_study_answer
 from candidscan.pages.site import Site
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
 
 LOOSE_FILES = "These files name no patient. They are shown as one study because they came together."
 PICTURES = "Nothing says that pictures show the same patient, so each is read on its own."
 
 
-def show_study(site: Site, visitor: Visitor, case: UserCase) -> None:
+def show_study(site: Site, user: User, case: UserCase) -> None:
     pictures, study = case.pictures, case.study
     volumes = [index for index in range(len(case.series)) if index not in pictures]
     if best := [index for index in (*study.best, *study.others) if index in volumes]:
-        show_study_answer(site, visitor, case, best)
+        show_study_answer(site, user, case, best)
     elif case.row.answer_hidden:
         offer_answer(site, case)
     elif volumes:

@@ -24,7 +24,7 @@ from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.service.accounts.user import User
 
 SYNTHETIC_HELP = "A drawn head with a mass, on contrast T1 and FLAIR. It is nobody's scan."
 TITLE = "Find and type brain tumours on MRI, and see how far to trust the answer"
@@ -38,43 +38,43 @@ WELCOME = """
 """
 
 
-def show_upload(site: Site, visitor: Visitor) -> None:
-    failure = follow_upload(site, visitor)
+def show_upload(site: Site, user: User) -> None:
+    failure = follow_upload(site, user)
     with st.container(horizontal_alignment="center", key="upload-form"), st.container(width=1000):
         st.subheader(TITLE, anchor=False)
         turn = len(tab_uploads().keys)  # new keys empty the uploaders
-        order = ask_for_options(site, visitor, turn)
+        order = ask_for_options(site, user, turn)
         files = _choose_files(site, turn)
         notice = st.empty()
         if not files:
             with notice.container():
-                _show_earlier(site, visitor, failure)
+                _show_earlier(site, user, failure)
         st.markdown(WELCOME)
     if not files:
         return
     if files[0].name.startswith(SYNTHETIC_FOLDER):
         order.label = SYNTHETIC
     try:
-        hand_in(site, visitor, order, files, notice)
+        hand_in(site, user, order, files, notice)
     except FAULTS as error:
         with notice.container():
             st.error(escaped(fault_words(error)), icon=":material/error:")
             st.button("Try again")
         if isinstance(error.__cause__, UnreadableError):
-            note_unread(site, visitor, [error.__cause__])
+            note_unread(site, user, [error.__cause__])
         return
     st.rerun()
 
 
-def _show_earlier(site: Site, visitor: Visitor, failure: str | None) -> None:
+def _show_earlier(site: Site, user: User, failure: str | None) -> None:
     """What became of the last upload, and those that are still at work, from any tab."""
     if failure:
         st.warning(escaped(failure), icon=":material/warning:")
     if FAILED in st.query_params:
         memory = tab_memory()
         is_own = bool(memory.upload_id) and not memory.names
-        show_problems(site.preferences.of(visitor).problems, of_this_tab=is_own)
-    for job in site.jobs.open_of(visitor):
+        show_problems(site.preferences.of(user).problems, of_this_tab=is_own)
+    for job in site.jobs.open_of(user):
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             st.markdown(f"Your upload of {job.created_at:%H:%M} UTC is still being analysed.")
             show = partial(st.query_params.from_dict, {JOB: job.id})

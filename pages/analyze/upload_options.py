@@ -6,10 +6,10 @@ from candidscan.inference.supplied import Supplied
 from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD, CONSENTS, READ_FIRST
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.stored_values import WidgetOptions, bound, save_edits
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.jobs.uploads import LONGEST_REFERENCE, Order
-from candidscan.review.storage.tables import UploadPreference
-from candidscan.review.vocabulary import Consent
+from candidscan.service.accounts.user import User
+from candidscan.service.jobs.uploads import LONGEST_REFERENCE, Order
+from candidscan.service.storage.tables import UploadPreference
+from candidscan.service.vocabulary import Consent
 
 REFERENCE_HELP = (
     "Your own name for this upload, such as an order number. It is never shown again, since only "
@@ -17,17 +17,17 @@ REFERENCE_HELP = (
 )
 
 
-def ask_for_options(site: Site, visitor: Visitor, turn: int) -> Order:
+def ask_for_options(site: Site, user: User, turn: int) -> Order:
     """What is said of the patient is kept in the link, so that the next patient starts without it.
 
     A tab reads the stored preference once: another tab must not change what an upload consents to.
     The reference is emptied with each `turn`.
     """
     save_edits(site)
-    own: UploadPreference = st.session_state.setdefault("preference", site.preferences.of(visitor))
+    own: UploadPreference = st.session_state.setdefault("preference", site.preferences.of(user))
 
     def preferred(name: str) -> WidgetOptions:
-        def save(value: object, by: Visitor) -> None:
+        def save(value: object, by: User) -> None:
             setattr(own, name, value)
             site.preferences.change(by, **{name: value})
 

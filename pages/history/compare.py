@@ -22,9 +22,9 @@ from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.viewer import mount_viewer, note_stored_copies, panel_data
 from candidscan.pages.widgets.viewer_data import Encoding, link_between
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase, answers_hidden
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase, answers_hidden
+from candidscan.service.storage.tables import StoredAnalysis
 
 WITHIN_ERROR = "Two typical errors of the model could add up to this change."
 SIDE_BY_SIDE, SUBTRACTION = "Side by side", "Subtraction"
@@ -34,9 +34,9 @@ SUBTRACTED = (
 )
 
 
-def show_comparison(site: Site, visitor: Visitor) -> None:
+def show_comparison(site: Site, user: User) -> None:
     ids = [st.query_params.get(key, "") for key in ("first", "second")]
-    cases = [case for each in ids if (case := site.cases.get(visitor, each))]
+    cases = [case for each in ids if (case := site.cases.get(user, each))]
     with st.container(horizontal=True):
         st.button("Your cases", icon=":material/arrow_back:", on_click=st.query_params.clear)
         if len(cases) < 2:
@@ -49,7 +49,7 @@ def show_comparison(site: Site, visitor: Visitor) -> None:
         first = _choose_series(cases[0], "A", next((s for s in usable if s in shared), None))
         second = _choose_series(cases[1], "B", first.sequence)
         with st.spinner("Registering the two scans"):
-            follow_up = site.follow_ups.between(visitor, first, second)
+            follow_up = site.follow_ups.between(user, first, second)
         view = follow_up.has_subtraction and st.segmented_control(
             "View",
             (SIDE_BY_SIDE, SUBTRACTION),
@@ -58,7 +58,7 @@ def show_comparison(site: Site, visitor: Visitor) -> None:
             label_visibility="collapsed",
         )
     hidden = answers_hidden(cases)
-    _show_relation(site, visitor, cases, follow_up)
+    _show_relation(site, user, cases, follow_up)
     panels = [
         panel_data(site, stored, _title(side, case, stored), hidden=hidden)
         for side, case, stored in zip("AB", cases, (first, second), strict=True)
@@ -97,13 +97,11 @@ def _title(side: str, case: UserCase, stored: StoredAnalysis) -> str:
     return " · ".join(filter(None, parts))
 
 
-def _show_relation(
-    site: Site, visitor: Visitor, cases: list[UserCase], follow_up: FollowUp
-) -> None:
+def _show_relation(site: Site, user: User, cases: list[UserCase], follow_up: FollowUp) -> None:
     """What is known of the two without their answers."""
     if follow_up.different_people:
         st.error(follow_up.warnings[0], icon=":material/person_alert:")
-    first, second = (site.links.visits(visitor, case.row.id) for case in cases)
+    first, second = (site.links.visits(user, case.row.id) for case in cases)
     days = {visit.case.row.id: visit.day for visit in first}
     start, end = (days.get(case.row.id) for case in cases)
     if first and second and cases[1].row.id not in days:

@@ -12,12 +12,12 @@ from candidscan.pages.history.own_reports import show_own_reports
 from candidscan.pages.history.patient import show_patient
 from candidscan.pages.history.received import show_received
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.visitor import ask_to_sign_in, current_visitor
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.patients.pseudonyms import LOST_SECRET
-from candidscan.review.policy import Linking
-from candidscan.review.vocabulary import Consent
+from candidscan.pages.widgets.user import ask_to_sign_in, current_user
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.patients.pseudonyms import LOST_SECRET
+from candidscan.service.policy import Linking
+from candidscan.service.vocabulary import Consent
 
 PAGE_SIZE = 15
 SEARCH = "Search by code, label, reference or accession number"
@@ -25,25 +25,25 @@ SEARCH_RECEIVED = "Search your cases, or find a study from the PACS by accession
 
 
 def history_page(open_case: Callable[[str], None], site: Site) -> None:
-    visitor = current_visitor(site)
-    if visitor is None:
+    user = current_user(site)
+    if user is None:
         ask_to_sign_in(site, "Sign in to see your cases.")
         return
     if "first" in st.query_params:
-        show_comparison(site, visitor)
+        show_comparison(site, user)
         return
     with st.container(horizontal_alignment="center"), st.container(width=1100):
         if "patient" in st.query_params:
-            show_patient(site, visitor, open_case)
+            show_patient(site, user, open_case)
             return
         st.subheader("Your cases", anchor=False)
-        finds_received = site.finder.may_find(visitor)
-        has_own, notice = site.cases.count(visitor, ""), st.empty()
+        finds_received = site.finder.may_find(user)
+        has_own, notice = site.cases.count(user, ""), st.empty()
         if not (has_own or st.session_state.get("history-search")):
             notice.info("Nothing yet. What you upload on the Analyze page is listed here.")
         if not (has_own or finds_received):
             return
-        show_own_reports(site, visitor, open_case)
+        show_own_reports(site, user, open_case)
         with st.container(horizontal=True, vertical_alignment="center"):
             words = st.text_input(
                 "Search",
@@ -53,26 +53,26 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
                 label_visibility="collapsed",
             )
             if has_own:
-                _offer_comparison(site, visitor)
-        received = site.finder.find(visitor, accession=words, reference=words, code=words)
+                _offer_comparison(site, user)
+        received = site.finder.find(user, accession=words, reference=words, code=words)
         show_received(received, open_case)
-        rows, total = st.container(), site.cases.count(visitor, words)
+        rows, total = st.container(), site.cases.count(user, words)
         page = st.pagination(math.ceil(total / PAGE_SIZE)) if total > PAGE_SIZE else 1
         with rows:
             if words.strip() and not (total or received):
                 st.caption("No case has this code or label. A number must be typed in full.")
-            skip, studies = (page - 1) * PAGE_SIZE, _linked_studies(site, visitor)
-            for case in site.cases.search(visitor, words, skip=skip, count=PAGE_SIZE):
+            skip, studies = (page - 1) * PAGE_SIZE, _linked_studies(site, user)
+            for case in site.cases.search(user, words, skip=skip, count=PAGE_SIZE):
                 _show_case(site, case, open_case, studies)
 
 
-def _linked_studies(site: Site, visitor: Visitor) -> dict[str, int] | None:
+def _linked_studies(site: Site, user: User) -> dict[str, int] | None:
     """For each linked case, how many studies its patient has. None where linking is off."""
     if site.policies.current.linking is Linking.OFF:
         return None
     if site.links.has_lost_secret:
         st.warning(f"New studies are not linked. {LOST_SECRET}")
-    return {case_id: len(own) for own in site.links.patients(visitor) for case_id in own}
+    return {case_id: len(own) for own in site.links.patients(user) for case_id in own}
 
 
 def _ticked() -> set[str]:
@@ -80,13 +80,13 @@ def _ticked() -> set[str]:
     return ticked
 
 
-def _offer_comparison(site: Site, visitor: Visitor) -> None:
-    cases = site.cases.among(visitor, _ticked())
+def _offer_comparison(site: Site, user: User) -> None:
+    cases = site.cases.among(user, _ticked())
     label = "Compare the two" if len(cases) == 2 else "Tick two cases to compare"
     if st.button(label, type="primary", disabled=len(cases) != 2):
         _ticked().clear()
         uploaded = [case.row.id for case in cases]
-        visits = (each for each in site.links.visits(visitor, uploaded[0]) if each.day is not None)
+        visits = (each for each in site.links.visits(user, uploaded[0]) if each.day is not None)
         dated = [each.case.row.id for each in visits if each.case.row.id in uploaded]
         first, second = dated if len(dated) == 2 else uploaded
         st.query_params.from_dict({"first": first, "second": second})
@@ -128,6 +128,6 @@ def _confirm_deletion(site: Site, case: UserCase) -> None:
         f"Case **{case.row.code}** goes for good, with its scans, results and reports, "
         "and leaves any training set."
     )
-    if st.button("Delete for good", type="primary") and (visitor := current_visitor(site)):
-        site.cases.delete(visitor, case.row.id)
+    if st.button("Delete for good", type="primary") and (user := current_user(site)):
+        site.cases.delete(user, case.row.id)
         st.rerun()

@@ -10,10 +10,10 @@ from candidscan.inference.follow.words import RANO, RANO_PRODUCT, RANO_VOLUME
 from candidscan.pages.history.linking import ask_for_link
 from candidscan.pages.history.plots import course
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.patients.links import Visit
-from candidscan.review.patients.timeline import Point, timelines
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
+from candidscan.service.patients.links import Visit
+from candidscan.service.patients.timeline import Point, timelines
 
 BANDS = (
     "These are automatic outlines, not an assessment of the disease. The volume's band is the "
@@ -23,9 +23,9 @@ BANDS = (
 )
 
 
-def show_patient(site: Site, visitor: Visitor, open_case: Callable[[str], None]) -> None:
+def show_patient(site: Site, user: User, open_case: Callable[[str], None]) -> None:
     """The patient is named by one of their cases, so that no pseudonym reaches a link."""
-    visits = site.links.visits(visitor, st.query_params["patient"])
+    visits = site.links.visits(user, st.query_params["patient"])
     st.button("Your cases", icon=":material/arrow_back:", on_click=st.query_params.clear)
     if not visits:
         st.info("This link does not lead to a linked case of yours.")
@@ -85,7 +85,7 @@ def _show_visit(
 ) -> None:
     row = visit.case.row
 
-    def unlink(by: Visitor) -> None:
+    def unlink(by: User) -> None:
         site.links.unlink(by, [row.id])
         others = [each.case.row.id for each in visits if each is not visit]
         st.query_params.from_dict({"patient": others[0]} if others else {})

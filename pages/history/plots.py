@@ -7,7 +7,7 @@ from plotly.graph_objects import Figure
 from candidscan.bench.charts import BLUE, GREY, ORANGE
 from candidscan.inference.follow.follow_up import FollowUp
 from candidscan.inference.follow.words import RANO_PRODUCT, Thresholds, lesion_name
-from candidscan.review.patients.timeline import Size
+from candidscan.service.patients.timeline import Size
 
 BAND = "rgba(0, 114, 178, 0.25)"
 LAYOUT = {

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import streamlit as st
 
 from candidscan.pages.widgets.review_words import time_words
-from candidscan.review.pacs.finding import FoundStudy
-from candidscan.review.vocabulary import Outcome
+from candidscan.service.pacs.finding import FoundStudy
+from candidscan.service.vocabulary import Outcome
 
 OUTCOMES = {
     None: "Not analysed yet",

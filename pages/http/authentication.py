@@ -13,10 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from candidscan.pages.http.faults import fault_response
 from candidscan.pages.site import Site
-from candidscan.review.accounts.tokens import new_token
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.database import Unavailable
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.tokens import new_token
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.database import Unavailable
+from candidscan.service.vocabulary import Role
 
 LOGIN_COOKIE = "candidscan_login"
 GUEST_COOKIE = "candidscan_guest"
@@ -26,17 +26,17 @@ GUEST_SECONDS = 365 * 24 * 3600
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 NEEDS_LOGIN = ("/api/", "/media/")
 API_DESCRIPTION = "/api/v1/openapi.json"
-NEEDS_VISITOR = ("/scans/", "/_stcore/upload_file/")
+NEEDS_USER = ("/scans/", "/_stcore/upload_file/")
 
 
-def identify(site: Site, cookies: Mapping[str, str], headers: Mapping[str, str]) -> Visitor | None:
+def identify(site: Site, cookies: Mapping[str, str], headers: Mapping[str, str]) -> User | None:
     """Who a browser is. The headers must have passed through `Authentication`."""
-    return site.logins.visitor(
+    return site.logins.user(
         login_token=cookies.get(LOGIN_COOKIE), guest_token=headers.get(GUEST_HEADER)
     )
 
 
-def identify_caller(site: Site, connection: HTTPConnection) -> Visitor | None:
+def identify_caller(site: Site, connection: HTTPConnection) -> User | None:
     """On a route, an API token counts too."""
     if (token := bearer_token(connection)) is not None:
         return site.logins.bearer(token)
@@ -82,20 +82,20 @@ class Authentication:
             elif "text/html" in headers.get("accept", ""):
                 send = _with_new_guest_cookie(send)
         path = scope["path"]
-        guarded = path.startswith(NEEDS_LOGIN + NEEDS_VISITOR) and path != API_DESCRIPTION
+        guarded = path.startswith(NEEDS_LOGIN + NEEDS_USER) and path != API_DESCRIPTION
         if scope["type"] == "http" and guarded:
             refusal = await run_in_threadpool(self._refusal, HTTPConnection(scope))
             return await (refusal or self._app)(scope, receive, send)
         return await self._app(scope, receive, send)
 
     def _refusal(self, connection: HTTPConnection) -> Response | None:
-        """Before the body is read. Routes find whoever was let in as `request.state.visitor`."""
+        """Before the body is read. Routes find whoever was let in as `request.state.user`."""
         try:
-            visitor = connection.state.visitor = identify_caller(self._site, connection)
+            user = connection.state.user = identify_caller(self._site, connection)
         except Unavailable as error:
             return fault_response(error)
         path, reads = connection.scope["path"], connection.scope["method"] in ("GET", "HEAD")
-        if visitor is None or (visitor.role is Role.GUEST and path.startswith(NEEDS_LOGIN)):
+        if user is None or (user.role is Role.GUEST and path.startswith(NEEDS_LOGIN)):
             return JSONResponse({"detail": "Sign in first."}, 401, {"WWW-Authenticate": "Bearer"})
         if (
             path.startswith(NEEDS_LOGIN)

@@ -3,7 +3,7 @@
 from anyio import from_thread
 from starlette.requests import Request
 
-from candidscan.review.errors import ReviewError
+from candidscan.service.errors import ReviewError
 
 
 def stop_if_gone(request: Request) -> None:

@@ -4,10 +4,10 @@ import logging
 
 from starlette.responses import JSONResponse
 
-from candidscan.review.errors import ConflictError, ReviewError, ServerError, ThrottledError
-from candidscan.review.storage.database import Unavailable
-from candidscan.review.storage.disk import DISK_FULL, NO_FILES, is_disk_full
-from candidscan.review.storage.scans import DamagedScanError
+from candidscan.service.errors import ConflictError, ReviewError, ServerError, ThrottledError
+from candidscan.service.storage.database import Unavailable
+from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
+from candidscan.service.storage.scans import DamagedScanError
 
 FAULTS = (ReviewError, OSError, Unavailable)
 NO_DATABASE = "The database did not answer. Try again in a minute; if it lasts, tell an admin."

@@ -22,11 +22,11 @@ from candidscan.pages.http.authentication import bearer_token
 from candidscan.pages.http.faults import fault_response
 from candidscan.pages.http.request_log import ANSWERED, SECONDS
 from candidscan.pages.site import Site
-from candidscan.review.accounts.tokens import digest
-from candidscan.review.monitoring.metrics import gauge, site_metrics
-from candidscan.review.monitoring.readiness import CHECKS
-from candidscan.review.storage.database import Unavailable
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.tokens import digest
+from candidscan.service.monitoring.metrics import gauge, site_metrics
+from candidscan.service.monitoring.readiness import CHECKS
+from candidscan.service.storage.database import Unavailable
+from candidscan.service.vocabulary import Role
 
 READY_SECONDS, SCRAPE_SECONDS = 2, 5
 UNCACHED = {"Cache-Control": "no-store"}
@@ -101,9 +101,9 @@ async def _health(_request: Request) -> JSONResponse:
 
 def _unless_admin(site: Site, token: str | None) -> Response | None:
     try:
-        visitor = site.logins.bearer(token) if token else None
+        user = site.logins.bearer(token) if token else None
     except Unavailable as error:
         return fault_response(error)
-    if visitor is None:
+    if user is None:
         return JSONResponse({"detail": NEEDS_TOKEN}, 401, {"WWW-Authenticate": "Bearer"})
-    return None if visitor.is_at_least(Role.ADMIN) else JSONResponse({"detail": NEEDS_TOKEN}, 403)
+    return None if user.is_at_least(Role.ADMIN) else JSONResponse({"detail": NEEDS_TOKEN}, 403)

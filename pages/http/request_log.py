@@ -10,8 +10,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from candidscan.pages.http.authentication import NEEDS_LOGIN, NEEDS_VISITOR
-from candidscan.review.monitoring.logs import REQUESTS, request_id
+from candidscan.pages.http.authentication import NEEDS_LOGIN, NEEDS_USER
+from candidscan.service.monitoring.logs import REQUESTS, request_id
 
 LOG = logging.getLogger(REQUESTS)
 ID_HEADER = "X-Request-ID"
@@ -82,7 +82,7 @@ def _template(scope: Scope) -> str:
     """Never the path itself, which can hold a token, a UID or an accession number."""
     route = scope.get("route")
     if route is None:  # it was turned away before routing
-        guarded = (each for each in NEEDS_LOGIN + NEEDS_VISITOR if scope["path"].startswith(each))
+        guarded = (each for each in NEEDS_LOGIN + NEEDS_USER if scope["path"].startswith(each))
         return next(guarded, "/") + "*"
     if isinstance(route, Mount):
         return f"{route.path}/*"

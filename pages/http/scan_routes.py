@@ -25,12 +25,12 @@ from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import public_field
 from candidscan.pages.widgets.study_viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import Encoding
-from candidscan.review.errors import ReviewError
-from candidscan.review.intake.access import Access
-from candidscan.review.intake.admission import SMALL_VOXELS
-from candidscan.review.patients.study_change import study_change
-from candidscan.review.storage.audit_log import SAW_ANSWER, SAW_SCAN
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake.access import Access
+from candidscan.service.intake.admission import SMALL_VOXELS
+from candidscan.service.patients.study_change import study_change
+from candidscan.service.storage.audit_log import SAW_ANSWER, SAW_SCAN
+from candidscan.service.storage.tables import StoredAnalysis
 
 THUMBNAIL_PX = 128
 SLAB_VOXELS = 4_000_000
@@ -40,7 +40,7 @@ Handler = Callable[[Site, StoredAnalysis, Request], Response | None]
 
 
 def scan_routes(site: Site) -> list[Route]:
-    """Under `/scans/ID/`. They need `request.state.visitor`, which `Authentication` sets."""
+    """Under `/scans/ID/`. They need `request.state.user`, which `Authentication` sets."""
 
     def guarded(handle: Handler, needed: Access) -> Callable[[Request], Response]:
         def serve(request: Request) -> Response:
@@ -67,10 +67,10 @@ def scan_routes(site: Site) -> list[Route]:
 
 
 def _serve(site: Site, request: Request, handle: Handler, needed: Access) -> Response | None:
-    visitor = request.state.visitor
-    if (stored := site.analyses.visible_to(visitor, request.path_params["id"], needed)) is None:
+    user = request.state.user
+    if (stored := site.analyses.visible_to(user, request.path_params["id"], needed)) is None:
         return None
-    site.audit_log.saw(visitor, SAW_ANSWER if needed is Access.ANSWER else SAW_SCAN, stored)
+    site.audit_log.saw(user, SAW_ANSWER if needed is Access.ANSWER else SAW_SCAN, stored)
     return handle(site, stored, request)
 
 
@@ -85,7 +85,7 @@ def _encoding(site: Site, stored: StoredAnalysis) -> Encoding:
 
 
 def _turn(site: Site, stored: StoredAnalysis, request: Request) -> AbstractContextManager[object]:
-    return site.turn_to_export(request.state.visitor, stored, partial(stop_if_gone, request))
+    return site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request))
 
 
 def _turn_to_view(
@@ -130,8 +130,8 @@ def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
     if request.path_params["kind"] not in list(Export):
         return None
     kind = Export(request.path_params["kind"])
-    visitor = request.state.visitor
-    change = site.follow_ups.since_prior(visitor, stored) if kind is Export.PDF else ()
+    user = request.state.user
+    change = site.follow_ups.since_prior(user, stored) if kind is Export.PDF else ()
     with _turn(site, stored, request):
         result, code = site.analyses.result_of(stored), site.cases.code_of(stored)
         cards = site.analyses.cards_of(result.analysis)
@@ -152,7 +152,7 @@ def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
 
 def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
     """For those who may open the case, like its exports: a report opens only one series."""
-    if (case := site.cases.open(request.state.visitor, stored.case_id)) is None:
+    if (case := site.cases.open(request.state.user, stored.case_id)) is None:
         return None
     with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
         if (bits := outline_bits(site.studies.of(case.series), stored.position)) is None:
@@ -162,12 +162,12 @@ def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Res
 
 
 def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    case = site.cases.open(request.state.visitor, stored.case_id)
+    case = site.cases.open(request.state.user, stored.case_id)
     if case is None or request.path_params["kind"] not in list(Export):
         return None
     kind, code = Export(request.path_params["kind"]), case.row.code
-    visitor = request.state.visitor
-    change = study_change(site.follow_ups, visitor, case) if kind is Export.PDF else []
+    user = request.state.user
+    change = study_change(site.follow_ups, user, case) if kind is Export.PDF else []
     with _turn(site, stored, request):
         study = site.studies.of(case.series)
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]

@@ -14,11 +14,11 @@ from starlette.templating import Jinja2Templates
 from candidscan.pages.http.authentication import LOGIN_COOKIE, from_this_site, identify
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.review.accounts.accounts import SHORTEST_PASSWORD
-from candidscan.review.accounts.logins import LOGIN_LIFETIME
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.errors import ReviewError, ThrottledError
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.accounts import SHORTEST_PASSWORD
+from candidscan.service.accounts.logins import LOGIN_LIFETIME
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError, ThrottledError
+from candidscan.service.vocabulary import Role
 
 TEMPLATES = Jinja2Templates(Path(__file__).parents[1] / "assets")
 HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Referrer-Policy": "same-origin"}
@@ -26,7 +26,7 @@ LARGEST_FORM_BYTES = 8192
 LANDING = {Role.ADMIN: "/admin", Role.REVIEWER: "/review"}
 
 Fields = Mapping[str, str]
-Form = tuple[dict[str, object], Callable[[Fields], Visitor]]
+Form = tuple[dict[str, object], Callable[[Fields], User]]
 """What the template is told, and what sending the form does."""
 Prepare = Callable[[Site, Request], Form | None]
 
@@ -52,12 +52,12 @@ def sign_in_routes(site: Site) -> list[Route]:
     ]
 
 
-def signed_in(site: Site, visitor: Visitor) -> Response:
+def signed_in(site: Site, user: User) -> Response:
     """Starts a login, and redirects with its cookie. Raises ReviewError if they are disabled."""
-    response = RedirectResponse(LANDING.get(visitor.role, "/"), 303)
+    response = RedirectResponse(LANDING.get(user.role, "/"), 303)
     response.set_cookie(
         LOGIN_COOKIE,
-        site.logins.start(visitor),
+        site.logins.start(user),
         max_age=int(LOGIN_LIFETIME.total_seconds()),
         httponly=True,
         secure=site.is_secure,
@@ -119,12 +119,12 @@ def _reset(site: Site, request: Request) -> Form | None:
 
 
 def _change(site: Site, request: Request) -> Form:
-    visitor = identify(site, request.cookies, request.headers)
-    if visitor is None or visitor.role is Role.GUEST:
+    user = identify(site, request.cookies, request.headers)
+    if user is None or user.role is Role.GUEST:
         return _login(site, request)
 
-    def change(fields: Fields) -> Visitor:
-        proven = site.logins.prove(visitor.name, fields["old"], _address(request))
+    def change(fields: Fields) -> User:
+        proven = site.logins.prove(user.name, fields["old"], _address(request))
         return site.accounts.change_password(proven, fields["password"])
 
-    return {"form": "password", "name": visitor.name}, change
+    return {"form": "password", "name": user.name}, change

@@ -21,8 +21,8 @@ from starlette.routing import Route
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.http.sign_in import form_page, signed_in
 from candidscan.pages.site import Site
-from candidscan.review.accounts.provider import SHARED_ISSUER, TENANT_PLACEHOLDER, Provider
-from candidscan.review.accounts.tokens import digest
+from candidscan.service.accounts.provider import SHARED_ISSUER, TENANT_PLACEHOLDER, Provider
+from candidscan.service.accounts.tokens import digest
 
 CALLBACK = "/oidc/callback"
 FLOW_SECONDS = 600
@@ -76,8 +76,8 @@ def single_sign_on_routes(site: Site, provider: Provider) -> list[Route]:
         identity = f"{claims['iss']} {claims['sub']}"
         invitation, admit = request.session.pop("invitation", ""), provider.admits(claims)
         try:
-            visitor = site.accounts.of_identity(identity, name, invitation=invitation, admit=admit)
-            return signed_in(site, visitor)
+            user = site.accounts.of_identity(identity, name, invitation=invitation, admit=admit)
+            return signed_in(site, user)
         except FAULTS as error:
             return form_page(site, request, 403, form="login", error=fault_words(error))
 

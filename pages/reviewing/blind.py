@@ -7,10 +7,10 @@ import streamlit as st
 from candidscan.inference.wording import series_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import CANNOT_TELL, COMMON, DIAGNOSES, READINGS
+from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import StoredAnalysis
 
 ABOUT = (
     "You are not told the model's answer, nor whether this scan was drawn at random or sent for a "
@@ -19,7 +19,7 @@ ABOUT = (
 FOR_OTHERS = "{} more need another reader, since you uploaded them or have seen the answer."
 
 
-def show_blind_reads(site: Site, reader: Visitor) -> None:
+def show_blind_reads(site: Site, reader: User) -> None:
     in_all, own = site.reads.owed(reader)
     stored = site.reads.next_for(reader, held=st.session_state.get("reading"))
     st.session_state.reading = stored and stored.id
@@ -37,7 +37,7 @@ def show_blind_reads(site: Site, reader: Visitor) -> None:
 
 
 def _ask(site: Site, stored: StoredAnalysis, owed: int) -> None:
-    def record(words: str, reader: Visitor) -> None:
+    def record(words: str, reader: User) -> None:
         site.reads.record(reader, stored, READINGS[words])
 
     st.subheader("What does this series show?", anchor=False)

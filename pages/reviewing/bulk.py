@@ -6,15 +6,15 @@ from functools import partial
 import streamlit as st
 
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.pages.widgets.user import act
 from candidscan.review.triage.decisions import Seen, change_each
-from candidscan.review.vocabulary import Priority, ReportStatus
+from candidscan.service.accounts.user import User
+from candidscan.service.vocabulary import Priority, ReportStatus
 
-Action = Callable[[Visitor, Seen], object]
+Action = Callable[[User, Seen], object]
 
 
-def offer_bulk_actions(site: Site, reviewer: Visitor, ticked: list[Seen]) -> None:
+def offer_bulk_actions(site: Site, reviewer: User, ticked: list[Seen]) -> None:
     if not ticked:
         st.caption("Click a row to open it. Tick several to change them together.")
         return

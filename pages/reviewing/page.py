@@ -4,12 +4,12 @@ from candidscan.pages.reviewing.blind import show_blind_reads
 from candidscan.pages.reviewing.queue import show_queue
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.sections import show_sections
-from candidscan.pages.widgets.visitor import visitor_with
-from candidscan.review.vocabulary import Role
+from candidscan.pages.widgets.user import user_with
+from candidscan.service.vocabulary import Role
 
 SECTIONS = {"Reports": show_queue, "Blind reads": show_blind_reads}
 
 
 def review_page(site: Site) -> None:
-    if reviewer := visitor_with(site, Role.REVIEWER, "Only a reviewer or an admin can review."):
+    if reviewer := user_with(site, Role.REVIEWER, "Only a reviewer or an admin can review."):
         show_sections(site, reviewer, SECTIONS)

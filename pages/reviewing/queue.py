@@ -11,10 +11,10 @@ from candidscan.pages.reviewing.bulk import offer_bulk_actions
 from candidscan.pages.reviewing.report import show_report
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.queue import NOBODY, Filters
-from candidscan.review.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus
+from candidscan.service.accounts.user import User
+from candidscan.service.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus
 
 PAGE_SIZE = 100
 CHOOSE = (
@@ -35,7 +35,7 @@ COLUMNS = {
 }
 
 
-def show_queue(site: Site, reviewer: Visitor) -> None:
+def show_queue(site: Site, reviewer: User) -> None:
     filters = _ask_for_filters(site, reviewer)
     total = site.queue.count(reviewer, filters)
     listing, detail = st.container(key="queue").columns([6, 19])
@@ -60,7 +60,7 @@ def show_queue(site: Site, reviewer: Visitor) -> None:
             st.info(f"Report {number} no longer exists." if number else nothing)
 
 
-def _ask_for_filters(site: Site, reviewer: Visitor) -> Filters:
+def _ask_for_filters(site: Site, reviewer: User) -> Filters:
     people = {"Me": reviewer.id, "Nobody": NOBODY}
     people |= {name: each.id for name, each in site.triage.assignable(reviewer).items()}
 

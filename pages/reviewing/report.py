@@ -10,16 +10,17 @@ from candidscan.inference.wording import series_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.review_words import READINGS, shows_words, time_words
+from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.audit_log import SAW_ANSWER
-from candidscan.review.storage.scans import DamagedScanError
-from candidscan.review.storage.tables import Report, StoredAnalysis
 from candidscan.review.triage.decisions import Seen, implied_reading
 from candidscan.review.triage.identifiers import identifiers_in, redacted
 from candidscan.review.triage.reports import LONGEST_COMMENT
-from candidscan.review.vocabulary import DECIDED, Priority, ReportStatus, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.audit_log import SAW_ANSWER
+from candidscan.service.storage.review_tables import Report
+from candidscan.service.storage.scans import DamagedScanError
+from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.vocabulary import DECIDED, Priority, ReportStatus, Role
 
 CONFIRM_HELP = "The report is right."
 DISMISS_HELP = "The report is wrong."
@@ -28,7 +29,7 @@ AWAITED = "It awaits a blind second read, which decides it or sends it to adjudi
 SECOND_HELP = "Your decision stands if a blind reader finds the same. Otherwise it is disputed."
 
 
-def show_report(site: Site, reviewer: Visitor, report: Report, go_on: Callable[[], None]) -> None:
+def show_report(site: Site, reviewer: User, report: Report, go_on: Callable[[], None]) -> None:
     if (stored := site.analyses.visible_to(reviewer, report.analysis_id)) is None:
         return
     if site.reads.would_spoil(reviewer, report):
@@ -70,14 +71,14 @@ def _warn_of_spoiling(site: Site, report: Report, stored: StoredAnalysis) -> Non
     st.button("Open it anyway", _key("spoil", report), on_click=see)
 
 
-def _show_waiting(site: Site, reviewer: Visitor, report: Report) -> None:
+def _show_waiting(site: Site, reviewer: User, report: Report) -> None:
     st.markdown(AWAITED)
     if reviewer.role is Role.ADMIN:
         call_off = act(site, partial(site.triage.call_off_second_read, seen=Seen.of(report)))
         st.button("Call off the second read", _key("call-off", report), on_click=call_off)
 
 
-def _show_claim(site: Site, reviewer: Visitor, report: Report) -> None:
+def _show_claim(site: Site, reviewer: User, report: Report) -> None:
     origin = " :violet-badge[imported]" if report.imported else ""
     st.markdown(f"**Report {report.id}: {report.kind}** :gray-badge[{report.status}]{origin}")
     stated = report.stated_label and f"Says it shows: {shows_words(report.stated_label).lower()}"
@@ -97,17 +98,17 @@ def _key(name: str, report: Report) -> str:
     return f"{name}-{report.id}"
 
 
-def _offer_routing(site: Site, reviewer: Visitor, report: Report) -> None:
+def _offer_routing(site: Site, reviewer: User, report: Report) -> None:
     people, seen = site.triage.assignable(reviewer), Seen.of(report)
     held = next(
         (i for i, each in enumerate(people.values()) if each.id == report.assignee_id), None
     )
     priority, person = (f"{_key(name, report)}-{seen.version}" for name in ("priority", "assignee"))
 
-    def prioritize(by: Visitor) -> None:
+    def prioritize(by: User) -> None:
         site.triage.prioritize(by, seen, st.session_state[priority])
 
-    def assign(by: Visitor) -> None:
+    def assign(by: User) -> None:
         name = st.session_state[person]
         site.triage.assign(by, seen, people[name] if name else None)
 
@@ -132,7 +133,7 @@ def _offer_decision(
         _key(f"{name}-{report.status}", report) for name in ("shows", "reply", "second")
     )
 
-    def decide(status: ReportStatus, by: Visitor) -> str:
+    def decide(status: ReportStatus, by: User) -> str:
         state = st.session_state
         found = READINGS[state[shows]] if state[shows] else implied_reading(report, answer, status)
         settle = site.triage.ask_second_read if state.get(second) else site.triage.decide
@@ -176,7 +177,7 @@ def _offer_reopening(site: Site, report: Report) -> None:
 def _offer_redaction(site: Site, report: Report) -> None:
     keys = [f"{_key(name, report)}-{report.version}" for name in ("redact-comment", "redact-reply")]
 
-    def redact(admin: Visitor) -> str:
+    def redact(admin: User) -> str:
         site.triage.redact(admin, Seen.of(report), *(st.session_state.get(key, "") for key in keys))
         return "The earlier text is gone."
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from candidscan.data.vocabulary import Label
 from candidscan.review.diagnoses import Diagnosis, Reading, as_reading
 from candidscan.review.learning.estimate import Share
-from candidscan.review.storage.tables import Report
-from candidscan.review.vocabulary import ReportStatus
+from candidscan.service.storage.review_tables import Report
+from candidscan.service.vocabulary import ReportStatus
 
 TOO_FEW = "too few to tell"
 COMMON: dict[Reading, str] = {

@@ -13,10 +13,10 @@ from typing import Any, TypedDict
 import streamlit as st
 
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
+from candidscan.pages.widgets.user import act
+from candidscan.service.accounts.user import User
 
-Save = Callable[[Any, Visitor], object]
+Save = Callable[[Any, User], object]
 
 
 class WidgetOptions(TypedDict):

@@ -17,7 +17,7 @@ from candidscan.pages.widgets.viewer_data import (
     link_between,
     series_data,
 )
-from candidscan.review.intake.cases import UserCase
+from candidscan.service.intake.cases import UserCase
 
 CORE_BIT, WHOLE_BIT = 1, 2
 

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from candidscan.review.intake.receiving import Received
+from candidscan.service.intake.receiving import Received
 
 
 def tab_memory() -> Received:

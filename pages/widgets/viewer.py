@@ -8,7 +8,7 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer_data import Link, link_between, series_data
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredAnalysis
 
 ASSETS = Path(__file__).parents[1] / "assets" / "viewer"
 # A component is one module, so its files are joined, each after those that it uses.

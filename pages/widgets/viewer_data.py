@@ -15,7 +15,7 @@ from candidscan.data.vocabulary import Plane
 from candidscan.data.window import scaled
 from candidscan.inference.analysis import Analysis
 from candidscan.inference.measure.lesions import numbered
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredAnalysis
 
 LONGEST_SIDE_PX = 2560
 MOST_VOXELS = 150_000_000

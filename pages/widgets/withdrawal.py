@@ -4,16 +4,16 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import WITHDRAWAL
-from candidscan.pages.widgets.visitor import act
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import Report
+from candidscan.pages.widgets.user import act
 from candidscan.review.triage.decisions import Seen
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.review_tables import Report
 
 
 def offer_withdrawal(site: Site, report: Report) -> None:
     number = Seen.of(report).number
 
-    def withdraw(owner: Visitor) -> str:
+    def withdraw(owner: User) -> str:
         site.reports.withdraw(owner, number)
         return f"Report {number} is withdrawn."
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from sqlalchemy import ColumnElement, and_, false, true
 
-from candidscan.review.errors import ReviewError
+from candidscan.service.errors import ReviewError
 
 YEARS = range(1970, 3000)
 # 03/04/2026 is left out, since it is another day in America than in Europe.

@@ -12,7 +12,6 @@ from sqlmodel import col
 
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.governance.figures import accuracy, frames, history, limits, patterns
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.governance.figures.changes import Change, list_changes
@@ -35,12 +34,14 @@ from candidscan.review.governance.figures.turnaround import Turnaround, measure_
 from candidscan.review.governance.period import Period
 from candidscan.review.learning.patterns import FACTORS
 from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.policy import Policies
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import Profile, now
 from candidscan.review.truth.diagnosed import diagnosed_cases
-from candidscan.review.vocabulary import Outcome, Role, Source
+from candidscan.service.accounts.user import User
+from candidscan.service.policy import Policies
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import Profile
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Outcome, Role, Source
 
 EARLIER_STUDIES = 1000
 OF_EVERY_CASE = ("sequence", "model")
@@ -141,7 +142,7 @@ class _Cases:
         }
 
 
-def make_report(admin: Visitor, database: Database, period: Period) -> GovernanceReport:
+def make_report(admin: User, database: Database, period: Period) -> GovernanceReport:
     """It holds no writer up. Raises PermissionError for anyone but an admin."""
     admin.require(Role.ADMIN)
     made_at, policy = now(), Policies(database).current

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, func, or_, select, update
 
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Cluster, Embedding, Profile, Report, StoredCase
-from candidscan.review.vocabulary import REVIEWABLE, UNKNOWN, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Cluster, Embedding, Profile, Report
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import REVIEWABLE, UNKNOWN, Role
 
 Vectors = NDArray[np.float32]
 STORED_AS = "<f2"
@@ -74,7 +75,7 @@ class Clusters:
             _assign(session, clusters)
         return len(new)
 
-    def similar(self, reviewer: Visitor, analysis_id: str, count: int) -> list[tuple[str, float]]:
+    def similar(self, reviewer: User, analysis_id: str, count: int) -> list[tuple[str, float]]:
         """Among the same gate's scans that a reviewer may see: IDs, and cosine similarity."""
         reviewer.require(Role.REVIEWER)
         reported = col(Profile.analysis_id).in_(select(Report.analysis_id))

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import stats
 
 from candidscan.models.card import ModelCard
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.intake.profiles import monday_of, week_of
 from candidscan.review.learning.uploads import GATE_SIGNS, read_uploads
-from candidscan.review.policy import read_policy
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import now
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.profiles import monday_of, week_of
+from candidscan.service.policy import read_policy
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Role
 
 FALSE_ALARMS_A_WEEK = 0.01
 BASELINE_CASES = 100
@@ -56,7 +56,7 @@ class Drift:
         return monday_of(self.baseline[0]), monday_of(self.baseline[-1]) + timedelta(days=6)
 
 
-def measure_drift(admin: Visitor, database: Database, serving: Iterable[ModelCard]) -> Drift:
+def measure_drift(admin: User, database: Database, serving: Iterable[ModelCard]) -> Drift:
     """One series stands for each case, since the series of a study are not independent.
 
     Weeks are tested only after the last upload through a model that is not `serving`: another

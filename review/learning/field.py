@@ -19,8 +19,8 @@ from candidscan.review.learning.estimate import (
     estimate,
 )
 from candidscan.review.learning.uploads import UNANSWERED, read_uploads
-from candidscan.review.storage.database import Database
-from candidscan.review.vocabulary import Factor
+from candidscan.service.storage.database import Database
+from candidscan.service.vocabulary import Factor
 
 READS_TO_PUBLISH = 50
 READS_FOR_A_GROUP = 20

@@ -5,11 +5,11 @@ from sqlalchemy import Executable, select
 from sqlmodel import col
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Diagnosis
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Profile, Read, Report
-from candidscan.review.vocabulary import ReadPurpose, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Read, Report
+from candidscan.service.vocabulary import ReadPurpose, Role
 
 CALLED = {
     **dict.fromkeys(TUMOUR_TYPES, "Given one of the three types"),
@@ -18,7 +18,7 @@ CALLED = {
 }
 
 
-def count_other_diagnoses(admin: Visitor, database: Database) -> pd.DataFrame:
+def count_other_diagnoses(admin: User, database: Database) -> pd.DataFrame:
     """Scans by `model` and `diagnosis`, with a column for each value of `CALLED`.
 
     It counts audit reads and decided reports, each scan once for each model. These are no rates,

@@ -8,15 +8,15 @@ from scipy import stats
 from sqlmodel import select
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.errors import ReviewError
-from candidscan.review.intake.profiles import monday_of
 from candidscan.review.learning.field import Field
 from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.storage.audit_log import note
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import NamedPattern
-from candidscan.review.vocabulary import Factor, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake.profiles import monday_of
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import NamedPattern
+from candidscan.service.vocabulary import Factor, Role
 
 FALSE_DISCOVERY_RATE = 0.05
 LONGEST_NAME, LONGEST_CAVEAT = 60, 240
@@ -68,7 +68,7 @@ class Patterns:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def ranked(self, admin: Visitor, uploads: pd.DataFrame | None = None) -> pd.DataFrame:
+    def ranked(self, admin: User, uploads: pd.DataFrame | None = None) -> pd.DataFrame:
         """With each group's audited error, and the name and caveat that it was given."""
         admin.require(Role.ADMIN)
         uploads = read_uploads(self._database) if uploads is None else uploads
@@ -92,7 +92,7 @@ class Patterns:
 
     def name(
         self,
-        admin: Visitor,
+        admin: User,
         factor: Factor,
         value: str,
         name: str | None = None,
@@ -118,7 +118,7 @@ class Patterns:
             action = "set a caveat on" if caveat else "named the pattern"
             note(session, admin, action, f"{factor} {value}")
 
-    def forget(self, admin: Visitor, factor: Factor, value: str) -> None:
+    def forget(self, admin: User, factor: Factor, value: str) -> None:
         """Drops a group's name and caveat."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:

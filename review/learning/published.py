@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from candidscan.review.learning.field import READS_FOR_A_GROUP, READS_TO_PUBLISH, Accuracy, Field
-from candidscan.review.storage.database import Database
-from candidscan.review.vocabulary import Factor
+from candidscan.service.storage.database import Database
+from candidscan.service.vocabulary import Factor
 
 
 @dataclass(frozen=True)

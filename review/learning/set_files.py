@@ -6,7 +6,7 @@ from pathlib import Path
 
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.tables.table import read_table
-from candidscan.review.vocabulary import SetPart
+from candidscan.service.vocabulary import SetPart
 
 COLUMNS = (
     *("case_id", "image", "mask", "label", "patient_id", "dataset", "split", "sequence", "plane"),

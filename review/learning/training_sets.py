@@ -16,24 +16,18 @@ from candidscan.data.geometry import Grid
 from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Label, Plane
-from candidscan.review.accounts.tokens import digest
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Diagnosis, label_of
-from candidscan.review.errors import ReviewError
-from candidscan.review.intake.analyses import Analyses
 from candidscan.review.learning.set_files import SCANS, write_part
-from candidscan.review.storage.audit_log import note
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import (
-    Profile,
-    Read,
-    Report,
-    SetMember,
-    StoredAnalysis,
-    StoredCase,
-)
 from candidscan.review.triage.marks import Marks
-from candidscan.review.vocabulary import UNKNOWN, Consent, ReadPurpose, ReportStatus, Role, SetPart
+from candidscan.service.accounts.tokens import digest
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake.analyses import Analyses
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Read, Report, SetMember
+from candidscan.service.storage.tables import StoredAnalysis, StoredCase
+from candidscan.service.vocabulary import UNKNOWN, Consent, ReadPurpose, ReportStatus, Role, SetPart
 
 REGRESSION_SHARE = 0.3
 DATASET = "field"
@@ -52,7 +46,7 @@ class _Reviewed:
 
 
 def export_set(
-    admin: Visitor, database: Database, analyses: Analyses, folder: Path, track: Track
+    admin: User, database: Database, analyses: Analyses, folder: Path, track: Track
 ) -> Counter[SetPart]:
     """Writes `train.csv`, `regression.csv` and their scans; returns how many scans each holds.
 

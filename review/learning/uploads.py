@@ -7,10 +7,10 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col, func
 
 from candidscan.review.diagnoses import Diagnosis
-from candidscan.review.policy import read_policy
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Profile, Read, Report
-from candidscan.review.vocabulary import Factor, ReadPurpose, ReportStatus
+from candidscan.service.policy import read_policy
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Read, Report
+from candidscan.service.vocabulary import Factor, ReadPurpose, ReportStatus
 
 UNANSWERED = "unanswered"
 GATE_SIGNS = 12

@@ -8,16 +8,17 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.accounts.accounts import as_visitor
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Reading, as_reading
-from candidscan.review.errors import ConflictError, ReviewError
-from candidscan.review.storage.audit_log import note
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Account, Profile, Read, Report, now
 from candidscan.review.triage.reads import reads_agree
 from candidscan.review.triage.reports import storable
-from candidscan.review.vocabulary import (
+from candidscan.service.accounts.accounts import as_user
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Read, Report
+from candidscan.service.storage.tables import Account, now
+from candidscan.service.vocabulary import (
     DECIDED,
     OF_A_REPORT,
     Priority,
@@ -56,7 +57,7 @@ def implied_reading(report: Report, answered: str | None, status: ReportStatus) 
     return IMPLIED.get(ReportKind(report.kind))
 
 
-def change_each(change: Callable[[Visitor, Seen], object], seen: list[Seen], by: Visitor) -> str:
+def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: User) -> str:
     """Changes those that it can, and says so. Raises ReviewError, with causes, if any is left."""
     left = []
     for each in seen:
@@ -78,7 +79,7 @@ class Triage:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def mark_read(self, reviewer: Visitor, report: Report) -> None:
+    def mark_read(self, reviewer: User, report: Report) -> None:
         reviewer.require(Role.REVIEWER)
         if report.unread:
             with self._database.writing() as session:
@@ -86,7 +87,7 @@ class Triage:
 
     def decide(
         self,
-        reviewer: Visitor,
+        reviewer: User,
         seen: Seen,
         status: ReportStatus,
         shows: Reading | None,
@@ -97,7 +98,7 @@ class Triage:
             _decide(session, reviewer, report, status, shows, reply)
         return report
 
-    def decide_as_implied(self, reviewer: Visitor, seen: Seen, status: ReportStatus) -> Report:
+    def decide_as_implied(self, reviewer: User, seen: Seen, status: ReportStatus) -> Report:
         """With `implied_reading`, and without a reply."""
         with self._changing(reviewer, seen, status) as (session, report):
             answered = session.get_one(Profile, report.analysis_id).label
@@ -106,7 +107,7 @@ class Triage:
 
     def ask_second_read(
         self,
-        reviewer: Visitor,
+        reviewer: User,
         seen: Seen,
         status: ReportStatus,
         shows: Reading | None,
@@ -129,7 +130,7 @@ class Triage:
             report.reply, report.unread = storable(reply), False
         return report
 
-    def call_off_second_read(self, admin: Visitor, seen: Seen) -> Report:
+    def call_off_second_read(self, admin: User, seen: Seen) -> Report:
         """For a report that nobody is left to read blind. The first read is dropped."""
         admin.require(Role.ADMIN)
         with self._changing(admin, seen, "called off the second read of") as (session, report):
@@ -139,7 +140,7 @@ class Triage:
             report.status, report.proposed = ReportStatus.OPEN, None
         return report
 
-    def reopen(self, reviewer: Visitor, seen: Seen) -> Report:
+    def reopen(self, reviewer: User, seen: Seen) -> Report:
         """An adjudicated report is disputed again, so that neither reader can settle it alone."""
         with self._changing(reviewer, seen, "reopened") as (session, report):
             if report.status not in DECIDED:
@@ -151,19 +152,19 @@ class Triage:
             report.independent = False
         return report
 
-    def assignable(self, reviewer: Visitor) -> dict[str, Account]:
+    def assignable(self, reviewer: User) -> dict[str, Account]:
         """Those who can be given a report, by name."""
         reviewer.require(Role.REVIEWER)
         with self._database.session() as session:
             accounts = session.exec(select(Account).order_by(Account.name))
             return {each.name: each for each in accounts if _reviews(each)}
 
-    def prioritize(self, reviewer: Visitor, seen: Seen, priority: Priority) -> Report:
+    def prioritize(self, reviewer: User, seen: Seen, priority: Priority) -> Report:
         with self._changing(reviewer, seen, f"gave {priority} priority to") as (_, report):
             report.priority = priority
         return report
 
-    def assign(self, reviewer: Visitor, seen: Seen, assignee: Account | None) -> Report:
+    def assign(self, reviewer: User, seen: Seen, assignee: Account | None) -> Report:
         if assignee and not _reviews(assignee):
             raise ReviewError("Only a reviewer or an admin can be given a report.")
         action = f"assigned {assignee.name if assignee else 'nobody'} to"
@@ -171,7 +172,7 @@ class Triage:
             report.assignee_id = assignee.id if assignee else None
         return report
 
-    def redact(self, admin: Visitor, seen: Seen, comment: str, reply: str) -> Report:
+    def redact(self, admin: User, seen: Seen, comment: str, reply: str) -> Report:
         """The earlier text is kept nowhere."""
         admin.require(Role.ADMIN)
         with self._changing(admin, seen, "redacted") as (_, report):
@@ -181,7 +182,7 @@ class Triage:
 
     @contextmanager
     def _changing(
-        self, reviewer: Visitor, seen: Seen, action: str
+        self, reviewer: User, seen: Seen, action: str
     ) -> Iterator[tuple[Session, Report]]:
         reviewer.require(Role.REVIEWER)
         with self._database.writing() as session:
@@ -198,7 +199,7 @@ class Triage:
 
 
 def _reviews(account: Account) -> bool:
-    return account.active and as_visitor(account).is_at_least(Role.REVIEWER)
+    return account.active and as_user(account).is_at_least(Role.REVIEWER)
 
 
 def _reads_of(report: Report) -> tuple[ColumnElement[bool], ...]:
@@ -207,7 +208,7 @@ def _reads_of(report: Report) -> tuple[ColumnElement[bool], ...]:
 
 def _decide(
     session: Session,
-    reviewer: Visitor,
+    reviewer: User,
     report: Report,
     status: ReportStatus,
     shows: Reading | None,

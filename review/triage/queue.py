@@ -8,11 +8,12 @@ from sqlalchemy import ColumnElement, Select
 from sqlalchemy import select as select_columns
 from sqlmodel import col, func, select
 
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Account, Profile, Report
 from candidscan.review.triage.reports import filed_by
-from candidscan.review.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Report
+from candidscan.service.storage.tables import Account
+from candidscan.service.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus, Role
 
 NOBODY = ""
 OF_REPORT = col(Profile.analysis_id) == Report.analysis_id
@@ -59,7 +60,7 @@ class Queue:
         self._database = database
 
     def listed(
-        self, reviewer: Visitor, filters: Filters, *, skip: int = 0, count: int | None = None
+        self, reviewer: User, filters: Filters, *, skip: int = 0, count: int | None = None
     ) -> pd.DataFrame:
         """By priority, then the highest `error_risk`, then the oldest; decided ones, latest first.
 
@@ -75,7 +76,7 @@ class Queue:
         query = query.order_by(*order, col(Report.id)).offset(skip).limit(count)
         return self._database.frame(query)
 
-    def with_comments(self, reviewer: Visitor, filters: Filters) -> pd.DataFrame:
+    def with_comments(self, reviewer: User, filters: Filters) -> pd.DataFrame:
         """By number: the columns of `listed`, with `comment` and `reply`."""
         reviewer.require(Role.REVIEWER)
         more = (col(Report.comment), col(Report.reply), col(Profile.error_risk))
@@ -83,26 +84,26 @@ class Queue:
         return self._database.frame(query.order_by(col(Report.id)))
 
     def page(
-        self, visitor: Visitor, filters: Filters, *, skip: int, count: int
+        self, user: User, filters: Filters, *, skip: int, count: int
     ) -> tuple[list[Report], int]:
         """By number, and how many there are. Those who do not review get only their own."""
         query = select(Report).join(Profile, OF_REPORT).where(*filters.conditions)
-        if not visitor.is_at_least(Role.REVIEWER):
-            query = query.where(filed_by(visitor))
+        if not user.is_at_least(Role.REVIEWER):
+            query = query.where(filed_by(user))
         with self._database.session() as session:
             total = session.exec(select(func.count()).select_from(query.subquery())).one()
             return list(
                 session.exec(query.order_by(col(Report.id)).offset(skip).limit(count))
             ), total
 
-    def count(self, reviewer: Visitor, filters: Filters) -> int:
+    def count(self, reviewer: User, filters: Filters) -> int:
         """Of all that `listed` finds."""
         reviewer.require(Role.REVIEWER)
         query = select(func.count()).select_from(Report).join(Profile, OF_REPORT)
         with self._database.session() as session:
             return session.exec(query.where(*filters.conditions)).one()
 
-    def backlog(self, reviewer: Visitor) -> Backlog:
+    def backlog(self, reviewer: User) -> Backlog:
         """Of the reports that are not decided."""
         reviewer.require(Role.REVIEWER)
         sums = select(
@@ -111,7 +112,7 @@ class Queue:
         with self._database.session() as session:
             return Backlog(*session.exec(sums.where(col(Report.status).not_in(DECIDED))).one())
 
-    def by_kind(self, reviewer: Visitor) -> pd.DataFrame:
+    def by_kind(self, reviewer: User) -> pd.DataFrame:
         """Of people's reports: a row for each kind, and a column for each status."""
         reviewer.require(Role.REVIEWER)
         each = [func.count().filter(col(Report.status) == s).label(s.value) for s in ReportStatus]

@@ -5,14 +5,15 @@ from sqlalchemy import ColumnElement
 from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, func, select
 
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Reading, readings_conflict
-from candidscan.review.errors import ConflictError
-from candidscan.review.policy import read_policy
-from candidscan.review.storage.audit_log import SAW_ANSWER, note, series_subject
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Event, Profile, Read, Report, StoredAnalysis, now
-from candidscan.review.vocabulary import OF_A_REPORT, ReadPurpose, ReportStatus, Role
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ConflictError
+from candidscan.service.policy import read_policy
+from candidscan.service.storage.audit_log import SAW_ANSWER, note, series_subject
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Event, Profile, Read, Report
+from candidscan.service.storage.tables import StoredAnalysis, now
+from candidscan.service.vocabulary import OF_A_REPORT, ReadPurpose, ReportStatus, Role
 
 
 def reads_agree(first: str | None, second: str | None) -> bool:
@@ -24,7 +25,7 @@ class Reads:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def next_for(self, reader: Visitor, held: str | None = None) -> StoredAnalysis | None:
+    def next_for(self, reader: User, held: str | None = None) -> StoredAnalysis | None:
         """In the order of random IDs, from the reader's own on, so that readers rarely meet.
 
         The analysis with the ID `held` stays, for as long as this reader may read it.
@@ -37,7 +38,7 @@ class Reads:
             chosen = session.exec(query.limit(1)).first()
             return session.get(StoredAnalysis, chosen) if chosen else None
 
-    def owed(self, reader: Visitor) -> tuple[int, int]:
+    def owed(self, reader: User) -> tuple[int, int]:
         """In all, and those that this reader may do."""
         reader.require(Role.REVIEWER)
         both = select(func.count(), func.count().filter(_blind_for(reader))).select_from(Profile)
@@ -45,7 +46,7 @@ class Reads:
             in_all, for_reader = session.exec(both.where(_owed(session))).one()
         return in_all, for_reader
 
-    def would_spoil(self, reviewer: Visitor, report: Report) -> bool:
+    def would_spoil(self, reviewer: User, report: Report) -> bool:
         """Whether opening a report would bar the reviewer from a blind read that it waits for."""
         reviewer.require(Role.REVIEWER)
         scan = select(Profile.fingerprint).where(Profile.analysis_id == report.analysis_id)
@@ -54,7 +55,7 @@ class Reads:
             owed = _owed(session) if report.imported else _awaits_second()
             return bool(session.exec(twins.where(owed, _blind_for(reviewer))).first())
 
-    def record(self, reader: Visitor, about: StoredAnalysis, shows: Reading | None) -> None:
+    def record(self, reader: User, about: StoredAnalysis, shows: Reading | None) -> None:
         """`shows` is None when the reader cannot tell. A second read settles or disputes a report.
 
         Raises ConflictError if no read is owed, and PermissionError if this one is not blind.
@@ -84,7 +85,7 @@ class Reads:
             if report:
                 _settle(session, report, shows)
 
-    def of_report(self, reviewer: Visitor, report: Report) -> list[Read]:
+    def of_report(self, reviewer: User, report: Report) -> list[Read]:
         """The first and the second read; none while the second is awaited."""
         reviewer.require(Role.REVIEWER)
         if report.status == ReportStatus.SECOND_READ:
@@ -93,7 +94,7 @@ class Reads:
         with self._database.session() as session:
             return list(session.exec(select(Read).where(*own).order_by(Read.purpose)))
 
-    def pairs(self, reviewer: Visitor) -> pd.DataFrame:
+    def pairs(self, reviewer: User) -> pd.DataFrame:
         """`first` and `second`, where both readers could tell."""
         reviewer.require(Role.REVIEWER)
         other = aliased(Read)
@@ -129,7 +130,7 @@ def _awaits_second() -> ColumnElement[bool]:
     return col(Profile.analysis_id).in_(waiting)
 
 
-def _blind_for(reader: Visitor) -> ColumnElement[bool]:
+def _blind_for(reader: User) -> ColumnElement[bool]:
     """Not a scan that they uploaded, reviewed or saw the answer to, in any of its repeats."""
     twin = aliased(Profile)
     saw = select(Event.analysis_id).where(Event.actor_id == reader.id, Event.action == SAW_ANSWER)

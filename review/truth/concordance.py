@@ -9,7 +9,7 @@ from scipy import stats
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.learning.estimate import Share
-from candidscan.review.vocabulary import Source
+from candidscan.service.vocabulary import Source
 
 APART = (
     "Concordance is kept apart from the blind audit. Cases get a diagnosis for a reason, and are "

@@ -9,9 +9,10 @@ from sqlmodel import col, func
 
 from candidscan.data.vocabulary import Label
 from candidscan.review.diagnoses import label_of, readings_conflict
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import ImportedDiagnosis, StoredCase
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import ImportedDiagnosis
+from candidscan.service.storage.tables import StoredCase
 
 AT = func.coalesce(ReceivedStudy.received_at, StoredCase.created_at)
 

@@ -3,16 +3,17 @@
 from sqlmodel import Session, col, select
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.accounts.visitor import IMPORT
 from candidscan.review.diagnoses import label_of
-from candidscan.review.intake.cases import user_cases
-from candidscan.review.storage.audit_log import note
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.erasure import reports_on
-from candidscan.review.storage.tables import ImportedDiagnosis, Profile, Report, StoredCase
 from candidscan.review.triage.reads import awaits_audit
 from candidscan.review.truth.diagnosed import diagnosed_cases, disagrees
-from candidscan.review.vocabulary import Priority, ReportKind, Source
+from candidscan.service.accounts.user import IMPORT
+from candidscan.service.intake.cases import user_cases
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.erasure import reports_on
+from candidscan.service.storage.review_tables import ImportedDiagnosis, Profile, Report
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import Priority, ReportKind, Source
 
 COMMENTS = {
     Source.STATED: "An imported table states this diagnosis for the whole study.",

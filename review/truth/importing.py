@@ -8,22 +8,23 @@ from typing import NamedTuple
 from sqlmodel import Session, col, select
 
 from candidscan.inference.fusion.fuse import fuse
-from candidscan.review.accounts.visitor import Visitor
 from candidscan.review.diagnoses import Reading, narrowest
-from candidscan.review.intake.analyses import Analyses
-from candidscan.review.intake.cases import UserCase, user_cases
-from candidscan.review.storage.audit_log import note
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.erasure import drop_report, forget_diagnosis, reports_on
-from candidscan.review.storage.keyed_hashes import KeyedHashes
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import ImportedDiagnosis, StoredCase
 from candidscan.review.truth.disagreements import send_to_review, unsent
 from candidscan.review.truth.extraction import extracted_reading, stated_reading
 from candidscan.review.truth.matching import GIVEN_FOR_REVIEW, Index
 from candidscan.review.truth.reasons import Reason
 from candidscan.review.truth.rows import Entry
-from candidscan.review.vocabulary import DECIDED, Role, Source
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.analyses import Analyses
+from candidscan.service.intake.cases import UserCase, user_cases
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.erasure import drop_report, forget_diagnosis, reports_on
+from candidscan.service.storage.keyed_hashes import KeyedHashes
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import ImportedDiagnosis
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import DECIDED, Role, Source
 
 MAY_OVERTURN = (Reason.UNCERTAIN, Reason.AMENDED)
 """Beside such a row, another one on the same case is not certain either."""
@@ -66,7 +67,7 @@ class Truth:
     def __init__(self, database: Database, hashes: KeyedHashes, analyses: Analyses) -> None:
         self._database, self._hashes, self._analyses = database, hashes, analyses
 
-    def take(self, admin: Visitor, entries: list[Entry], *, dry_run: bool = False) -> Summary:
+    def take(self, admin: User, entries: list[Entry], *, dry_run: bool = False) -> Summary:
         """Stores what is certain, in one transaction. Importing a table again changes nothing."""
         admin.require(Role.ADMIN)
         summary = Summary(len(entries), dry_run)
@@ -94,7 +95,7 @@ class Truth:
         summary.left_out = {each: sorted(left_out[each]) for each in Reason if each in left_out}
         return summary
 
-    def forget_all(self, admin: Visitor) -> int:
+    def forget_all(self, admin: User) -> int:
         """Removes every imported diagnosis, and the reports made from them. Returns how many."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
@@ -127,7 +128,7 @@ class Truth:
         return said
 
     def _store(
-        self, admin: Visitor, changes: dict[str, tuple[Source, Reading]], summary: Summary
+        self, admin: User, changes: dict[str, tuple[Source, Reading]], summary: Summary
     ) -> None:
         answers = {case_id: self._answer(case_id) for case_id in changes}
         with self._database.writing() as session:

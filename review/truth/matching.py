@@ -8,13 +8,13 @@ from sqlmodel import Session, col, select
 
 from candidscan.bench.datasets.metadata.fields import AGE, SEX
 from candidscan.bench.datasets.metadata.rules import extract_by_rules
-from candidscan.review.pacs.inbox import OLDEST_AGE
-from candidscan.review.storage.keyed_hashes import KeyedHashes
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import StoredCase
 from candidscan.review.truth.reasons import Reason
 from candidscan.review.truth.rows import Entry, Key
-from candidscan.review.vocabulary import REVIEWABLE
+from candidscan.service.pacs.inbox import OLDEST_AGE
+from candidscan.service.storage.keyed_hashes import KeyedHashes
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import REVIEWABLE
 
 AGE_TOLERANCE = 2
 OPENING = 500

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.table import FORMULA_ERROR, MISSING, NOT_STATED, Row, read_table
-from candidscan.review.storage.keyed_hashes import plain
+from candidscan.service.storage.keyed_hashes import plain
 
 MOST_BYTES, MOST_ROWS = 50_000_000, 100_000
 ACCESSION = (

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from candidscan.review.truth.concordance import Concordance, Tally
 from candidscan.review.truth.importing import Summary
-from candidscan.review.vocabulary import Source
+from candidscan.service.vocabulary import Source
 
 SOURCES = {Source.STATED: "Stated diagnoses", Source.EXTRACTED: "Extracted from reports"}
 MEASURES = {

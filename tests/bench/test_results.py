@@ -4,22 +4,22 @@ import pandas as pd
 import pytest
 
 from candidscan.bench.scoring.reporting.report import summarize
-from candidscan.bench.studies.diseases import summarize_diseases
-from candidscan.bench.studies.duplicates import summarize_duplicates
-from candidscan.bench.studies.fusion import summarize_fusion
-from candidscan.bench.studies.leakage import summarize_leakage
-from candidscan.bench.studies.loop import summarize_loop
-from candidscan.bench.studies.metadata import summarize_metadata
-from candidscan.bench.studies.noise import floors_in, summarize_noise
-from candidscan.bench.studies.store import (
+from candidscan.experiments.measuring.diseases import summarize_diseases
+from candidscan.experiments.measuring.duplicates import summarize_duplicates
+from candidscan.experiments.measuring.fusion import summarize_fusion
+from candidscan.experiments.measuring.leakage import summarize_leakage
+from candidscan.experiments.measuring.loop import summarize_loop
+from candidscan.experiments.measuring.metadata import summarize_metadata
+from candidscan.experiments.measuring.noise import floors_in, summarize_noise
+from candidscan.experiments.measuring.store import (
     CASES_FILE,
     RESULTS,
     SUMMARY_FILE,
     stored_trials,
     summarize_shares,
 )
-from candidscan.bench.studies.stress_curves import summarize_stress
-from candidscan.bench.studies.transfer import summarize_ablation, summarize_transfer
+from candidscan.experiments.measuring.stress_curves import summarize_stress
+from candidscan.experiments.measuring.transfer import summarize_ablation, summarize_transfer
 from candidscan.models.bundle import SHIPPED, TUMOUR, Bundle
 from candidscan.models.noise_floor import shipped_floor
 

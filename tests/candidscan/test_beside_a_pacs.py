@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from candidscan.benchmark.orthanc import free_port
-from candidscan.review.accounts.visitor import OPERATOR, PACS
-from candidscan.review.records import Records
+from candidscan.experiments.benchmark.orthanc import free_port
+from candidscan.service.accounts.user import OPERATOR, PACS
+from candidscan.service.records import Records
 from tests.builders import dicom_bytes, head_volume
 from tests.command_line import run
 from tests.destinations import storage_node

@@ -110,7 +110,7 @@ def test_predict_answers_each_slice_of_a_series_whatever_the_labels_say(corpus, 
 
 
 def test_the_benchmark_runs_the_models_on_every_slice(monkeypatch):
-    monkeypatch.setattr("candidscan.benchmark.speed.STUDY_SLICES", (5,))
+    monkeypatch.setattr("candidscan.experiments.benchmark.speed.STUDY_SLICES", (5,))
     lines = json_lines(run("benchmark", "--repeats", 1, "--json"))
     counts = [(line["slices"], line["outlined_slices"]) for line in lines]
     assert counts == [(1, 1), (25, 25), (20, 20)]

@@ -3,8 +3,8 @@ import json
 import pypdf
 import pytest
 
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.policy import Policies
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.policy import Policies
 from candidscan.settings import Settings
 from tests.command_line import json_lines, run
 from tests.governed import NEW, Ledger, a_month

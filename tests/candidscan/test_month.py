@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 from pydicom import dcmread
 
-from candidscan.benchmark import orthanc, postgres
-from candidscan.benchmark.month import checks, planted
-from candidscan.benchmark.month.figures import Figures
-from candidscan.benchmark.month.studies import Studies
-from candidscan.benchmark.month.usage import OURS
-from candidscan.review.simulation.ledger import Totals
+from candidscan.experiments.benchmark import orthanc, postgres
+from candidscan.experiments.benchmark.month import checks, planted
+from candidscan.experiments.benchmark.month.figures import Figures
+from candidscan.experiments.benchmark.month.studies import Studies
+from candidscan.experiments.benchmark.month.usage import OURS
+from candidscan.experiments.simulation.ledger import Totals
 from tests.command_line import run
 
 NAME = planted.WORD.title()

@@ -12,13 +12,13 @@ from candidscan.data.readers.reading import read_one
 from candidscan.data.tables.manifest import read_manifest, write_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.data.vocabulary import Label, labels_conflict
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.simulation.replay import simulated_account
+from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.marks import Loop, Marks
 from candidscan.review.triage.reports import Claim
-from candidscan.review.vocabulary import Consent, ReportKind, ReportStatus, Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from candidscan.settings import Settings
 from tests.builders import add_sample
 from tests.command_line import json_lines, run

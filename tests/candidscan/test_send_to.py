@@ -2,8 +2,8 @@ import pytest
 from sqlalchemy import select
 
 from candidscan.commands.sending import SILENT, UNENCRYPTED
-from candidscan.review.pacs.sending import switching
-from candidscan.review.storage.tables import Event
+from candidscan.service.pacs.sending import switching
+from candidscan.service.storage.review_tables import Event
 from candidscan.settings import Settings
 from tests.command_line import run
 from tests.destinations import storage_node, web_service

@@ -1,8 +1,8 @@
 import pytest
 
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.errors import ReviewError
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.errors import ReviewError
+from candidscan.service.vocabulary import Role
 from tests.builders import make_admin, open_site
 from tests.command_line import json_lines, run
 

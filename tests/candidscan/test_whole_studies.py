@@ -5,10 +5,10 @@ import pytest
 from fastapi.testclient import TestClient
 
 import candidscan
-from candidscan.benchmark.sample_study import study_upload
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import read_one, survey
 from candidscan.data.readers.studies import by_study
+from candidscan.experiments.benchmark.sample_study import study_upload
 from candidscan.pages.http.api.app import api
 from tests.builders import GUEST, dicom_files, noise, open_site, sample_png
 from tests.command_line import json_lines, run
@@ -66,7 +66,7 @@ def test_the_api_takes_a_sequence_for_each_file_and_a_correction(
 
     @app.middleware("http")
     def as_guest(request, call_next):
-        request.state.visitor = GUEST
+        request.state.user = GUEST
         return call_next(request)
 
     client = TestClient(app)

@@ -4,9 +4,9 @@ from datetime import date
 import numpy as np
 from playwright.sync_api import expect
 
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.policy import Linking
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.policy import Linking
 from tests.builders import STRANGER, make_admin, open_site
 from tests.pages.driving import canvas_pixels, click, expect_heading, expect_text
 from tests.server import serve

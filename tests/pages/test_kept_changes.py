@@ -13,9 +13,9 @@ from candidscan.pages.admin.people import show_people
 from candidscan.pages.admin.settings import show_settings
 from candidscan.pages.analyze.page import analyze_page
 from candidscan.pages.reviewing.queue import show_queue
-from candidscan.review.storage.tables import now
 from candidscan.review.triage.decisions import Seen
-from candidscan.review.vocabulary import Consent, ReportStatus, Role
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Consent, ReportStatus, Role
 from tests.builders import dicom_files, head_volume, zip_bytes
 from tests.pages.driving import click, drag, expect_slice, expect_text, upload, wait_until_idle
 from tests.scripted import Clinic
@@ -35,7 +35,7 @@ def open_tab(clinic, monkeypatch):
         show(*arguments)
 
     def opened(who, show, **link):
-        monkeypatch.setattr("candidscan.pages.widgets.visitor.identify", lambda *_: who)
+        monkeypatch.setattr("candidscan.pages.widgets.user.identify", lambda *_: who)
         arguments = (clinic.site,) if show is analyze_page else (clinic.site, who)
         tab = AppTest.from_function(script, args=(show, arguments), default_timeout=60)
         tab.query_params.update(link)

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 from sqlmodel import select
 
-from candidscan.review.jobs.worker import take_over
-from candidscan.review.storage.tables import StoredCase
+from candidscan.service.jobs.worker import take_over
+from candidscan.service.storage.tables import StoredCase
 from tests.builders import open_site, sample_png
 from tests.pages.driving import click, expect_text, upload
 from tests.received import new_study, received_studies, run_due_jobs, series_of, spooled, take
@@ -33,8 +33,8 @@ def server(clinic):
         assert "Traceback" not in running.log.read_text()
 
 
-def client_of(server, site, visitor):
-    return server.client(site.logins.new_api_token(visitor, "test", 1))
+def client_of(server, site, user):
+    return server.client(site.logins.new_api_token(user, "test", 1))
 
 
 def hand_in(client, files=FILES):

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.vocabulary import ReportKind, Role
+from candidscan.service.vocabulary import ReportKind, Role
 from tests.builders import PASSWORD, sample_png
 from tests.pages.driving import (
     click,

@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.policy import Accessions
 from candidscan.review.triage.queue import Filters
+from candidscan.service.policy import Accessions
 from tests.builders import head_volume
 from tests.pages.driving import click, expect_heading, expect_slice, expect_text, wait_until_idle
 from tests.received import new_study, run_due_jobs, series_of, take, wait_until

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence
-from candidscan.bench.studies import shortcuts
-from candidscan.bench.studies.leakage import APART, MIXED
-from candidscan.bench.studies.stress_curves import RIGHT, UNWARNED
-from candidscan.bench.studies.transfer import BY_CASE, BY_DOMAIN
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
+from candidscan.experiments.measuring import shortcuts
+from candidscan.experiments.measuring.leakage import APART, MIXED
+from candidscan.experiments.measuring.stress_curves import RIGHT, UNWARNED
+from candidscan.experiments.measuring.transfer import BY_CASE, BY_DOMAIN
 
 IN_SCOPE_ROW, CAUTION_ROW = "Wrong answers when in scope", "Wrong answers under caution"
 HEADLINES = {

@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from candidscan.bench.studies.store import RESULTS, SUMMARY_FILE, WEIGHTS_FILE, measured_with
+from candidscan.experiments.measuring.store import (
+    RESULTS,
+    SUMMARY_FILE,
+    WEIGHTS_FILE,
+    measured_with,
+)
 from candidscan.models.bundle import Bundle
 from candidscan.models.card import Metric, ModelCard
 from candidscan.models.figures import interval_words, value_words

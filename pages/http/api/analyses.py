@@ -22,14 +22,14 @@ from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
 from candidscan.pages.http.api.jobs import JobOut, job_out
 from candidscan.pages.http.departure import stop_if_gone
-from candidscan.review.errors import ReviewError, ServerError
-from candidscan.review.jobs.receipts import collect_receipt
-from candidscan.review.jobs.uploads import LONGEST_REFERENCE, Order, failure_of, submit, wait_for
-from candidscan.review.storage.audit_log import SAW_ANSWER
-from candidscan.review.storage.disk import NO_FILES
-from candidscan.review.storage.encryption import Key
-from candidscan.review.storage.queue_tables import Job
-from candidscan.review.vocabulary import Consent
+from candidscan.service.errors import ReviewError, ServerError
+from candidscan.service.jobs.receipts import collect_receipt
+from candidscan.service.jobs.uploads import LONGEST_REFERENCE, Order, failure_of, submit, wait_for
+from candidscan.service.storage.audit_log import SAW_ANSWER
+from candidscan.service.storage.disk import NO_FILES
+from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.queue_tables import Job
+from candidscan.service.vocabulary import Consent
 
 Distance = Annotated[float | None, Form(ge=FINEST_MM, le=COARSEST_MM)]
 
@@ -122,7 +122,7 @@ def upload(
     )
     job = submit(
         call.site,
-        call.visitor,
+        call.user,
         order,
         list(map(_as_input_file, files)),
         watch=partial(stop_if_gone, request),
@@ -136,9 +136,9 @@ def upload(
 
 def _answer(call: Caller, request: Request, job: Job, key: Key) -> Uploaded:
     try:
-        job = wait_for(call.site, call.visitor, job, lambda _: stop_if_gone(request))
+        job = wait_for(call.site, call.user, job, lambda _: stop_if_gone(request))
     except ReviewError:
-        call.site.jobs.cancel(call.visitor, job.id)
+        call.site.jobs.cancel(call.user, job.id)
         raise
     receipt = collect_receipt(call.site.spool, job.id, key)
     errors = list(map(str, receipt.received.errors)) if receipt else []
@@ -156,14 +156,14 @@ def _answer(call: Caller, request: Request, job: Job, key: Key) -> Uploaded:
 @router.get("/analyses")
 def list_analyses(call: Call, window: Paging) -> Page[AnalysisOut]:
     """Your own, oldest first."""
-    rows, total = call.site.analyses.owned(call.visitor, skip=window.offset, count=window.limit)
+    rows, total = call.site.analyses.owned(call.user, skip=window.offset, count=window.limit)
     return window.page([analysis_out(call, stored) for stored in rows], total)
 
 
 @router.get("/analyses/{analysis_id}")
 def get_analysis(call: Call, analysis_id: str) -> AnalysisOut:
     """Your own; for a reviewer, also one that was reported."""
-    call.site.audit_log.saw(call.visitor, SAW_ANSWER, stored := call.analysis(analysis_id))
+    call.site.audit_log.saw(call.user, SAW_ANSWER, stored := call.analysis(analysis_id))
     return analysis_out(call, stored)
 
 
@@ -171,22 +171,22 @@ def get_analysis(call: Call, analysis_id: str) -> AnalysisOut:
 def correct_analysis(call: Call, analysis_id: str, correction: Correction) -> AnalysisOut:
     """Analyse your series again with another sequence. The answer has a new ID."""
     stored = call.analysis(analysis_id)
-    if call.site.cases.get(call.visitor, stored.case_id) is None:
+    if call.site.cases.get(call.user, stored.case_id) is None:
         raise HTTPException(404, "Not found.")
-    with call.site.turn_at(call.visitor, stored):
+    with call.site.turn_at(call.user, stored):
         return analysis_out(call, call.site.analyses.redo(stored, sequence=correction.sequence))
 
 
 @router.post("/analyses/{analysis_id}/confirmation", status_code=204)
 def confirm_result(call: Call, analysis_id: str) -> None:
     """Say that your result is right."""
-    call.site.reports.agree(call.visitor, call.analysis(analysis_id))
+    call.site.reports.agree(call.user, call.analysis(analysis_id))
 
 
 @router.delete("/cases/{case_id}", status_code=204)
 def delete_case(call: Call, case_id: str) -> None:
     """For good, with its analyses, reports and place in any training set."""
-    if not call.site.cases.delete(call.visitor, case_id):
+    if not call.site.cases.delete(call.user, case_id):
         raise HTTPException(404, "Not found.")
 
 

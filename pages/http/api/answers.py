@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from candidscan.inference.exports.kinds import answer_fields
 from candidscan.pages.http.api.context import Caller
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredAnalysis
 
 
 class AnalysisOut(BaseModel):

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request
 
 from candidscan.pages.site import Site
-from candidscan.review.accounts.visitor import Visitor
-from candidscan.review.storage.tables import StoredAnalysis
+from candidscan.service.accounts.user import User
+from candidscan.service.storage.tables import StoredAnalysis
 
 PREFIX = "/api/v1"
 LARGEST_NUMBER = 2**31 - 1
@@ -35,17 +35,17 @@ class Window:
 @dataclass(frozen=True)
 class Caller:
     site: Site
-    visitor: Visitor
+    user: User
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
         """Another's is as absent as one that never was."""
-        if stored := self.site.analyses.visible_to(self.visitor, analysis_id):
+        if stored := self.site.analyses.visible_to(self.user, analysis_id):
             return stored
         raise HTTPException(404, "Not found.")
 
 
 def _caller(request: Request) -> Caller:
-    return Caller(request.app.state.site, request.state.visitor)
+    return Caller(request.app.state.site, request.state.user)
 
 
 Call = Annotated[Caller, Depends(_caller)]

@@ -12,7 +12,7 @@ from candidscan.review.governance.layout.files import MEDIA_TYPES, Format, repor
 from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
 from candidscan.review.triage.queue import Filters
-from candidscan.review.vocabulary import Role
+from candidscan.service.vocabulary import Role
 
 router = APIRouter(tags=["exports"])
 Table = Literal["reports", "patterns", "audit-log"]
@@ -40,10 +40,10 @@ def export_governance_report(
     time_zone: str = "UTC",
 ) -> Response:
     """For admins. Without dates, it covers all time."""
-    call.visitor.require(Role.ADMIN)
+    call.user.require(Role.ADMIN)
     period = Period.of(first, last, time_zone)
-    name, content = report_file(make_report(call.visitor, call.site.database, period), kind)
-    call.site.audit_log.add(call.visitor, "downloaded", name)
+    name, content = report_file(make_report(call.user, call.site.database, period), kind)
+    call.site.audit_log.add(call.user, "downloaded", name)
     return _attachment(name, content, MEDIA_TYPES[kind])
 
 
@@ -52,7 +52,7 @@ def export_governance_report(
 )
 def export_table(call: Call, table: Table) -> Response:
     """For admins."""
-    site, admin = call.site, call.visitor
+    site, admin = call.site, call.user
     admin.require(Role.ADMIN)
     if table == "reports":
         frame = site.queue.with_comments(admin, Filters())

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, HTTPException, Query
 from pydantic import BaseModel, Field
 
 from candidscan.pages.http.api.context import Call, Caller, Page, Paging, Window
-from candidscan.review.vocabulary import Outcome
+from candidscan.service.vocabulary import Outcome
 
 LONGEST = 200
 router = APIRouter(tags=["cases"])
@@ -49,11 +49,11 @@ def _find(call: Caller, window: Window, **asked: str) -> Page[FoundOut]:
         raise HTTPException(422, "Give one of reference, accession and code.")
     own = [
         FoundOut(case_id=row.id, case_code=row.code, created_at=row.created_at, received=False)
-        for row in call.site.cases.numbered(call.visitor, **asked)
+        for row in call.site.cases.numbered(call.user, **asked)
     ]
     received = [
         FoundOut.model_validate(vars(each) | {"created_at": each.received_at, "received": True})
-        for each in call.site.finder.find(call.visitor, **asked)
+        for each in call.site.finder.find(call.user, **asked)
     ]
     found = sorted([*own, *received], key=lambda each: each.created_at, reverse=True)
     return window.page(found[window.offset :][: window.limit], len(found))

@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import Call, Caller
-from candidscan.review.intake.problems import problem_lines
-from candidscan.review.jobs.uploads import failure_of
-from candidscan.review.storage.queue_tables import Job
-from candidscan.review.vocabulary import JobState
+from candidscan.service.intake.problems import problem_lines
+from candidscan.service.jobs.uploads import failure_of
+from candidscan.service.storage.queue_tables import Job
+from candidscan.service.vocabulary import JobState
 
 router = APIRouter(tags=["jobs"])
 
@@ -40,13 +40,13 @@ def get_job(call: Call, job_id: str) -> JobOut:
 @router.delete("/jobs/{job_id}", status_code=204)
 def cancel_job(call: Call, job_id: str) -> None:
     """Nothing of the upload is stored. It answers 409 if the job has ended."""
-    if not call.site.jobs.cancel(call.visitor, _own_job(call, job_id).id):
+    if not call.site.jobs.cancel(call.user, _own_job(call, job_id).id):
         raise HTTPException(409, "The job has ended.")
 
 
 def job_out(call: Caller, job: Job) -> JobOut:
     is_done = job.state == JobState.DONE
-    cases = call.site.cases.of_upload(call.visitor, job.attempt or "") if is_done else []
+    cases = call.site.cases.of_upload(call.user, job.attempt or "") if is_done else []
     failure, unread = failure_of(job), problem_lines(cases[0].row.problems if cases else None)
     progress = JobProgress(series=job.series, slices_done=job.slices_done, slices=job.slices)
     return JobOut(
@@ -61,6 +61,6 @@ def job_out(call: Caller, job: Job) -> JobOut:
 
 
 def _own_job(call: Caller, job_id: str) -> Job:
-    if job := call.site.jobs.get(call.visitor, job_id):
+    if job := call.site.jobs.get(call.user, job_id):
         return job
     raise HTTPException(404, "Not found.")

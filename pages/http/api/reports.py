@@ -8,13 +8,13 @@ from pydantic import BaseModel, Field
 
 from candidscan.pages.http.api.context import LARGEST_NUMBER, Call, Caller, Page, Paging
 from candidscan.review.diagnoses import Reading
-from candidscan.review.storage.audit_log import SAW_ANSWER
-from candidscan.review.storage.tables import Report
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.identifiers import identifiers_in
 from candidscan.review.triage.queue import Filters
 from candidscan.review.triage.reports import LONGEST_COMMENT, Claim
-from candidscan.review.vocabulary import Priority, ReportStatus, Role
+from candidscan.service.storage.audit_log import SAW_ANSWER
+from candidscan.service.storage.review_tables import Report
+from candidscan.service.vocabulary import Priority, ReportStatus, Role
 
 router = APIRouter(tags=["reports"])
 Number = Annotated[int, Path(ge=1, le=LARGEST_NUMBER)]
@@ -48,16 +48,16 @@ class Decision(BaseModel, extra="forbid"):
 @router.post("/reports", status_code=201)
 def file_report(call: Call, report: ReportIn) -> ReportOut:
     """On an analysis of a case that you may open. Sending it again returns the first report."""
-    return _out(call.site.reports.file(call.visitor, call.analysis(report.analysis_id), report))
+    return _out(call.site.reports.file(call.user, call.analysis(report.analysis_id), report))
 
 
 @router.get("/reports")
 def list_reports(call: Call, window: Paging, status: ReportStatus | None = None) -> Page[ReportOut]:
     """By number: your own, or everyone's for a reviewer."""
     queue, filters = call.site.queue, Filters(statuses=(status,) if status else ())
-    rows, total = queue.page(call.visitor, filters, skip=window.offset, count=window.limit)
-    if rows and call.visitor.is_at_least(Role.REVIEWER):
-        call.site.audit_log.add(call.visitor, "listed", f"reports {rows[0].id} to {rows[-1].id}")
+    rows, total = queue.page(call.user, filters, skip=window.offset, count=window.limit)
+    if rows and call.user.is_at_least(Role.REVIEWER):
+        call.site.audit_log.add(call.user, "listed", f"reports {rows[0].id} to {rows[-1].id}")
     return window.page(list(map(_out, rows)), total)
 
 
@@ -70,7 +70,7 @@ def get_report(call: Call, number: Number) -> ReportOut:
 def withdraw_report(call: Call, number: Number) -> None:
     """Your own, for good, whether or not it is decided."""
     _visible(call, number)
-    call.site.reports.withdraw(call.visitor, number)
+    call.site.reports.withdraw(call.user, number)
 
 
 @router.post("/reports/{number}/decision")
@@ -80,16 +80,16 @@ def decide_report(call: Call, number: Number, decision: Decision) -> ReportOut:
     seen = Seen(number, decision.version)
     return _out(
         call.site.triage.decide(
-            call.visitor, seen, decision.status, decision.true_label, decision.reply
+            call.user, seen, decision.status, decision.true_label, decision.reply
         )
     )
 
 
 def _visible(call: Caller, number: int) -> Report:
     report = call.site.reports.numbered(number)
-    if report is None or (report.imported and not call.visitor.is_at_least(Role.REVIEWER)):
+    if report is None or (report.imported and not call.user.is_at_least(Role.REVIEWER)):
         raise HTTPException(404, "Not found.")
-    call.site.audit_log.saw(call.visitor, SAW_ANSWER, call.analysis(report.analysis_id))
+    call.site.audit_log.saw(call.user, SAW_ANSWER, call.analysis(report.analysis_id))
     return report
 
 

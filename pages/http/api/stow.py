@@ -13,9 +13,9 @@ from starlette.responses import JSONResponse, Response
 
 from candidscan.data.limits import MAX_FILES
 from candidscan.pages.http.api.context import Call, Caller
-from candidscan.review.pacs.channels.store_request import StoreRequest
-from candidscan.review.pacs.channels.transfer import MAX_OBJECT_BYTES, Transfer
-from candidscan.review.vocabulary import Channel
+from candidscan.service.pacs.channels.store_request import StoreRequest
+from candidscan.service.pacs.channels.transfer import MAX_OBJECT_BYTES, Transfer
+from candidscan.service.vocabulary import Channel
 
 DICOM_JSON = "application/dicom+json"
 WRONG_TYPE = 'Send multipart/related; type="application/dicom", with no Content-Encoding.'
@@ -57,7 +57,7 @@ async def store_instances_of_study(
 async def _store(call: Caller, request: Request, reference: str, study: str | None) -> Response:
     site, is_whole = call.site, False
     transfer = Transfer(
-        site.inbox, Channel.STOW, site.quiet, sender=call.visitor.id, reference=reference
+        site.inbox, Channel.STOW, site.quiet, sender=call.user.id, reference=reference
     )
     store = StoreRequest(transfer, study)
     try:

@@ -15,9 +15,9 @@ from candidscan.inference.exports.study import export_study, study_fields
 from candidscan.pages.http.api.context import Call, Caller
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.transparency.field import public_field
-from candidscan.review.errors import ReviewError
-from candidscan.review.intake.cases import UserCase
-from candidscan.review.patients.study_change import study_change
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.patients.study_change import study_change
 
 router = APIRouter(tags=["studies"])
 
@@ -26,7 +26,7 @@ router = APIRouter(tags=["studies"])
 def get_study(call: Call, request: Request, case_id: str) -> dict[str, Any]:
     """The fields that `candidscan analyze --study --json` prints, and each series' analysis ID."""
     case = _opened(call, case_id)
-    with call.site.turn_to_export(call.visitor, case.main_series, partial(stop_if_gone, request)):
+    with call.site.turn_to_export(call.user, case.main_series, partial(stop_if_gone, request)):
         fields = study_fields(call.site.studies.of(case.series))
     return fields | {"analysis_ids": [stored.id for stored in case.series]}
 
@@ -38,8 +38,8 @@ def get_study_export(
     """`mask` is a label map on the reference series' grid: 1 core, 2 rest of the abnormality."""
     site, case = call.site, _opened(call, case_id)
     main, code = case.main_series, case.row.code
-    change = study_change(site.follow_ups, call.visitor, case) if kind == "pdf" else []
-    with site.turn_to_export(call.visitor, main, partial(stop_if_gone, request)):
+    change = study_change(site.follow_ups, call.user, case) if kind == "pdf" else []
+    with site.turn_to_export(call.user, main, partial(stop_if_gone, request)):
         study = site.studies.of(case.series)
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]
         accuracy = kind == "pdf" and public_field(site).words(main.model)
@@ -63,6 +63,6 @@ def get_study_export(
 
 
 def _opened(call: Caller, case_id: str) -> UserCase:
-    if case := call.site.cases.open(call.visitor, case_id):
+    if case := call.site.cases.open(call.user, case_id):
         return case
     raise HTTPException(404, "Not found.")

@@ -7,13 +7,13 @@ from datetime import datetime
 from sqlalchemy import distinct
 from sqlmodel import col, func, select
 
-from candidscan.review.accounts.visitor import PACS
 from candidscan.review.governance.figures.small_groups import shown_count
 from candidscan.review.governance.period import Period
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import StoredAnalysis, StoredCase
-from candidscan.review.vocabulary import Outcome
+from candidscan.service.accounts.user import PACS
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.tables import StoredAnalysis, StoredCase
+from candidscan.service.vocabulary import Outcome
 
 NO_REASON = "No reason was noted."
 

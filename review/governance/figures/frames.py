@@ -10,12 +10,12 @@ from sqlmodel import col
 
 from candidscan.bench.scoring.factors import AGE_BANDS, band
 from candidscan.data.vocabulary import Label
-from candidscan.review.accounts.visitor import PACS
 from candidscan.review.governance.period import Period
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.queue_tables import ReceivedStudy
-from candidscan.review.storage.tables import ImportedDiagnosis, Profile
-from candidscan.review.vocabulary import UNKNOWN, Outcome
+from candidscan.service.accounts.user import PACS
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import ImportedDiagnosis, Profile
+from candidscan.service.vocabulary import UNKNOWN, Outcome
 
 SEXES = {"F": "female", "M": "male", "O": "other"}
 TIMES = ("received_at", "last_image_at", "finished_at", "delivered_at")

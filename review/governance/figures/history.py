@@ -9,9 +9,10 @@ from sqlalchemy import ColumnElement, select
 from sqlmodel import col, func
 
 from candidscan.review.governance.period import Period
-from candidscan.review.policy import CHANGED_A_SETTING, Policy
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import Event, Profile, StoredCard
+from candidscan.service.policy import CHANGED_A_SETTING, Policy
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Event, Profile
+from candidscan.service.storage.tables import StoredCard
 
 UNSET = str(None)
 _ANSWERED = col(Profile.label).is_not(None)

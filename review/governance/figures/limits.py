@@ -12,9 +12,9 @@ from candidscan.review.governance.figures.counts import StudyCounts
 from candidscan.review.governance.figures.frames import ANALYSED
 from candidscan.review.governance.figures.history import SettingChange
 from candidscan.review.learning.estimate import Share
-from candidscan.review.policy import Policy
 from candidscan.review.truth.concordance import Tally
-from candidscan.review.vocabulary import Outcome, Source
+from candidscan.service.policy import Policy
+from candidscan.service.vocabulary import Outcome, Source
 
 MINUTES = "limit_minutes_to_result"
 IN_TIME = 0.9

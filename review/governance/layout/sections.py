@@ -16,7 +16,7 @@ from candidscan.review.governance.layout.words import duration, factor_words, va
 from candidscan.review.governance.report import GovernanceReport
 from candidscan.review.learning.estimate import Share
 from candidscan.review.truth.concordance import APART
-from candidscan.review.vocabulary import Source
+from candidscan.service.vocabulary import Source
 
 HIDDEN = "\N{EN DASH}"
 LEGEND = (

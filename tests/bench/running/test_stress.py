@@ -6,9 +6,9 @@ from candidscan.bench.datasets.partition import Split
 from candidscan.bench.datasets.splits import cases_in, read_sources
 from candidscan.bench.running.damage import DAMAGES
 from candidscan.bench.running.stress import choose_slices
-from candidscan.bench.studies.shortcuts import painted_out
 from candidscan.data.errors import UnreadableError
 from candidscan.data.sample import sample_pixels
+from candidscan.experiments.measuring.shortcuts import painted_out
 from tests.command_line import run
 from tests.tables import save, square, texture, write_csv
 

@@ -19,8 +19,8 @@ from candidscan.data.scan import Scan
 from candidscan.inference.measure.lesions import measure_lesions
 from candidscan.inference.networks.normalize import model_view
 from candidscan.pages.widgets.viewer_data import series_data
-from candidscan.review.storage.scan_files import ScanFiles
-from candidscan.review.storage.scans import ScanStore
+from candidscan.service.storage.scan_files import ScanFiles
+from candidscan.service.storage.scans import ScanStore
 from tests.builders import (
     dicom_bytes,
     dicom_datasets,

@@ -10,9 +10,9 @@ import psycopg
 import pytest
 
 from candidscan.data.vocabulary import Label
+from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.pages.http.authentication import GUEST_COOKIE, LOGIN_COOKIE
-from candidscan.review.simulation.replay import simulated_account
-from candidscan.review.vocabulary import Role
+from candidscan.service.vocabulary import Role
 from tests.builders import sample_png
 from tests.command_line import run
 from tests.received import wait_until
@@ -53,8 +53,8 @@ def servers(clinic):
 
 @pytest.fixture
 def as_(clinic, servers):
-    def client(visitor, process=0):
-        return servers[process].client(clinic.site.logins.new_api_token(visitor, "test", 1))
+    def client(user, process=0):
+        return servers[process].client(clinic.site.logins.new_api_token(user, "test", 1))
 
     return client
 

@@ -16,22 +16,22 @@ from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Label
 from candidscan.models.bundle import SHIPPED
 from candidscan.pages.http.faults import DISK_FULL, FAULTS, NO_DATABASE, fault_words
-from candidscan.review.intake.receiving import receive
-from candidscan.review.intake.sorting import Intake
-from candidscan.review.storage import erasure
-from candidscan.review.storage.tables import now
 from candidscan.review.triage.queue import Filters
+from candidscan.service.intake.receiving import receive
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage import erasure
+from candidscan.service.storage.tables import now
 from tests import postgres
 from tests.builders import GUEST, dicom_files, head_volume, open_site, sample_png
 from tests.command_line import json_lines, run
 from tests.pages.driving import expect_text
-from tests.review.released import released_home
 from tests.scripted import Clinic
 from tests.server import serve
+from tests.service.released import released_home
 
 DIE_AT = """
 import os, sys, sqlalchemy as sa
-from candidscan.review.storage.database import Database
+from candidscan.service.storage.database import Database
 def die(_connection, _cursor, statement, *_):
     if "CREATE TABLE leftover" in statement:
         os._exit(9)
@@ -105,7 +105,7 @@ def test_an_upload_cut_off_by_a_crash_is_never_shown_and_later_removed(
     clinic = Clinic(pipeline, tmp_path)
     intake = Intake(clinic.site.analyses, GUEST, arriving=True)
     intake.add(clinic.scan())
-    monkeypatch.setattr("candidscan.review.intake.analyses._store", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("candidscan.service.intake.analyses._store", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         intake.add(clinic.scan())
     clinic.site.tidy()

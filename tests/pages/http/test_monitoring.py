@@ -13,11 +13,11 @@ from candidscan.inference.pipeline import Pipeline
 from candidscan.models.bundle import SHIPPED
 from candidscan.pages import server
 from candidscan.pages.http import monitoring
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.storage import disk
-from candidscan.review.storage.queue_tables import Worker
-from candidscan.review.storage.tables import now
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.storage import disk
+from candidscan.service.storage.queue_tables import Worker
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Role
 from tests.builders import open_site
 from tests.command_line import run
 

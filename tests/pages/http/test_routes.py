@@ -18,7 +18,7 @@ def test_the_api_and_media_need_a_login(server, method, path, cookie):
 @pytest.fixture(scope="module")
 def stored(server, pipeline):
     site = open_site(pipeline, server.log.parent)
-    return add_sample(site, site.logins.visitor(login_token=None, guest_token="owner"))
+    return add_sample(site, site.logins.user(login_token=None, guest_token="owner"))
 
 
 @pytest.mark.parametrize(

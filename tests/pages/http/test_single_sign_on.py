@@ -3,9 +3,9 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
 from candidscan.pages.http.single_sign_on import single_sign_on_routes
-from candidscan.review.accounts.provider import Provider
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.provider import Provider
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.vocabulary import Role
 from candidscan.settings import Settings
 from tests.builders import open_site
 from tests.command_line import json_lines, run

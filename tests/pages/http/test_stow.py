@@ -4,8 +4,8 @@ from pydicom import Dataset
 from requests import Session
 
 from candidscan.pages.http.api import stow
-from candidscan.review.accounts.visitor import OPERATOR
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.vocabulary import Role
 from tests.builders import dicom_bytes, noise, open_site
 from tests.orthanc import orthanc, upload  # noqa: F401
 from tests.received import PLANTED, new_study, received_studies, series_of, spooled

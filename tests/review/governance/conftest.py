@@ -1,6 +1,6 @@
 import pytest
 
-from candidscan.review.storage.database import Database
+from candidscan.service.storage.database import Database
 from tests.governed import Ledger
 
 

@@ -3,13 +3,13 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
-from candidscan.review.accounts.visitor import OPERATOR, Visitor
 from candidscan.review.governance.figures.limits import KINDS, Status, judge
 from candidscan.review.learning.estimate import Share
-from candidscan.review.policy import Policies, Policy
-from candidscan.review.storage.audit_log import AuditLog
-from candidscan.review.storage.tables import now
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR, User
+from candidscan.service.policy import Policies, Policy
+from candidscan.service.storage.audit_log import AuditLog
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Role
 
 
 def set_limits(ledger, **limits):
@@ -32,7 +32,7 @@ def test_a_site_starts_with_no_limit_and_only_an_admin_sets_one(ledger):
     assert {name for name in Policy.model_fields if name.startswith("limit_")} == set(KINDS)
     assert ledger.report().limits == []
     with pytest.raises(PermissionError):
-        Policies(ledger.database).change(Visitor("r", Role.REVIEWER), limit_failed=0.5)
+        Policies(ledger.database).change(User("r", Role.REVIEWER), limit_failed=0.5)
     with pytest.raises(ValidationError):
         set_limits(ledger, failed=5)
     Policies(ledger.database).change(OPERATOR, **dict.fromkeys(KINDS, 0.5))

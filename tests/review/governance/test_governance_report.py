@@ -7,15 +7,16 @@ import pytest
 from scipy import stats
 from sqlmodel import update
 
-from candidscan.review.accounts.visitor import OPERATOR, Visitor
-from candidscan.review.errors import ReviewError
 from candidscan.review.governance.figures.counts import count_studies
 from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
 from candidscan.review.learning.field import Field
-from candidscan.review.policy import Policies
-from candidscan.review.storage.tables import Event, StoredCase
-from candidscan.review.vocabulary import Role
+from candidscan.service.accounts.user import OPERATOR, User
+from candidscan.service.errors import ReviewError
+from candidscan.service.policy import Policies
+from candidscan.service.storage.review_tables import Event
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import Role
 from tests.governed import MARCH, NEW, Ledger
 from tests.received import PLANTED, new_study, received_studies, run_due_jobs, series_of, take
 
@@ -46,7 +47,7 @@ def test_real_studies_are_counted_and_outlive_their_cases(site):
     assert site.erasure.by_code(OPERATOR, code)
     assert make_report(OPERATOR, site.database, Period()).studies == counts
     with pytest.raises(PermissionError):
-        make_report(Visitor("someone", Role.REVIEWER), site.database, Period())
+        make_report(User("someone", Role.REVIEWER), site.database, Period())
 
 
 def test_the_totals_add_up_and_uploads_are_apart(ledger):

@@ -3,7 +3,6 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from candidscan.review.intake.sorting import Intake
 from candidscan.review.learning import drift
 from candidscan.review.learning.drift import (
     FALSE_ALARMS_A_WEEK,
@@ -12,7 +11,8 @@ from candidscan.review.learning.drift import (
     drift_of,
     measure_drift,
 )
-from candidscan.review.storage.tables import now
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage.tables import now
 
 
 def weeks_of(rng, weeks, cases=60):

@@ -6,7 +6,7 @@ from scipy import stats
 from candidscan.review.learning import clusters
 from candidscan.review.learning.patterns import FACTORS, over_time, rank
 from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.vocabulary import Consent, Factor
+from candidscan.service.vocabulary import Consent, Factor
 
 
 def uploads(rng, planted):

@@ -3,14 +3,14 @@ import pytest
 
 from candidscan.data.vocabulary import Label
 from candidscan.review.diagnoses import Diagnosis
-from candidscan.review.errors import ConflictError, ReviewError
-from candidscan.review.intake.access import Access
-from candidscan.review.intake.sorting import Intake
 from candidscan.review.learning.agreement import agreement
 from candidscan.review.learning.field import Field
-from candidscan.review.storage.audit_log import SAW_ANSWER
 from candidscan.review.triage.decisions import Seen
-from candidscan.review.vocabulary import Consent, Factor, ReportStatus
+from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.intake.access import Access
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage.audit_log import SAW_ANSWER
+from candidscan.service.vocabulary import Consent, Factor, ReportStatus
 
 CONFIRMED = ReportStatus.CONFIRMED
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.errors import ConflictError, ReviewError
 from candidscan.review.learning.drift import measure_drift
 from candidscan.review.triage.decisions import Seen, change_each
 from candidscan.review.triage.identifiers import identifiers_in, redacted
 from candidscan.review.triage.marks import Loop, Marks, Point
 from candidscan.review.triage.queue import NOBODY, Filters
-from candidscan.review.vocabulary import Basis, Factor, Priority, ReportKind, ReportStatus, Role
+from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.vocabulary import Basis, Factor, Priority, ReportKind, ReportStatus, Role
 from tests.builders import GUEST
 
 CONFIRMED, DISMISSED = ReportStatus.CONFIRMED, ReportStatus.DISMISSED
@@ -165,9 +165,9 @@ def test_each_deed_is_refused_to_every_lower_role(clinic):
     lower = [GUEST, clinic.clinician, clinic.reviewer]
     for rank, needing in enumerate(deeds.values(), start=1):
         for deed in needing:
-            for visitor in lower[:rank]:
+            for user in lower[:rank]:
                 with pytest.raises(PermissionError):
-                    deed(visitor)
+                    deed(user)
     with pytest.raises(PermissionError):
         clinic.report(stored, by=clinic.admin)
 

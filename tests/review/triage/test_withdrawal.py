@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.errors import ConflictError, ReviewError
-from candidscan.review.intake.access import Access
 from candidscan.review.learning.field import Field
-from candidscan.review.storage.tables import now
 from candidscan.review.triage.queue import Filters
-from candidscan.review.vocabulary import Consent
+from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.intake.access import Access
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import Consent
 
 
 def field(clinic):

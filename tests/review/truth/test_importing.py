@@ -11,20 +11,21 @@ from sqlmodel import select
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
-from candidscan.review.intake.access import Access
-from candidscan.review.intake.sorting import Intake
 from candidscan.review.learning.field import Field
 from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.storage.backup import DATABASE_FILE, back_up
-from candidscan.review.storage.database import Database
-from candidscan.review.storage.tables import ImportedDiagnosis, Report, StoredCase, now
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.queue import Filters
 from candidscan.review.truth.concordance import by_source
 from candidscan.review.truth.diagnosed import diagnosed_cases
 from candidscan.review.truth.reasons import Reason
 from candidscan.review.truth.rows import read_entries
-from candidscan.review.vocabulary import Consent, ReportKind, ReportStatus, Source
+from candidscan.service.intake.access import Access
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage.backup import DATABASE_FILE, back_up
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import ImportedDiagnosis, Report
+from candidscan.service.storage.tables import StoredCase, now
+from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Source
 from tests.builders import head_volume
 from tests.command_line import json_lines, run
 from tests.received import new_study, run_due_jobs, series_of, take

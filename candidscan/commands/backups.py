@@ -1,0 +1,78 @@
+"""Keeping a site's data safe: `backup`, `restore`, `key` and `encrypt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from candidscan.commands.options import failures_named
+from candidscan.service.errors import ReviewError
+from candidscan.settings import Settings
+from candidscan.terminal import tell, track
+
+app = typer.Typer()
+
+
+@app.command()
+@failures_named()
+def backup(out: Annotated[Path, Argument(dir_okay=False, help="The file to write.")]) -> None:
+    """Write the database, scans and added models to one file. The app may keep running."""
+    from candidscan.service.storage.backup import back_up
+    from candidscan.service.storage.database import sqlite_file
+
+    settings = Settings()
+    file = sqlite_file(settings.database)
+    if not settings.data_folder.exists() or (file and not file.exists()):
+        raise ReviewError(f"{settings.data_folder} holds no site. Check CANDIDSCAN_HOME.")
+    saved = back_up(settings.open_database(), settings.data_folder, out, key := settings.key())
+    tell(f"Wrote {out}, {'encrypted' if key else 'not encrypted'}. Cases: {saved.cases:,}.")
+    if saved.unchecked:
+        tell(f"Encrypted files copied unchecked, for want of their key: {saved.unchecked:,}.")
+    if saved.lacking:
+        _name("The backup holds all that is whole. It lacks these files:", saved.lacking)
+        raise typer.Exit(1)
+
+
+@app.command()
+@failures_named()
+def restore(file: Annotated[Path, Argument(dir_okay=False, help="A backup.")]) -> None:
+    """Fill a new data folder and an empty database from a backup."""
+    from candidscan.service.storage import backup
+
+    settings = Settings()
+    found = backup.restore(file, settings.open_database(), settings.data_folder, settings.key())
+    tell(f"Restored into {settings.data_folder}. Cases: {found.cases:,}.")
+    if found.sent_to:
+        tell(f"The site is silent. To send results again, run: candidscan send-to {found.sent_to}")
+    if found.lacking:
+        _name("These were lost before the backup was made:", found.lacking)
+
+
+@app.command()
+@failures_named()
+def key(out: Annotated[Path, Argument(dir_okay=False, help="The file to write.")]) -> None:
+    """Make a key that encrypts stored scans and backups."""
+    from candidscan.service.storage.encryption import Key
+
+    Key.create(out)
+    tell(f"Set CANDIDSCAN_KEY_FILE={out.resolve()}, and keep a copy away from the backups.")
+    tell("Without this key, nothing that it encrypted can be opened.")
+
+
+@app.command()
+@failures_named()
+def encrypt() -> None:
+    """Encrypt the scans that were stored before CANDIDSCAN_KEY_FILE was set."""
+    settings = Settings()
+    if settings.key_file is None:
+        raise ReviewError("Make a key with `candidscan key`, and set CANDIDSCAN_KEY_FILE.")
+    files = settings.site().scans.files
+    for path in track(plain := list(files.plain()), "Files", len(plain)):
+        files.encrypt(path)
+    tell(f"Files encrypted: {len(plain):,}.")
+
+
+def _name(heading: str, lines: list[str]) -> None:
+    for line in (heading, *lines):
+        tell(line)

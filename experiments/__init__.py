@@ -1,0 +1,1 @@
+"""Code that only reproduces our own figures. Nothing that serves imports it."""

@@ -1,0 +1,1 @@
+"""A running site: its database, accounts, inbox, jobs, PACS connection and monitoring."""

@@ -1,0 +1,160 @@
+"""Proving who one is: passwords with throttling, browser logins and API tokens."""
+
+from datetime import timedelta
+
+from argon2.exceptions import VerifyMismatchError
+from sqlmodel import col, delete, func, select
+
+from candidscan.service.accounts.accounts import (
+    HASHER,
+    LONGEST_NAME,
+    SERVICE,
+    as_user,
+    canonical,
+)
+from candidscan.service.accounts.tokens import digest, new_token
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError, ThrottledError
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.tables import Account, Attempt, Login, now
+from candidscan.service.vocabulary import Role
+
+LOGIN_LIFETIME = timedelta(hours=12)
+LONGEST_TOKEN_DAYS = 365
+TOKEN_ID_LENGTH = 10
+THROTTLE_MINUTES = 15
+FAILURES_BY_NAME, FAILURES_BY_ADDRESS = 5, 50
+
+
+def token_id(login: Login) -> str:
+    """Names a token, and opens nothing."""
+    return login.token_hash[:TOKEN_ID_LENGTH]
+
+
+class Logins:
+    """Tokens are stored only as hashes, so each is returned once."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def user(self, *, login_token: str | None, guest_token: str | None) -> User | None:
+        """From a browser's cookies: the account if its login is valid, else any guest."""
+        guest_id = digest(guest_token) if guest_token else None
+        if login_token and (account := self._holder(login_token, is_api=False)):
+            return as_user(account, guest_id)
+        return User(guest_id, Role.GUEST) if guest_id else None
+
+    def bearer(self, api_token: str) -> User | None:
+        """None if the token is unknown or expired, or its account is disabled."""
+        account = self._holder(api_token, is_api=True)
+        return as_user(account) if account else None
+
+    def prove(self, name: str, password: str, address: str = "") -> User:
+        """Raises ReviewError if either is wrong, and ThrottledError after too many failures."""
+        name = canonical(name)
+        attempt = self._count_attempt(name, address)
+        with self._database.session() as session:
+            account = session.exec(select(Account).where(Account.name == name)).first()
+        matches = _password_matches(account, password)
+        with self._database.writing() as session:
+            if account and matches:
+                session.exec(delete(Attempt).where(col(Attempt.name_hash) == attempt.name_hash))
+                return as_user(account)
+            if account:
+                note(session, as_user(account), "was given a wrong password", name)
+        raise ReviewError("The name or the password is wrong.")
+
+    def start(self, proven: User) -> str:
+        """A new login's token."""
+        return self._issue(proven, LOGIN_LIFETIME, None, by=proven)
+
+    def new_api_token(self, user: User, name: str, days: int, *, admin: User | None = None) -> str:
+        """An `admin` makes it for another. Raises ReviewError for no name, or too long a life."""
+        if admin:
+            admin.require(Role.ADMIN)
+        name = "".join(filter(str.isprintable, name)).strip()[:LONGEST_NAME]
+        if not name or not 1 <= days <= LONGEST_TOKEN_DAYS:
+            raise ReviewError(f"A token needs a name, and lasts 1 to {LONGEST_TOKEN_DAYS} days.")
+        return self._issue(user, timedelta(days=days), name, by=admin or user)
+
+    def api_tokens(self, admin: User) -> list[tuple[Login, Account]]:
+        """Everyone's live ones, the first to expire first."""
+        admin.require(Role.ADMIN)
+        live = (col(Login.token_name).is_not(None), Login.expires_at > now())
+        query = select(Login, Account).join(Account).where(*live).order_by(col(Login.expires_at))
+        with self._database.session() as session:
+            return list(session.exec(query))
+
+    def revoke_api_token(self, admin: User, typed_id: str) -> None:
+        """Anyone's, by its `token_id`. Raises ReviewError if there is none."""
+        known = {token_id(login): (login, holder) for login, holder in self.api_tokens(admin)}
+        if (found := known.get(typed_id.strip().lower())) is None:
+            raise ReviewError("No live API token has that ID.")
+        login, holder = found
+        with self._database.writing() as session:
+            session.exec(delete(Login).where(col(Login.token_hash) == login.token_hash))
+            note(session, admin, "revoked an API token", holder.name)
+
+    def of(self, user: User) -> list[Login]:
+        """The user's live logins and API tokens, the first to expire first."""
+        own = select(Login).where(Login.account_id == user.id, Login.expires_at > now())
+        with self._database.session() as session:
+            return list(session.exec(own.order_by(col(Login.expires_at))))
+
+    def revoke(self, user: User, token_hash: str) -> None:
+        """End one of the user's own logins or API tokens."""
+        with self._database.writing() as session:
+            login = session.get(Login, token_hash)
+            if login and login.account_id == user.id:
+                session.delete(login)
+                action = "revoked an API token" if login.token_name else "signed out"
+                note(session, user, action, user.name)
+
+    def _holder(self, token: str, *, is_api: bool) -> Account | None:
+        valid = (Login.token_hash == digest(token), Login.expires_at > now(), Account.active)
+        kind = col(Login.token_name).is_not(None) if is_api else col(Login.token_name).is_(None)
+        with self._database.session() as session:
+            return session.exec(select(Account).join(Login).where(*valid, kind)).first()
+
+    def _issue(self, user: User, lifetime: timedelta, token_name: str | None, *, by: User) -> str:
+        user.require(Role.CLINICIAN)
+        token = new_token()
+        login = Login(token_hash=digest(token), account_id=user.id, expires_at=now() + lifetime)
+        login.token_name = token_name
+        with self._database.writing() as session:
+            if not session.get_one(Account, user.id).active:
+                raise ReviewError("This account is disabled. Ask an admin.")
+            session.exec(delete(Login).where(col(Login.expires_at) < now()))
+            session.add(login)
+            note(session, by, "made an API token" if token_name else "signed in", user.name)
+        return token
+
+    def _count_attempt(self, name: str, address: str) -> Attempt:
+        """As failed until it succeeds, so that guesses sent at once cannot slip past the limit."""
+        attempt = Attempt(name_hash=digest(name), address_hash=digest(address))
+        limits = (
+            (Attempt.name_hash == attempt.name_hash, FAILURES_BY_NAME),
+            (Attempt.address_hash == attempt.address_hash, FAILURES_BY_ADDRESS),
+        )
+        with self._database.writing() as session:
+            old = col(Attempt.at) < now() - timedelta(minutes=THROTTLE_MINUTES)
+            session.exec(delete(Attempt).where(old))
+            for same, limit in limits:
+                if session.exec(select(func.count()).where(same)).one() >= limit:
+                    raise ThrottledError(
+                        f"Too many failed attempts. Wait {THROTTLE_MINUTES} minutes, or ask an "
+                        "admin for a reset link."
+                    )
+            session.add(attempt)
+        return attempt
+
+
+def _password_matches(account: Account | None, password: str) -> bool:
+    if account is None or account.password_hash in ("", SERVICE):
+        HASHER.hash(password)  # takes as long, so timing does not tell which names exist
+        return False
+    try:
+        return HASHER.verify(account.password_hash, password)
+    except VerifyMismatchError:
+        return False

@@ -1,0 +1,282 @@
+"""Analysing scans and keeping the answers."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from threading import Lock
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+from sqlmodel import Session, col, delete, func, select
+
+from candidscan.data.deidentify.blackout import isolated
+from candidscan.data.scan import Scan
+from candidscan.inference.analysis import Analysis, Result, Verdict
+from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.pipeline import Pipeline
+from candidscan.inference.supplied import Supplied
+from candidscan.models.card import ModelCard
+from candidscan.review.learning.clusters import cluster_of, packed
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake import profiles
+from candidscan.service.intake.access import Access, access_of
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.disk import is_disk_full
+from candidscan.service.storage.review_tables import Embedding, NamedPattern, Profile
+from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
+from candidscan.service.storage.tables import (
+    Leftover,
+    StoredAnalysis,
+    StoredCard,
+    StoredCase,
+    new_id,
+    now,
+)
+from candidscan.service.vocabulary import REVIEWABLE
+
+LONGEST_WRITE = timedelta(hours=1)
+TICK = timedelta(microseconds=1)
+SITE_CAVEAT = "Seen at this site: {}"
+GONE = "This case has been deleted."
+
+
+class _Place(NamedTuple):
+    case_id: str
+    position: int
+    space: int | None
+    scan_id: str
+
+
+class Analyses:
+    def __init__(self, database: Database, scans: ScanStore, pipeline: Pipeline) -> None:
+        self._database = database
+        self._scans = scans
+        self._pipeline = pipeline
+        self._kept_cards: list[ModelCard] = []
+        self._catching_up: WeakValueDictionary[str, Lock] = WeakValueDictionary()
+        self._keep(pipeline.cards)
+        self._describe_earlier()
+
+    def add(
+        self,
+        owner: User,
+        case: StoredCase,
+        scan: Scan,
+        supplied: Supplied,
+        *,
+        position: int,
+        space: int | None,
+        progress: Progress | None = None,
+    ) -> StoredAnalysis:
+        """A new case is stored together with its first analysis, so that none is ever empty."""
+        scan = isolated(scan)
+        result = self._pipeline.analyze(scan, supplied, progress=progress)
+        place = _Place(case.id, position, space, new_id())
+        with self._database.writing(place.scan_id) as session:
+            session.add(Leftover(scan_id=place.scan_id, due_at=now() + LONGEST_WRITE))
+        try:
+            if result.analysis.verdict is Verdict.REFUSED:
+                header = self._scans.add_refused(place.scan_id, scan, result.scan)
+            else:
+                header = self._scans.add(place.scan_id, scan)
+            row = self._row(result, place)
+            row.created_at = case.created_at
+            with self._database.writing(case.id, header.fingerprint) as session:
+                session.exec(delete(Leftover).where(col(Leftover.scan_id) == row.scan_id))
+                if position == 0:
+                    session.add(case)
+                    note(session, owner, "uploaded", f"case {case.code}, consent: {case.consent}")
+                    session.flush()
+                _store(session, row, result, header, is_upload=True)
+        except Exception as error:
+            if is_disk_full(error):  # the space cannot wait for the upkeep
+                self._scans.files.delete(place.scan_id)
+            raise
+        return row
+
+    def redo(self, earlier: StoredAnalysis, **changes: object) -> StoredAnalysis:
+        """`correct` and `catch_up` in one step."""
+        self.correct([earlier], **changes)
+        return self.catch_up(earlier)
+
+    def correct(self, series: Iterable[StoredAnalysis], **changes: object) -> None:
+        """Notes changes to fields of `Supplied` at once, on top of each series' latest ones.
+
+        With no change, it asks for an answer by today's models. Raises ReviewError if the case
+        is gone.
+        """
+        with self._database.writing() as session:
+            for latest in (_latest(session, stored) for stored in series):
+                wanted = Supplied.model_validate(latest.supplied.model_dump() | changes)
+                is_answered = changes and wanted == latest.analysis.supplied
+                latest.wanted = None if is_answered else wanted.model_dump(mode="json")
+
+    def catch_up(self, stored: StoredAnalysis) -> StoredAnalysis:
+        """The series' answer with every correction so far. Earlier answers stay, for their reports.
+
+        If the scan cannot be analysed with a correction, that is dropped and the error is raised.
+        """
+        with self._catching_up.setdefault(stored.scan_id, Lock()):
+            while True:
+                with self._database.session() as session:
+                    latest = _latest(session, stored)
+                if latest.wanted is None:
+                    return latest
+                try:
+                    header = self._scans.header(latest.scan_id)
+                    if header.preview:
+                        return self._stay_refused(latest)
+                    scan = self._scans.load(latest.scan_id)
+                    result = self._pipeline.analyze(scan, latest.supplied)
+                except Exception:
+                    self._settle_correction(latest, None)  # or the case would never open again
+                    raise
+                self._keep(result.cards)
+                self._settle_correction(latest, (result, header))
+
+    def _stay_refused(self, stored: StoredAnalysis) -> StoredAnalysis:
+        """A thinned copy could pass the gate and be measured wrongly, so it is never analysed."""
+        with self._database.writing() as session:
+            latest = _latest(session, stored)
+            latest.answer = latest.answer | {"supplied": latest.supplied.model_dump(mode="json")}
+            latest.wanted = None
+        return latest
+
+    def _settle_correction(
+        self, seen: StoredAnalysis, answer: tuple[Result, ScanHeader] | None
+    ) -> None:
+        """Does nothing if the series was corrected again meanwhile, here or in another process."""
+        with self._database.writing() as session:
+            latest = _latest(session, seen)  # also keeps an outline out of a deleted folder
+            if (latest.id, latest.wanted) != (seen.id, seen.wanted):
+                return
+            latest.wanted = None
+            if answer:
+                row = self._row(answer[0], latest)
+                row.created_at = max(row.created_at, latest.created_at + TICK)  # clocks differ
+                _store(session, row, *answer, is_upload=False)
+
+    def result_of(self, stored: StoredAnalysis) -> Result:
+        """With its scan and outline on the displayed grid. Raises DamagedScanError."""
+        analysis, outline_scores = stored.analysis, None
+        scan = analysis.supplied.applied_to(self._scans.load(stored.scan_id))
+        if analysis.lesions:
+            outline_scores = self._scans.outline_scores(stored.scan_id, stored.id)
+        elif analysis.outline:
+            outline_scores = np.zeros(scan.voxels.shape, np.uint8)
+        return Result(analysis, scan, outline_scores)
+
+    def visible_to(
+        self, user: User, analysis_id: str, needed: Access = Access.ANSWER
+    ) -> StoredAnalysis | None:
+        """None both for an analysis that is absent and for one that the user may not see."""
+        with self._database.session() as session:
+            stored = session.get(StoredAnalysis, analysis_id)
+            return stored if stored and access_of(session, user, stored) >= needed else None
+
+    def owned(self, user: User, *, skip: int, count: int) -> tuple[list[StoredAnalysis], int]:
+        """Oldest first, so that new uploads do not shift the pages; and how many there are."""
+        whole = select(StoredCase.id).where(col(StoredCase.owner_id).in_(user.owner_ids))
+        own = col(Profile.case_id).in_(whole.where(~col(StoredCase.arriving)))
+        query = select(StoredAnalysis).join(Profile).where(own).offset(skip).limit(count)
+        order = (col(Profile.created_at), col(StoredAnalysis.position), col(Profile.analysis_id))
+        with self._database.session() as session:
+            total = session.exec(select(func.count()).where(own)).one()
+            return list(session.exec(query.order_by(*order))), total
+
+    def cards_of(self, analysis: Analysis) -> list[ModelCard]:
+        """The last model that took part comes first."""
+        with self._database.session() as session:
+            rows = [session.get_one(StoredCard, used.card_key) for used in analysis.models]
+        return [ModelCard.model_validate(row.card) for row in reversed(rows)]
+
+    def retired(self, analysis: Analysis) -> list[str]:
+        """The short names of the models that took part in an answer, and no longer serve."""
+        serving = {card.key for card in self._pipeline.cards}
+        return [used.short_name for used in analysis.models if used.card_key not in serving]
+
+    def cards(self) -> list[ModelCard]:
+        """Of every model that has served here."""
+        self._keep(self._pipeline.cards)
+        with self._database.session() as session:
+            rows = session.exec(select(StoredCard).order_by(StoredCard.weights_sha256))
+            return [ModelCard.model_validate(row.card) for row in rows]
+
+    def _keep(self, cards: Iterable[ModelCard]) -> None:
+        if new := [card for card in cards if card not in self._kept_cards]:
+            with self._database.writing(*(card.key for card in new)) as session:
+                for card in new:
+                    stored = card.model_dump(mode="json")
+                    session.merge(StoredCard(weights_sha256=card.key, card=stored))
+            self._kept_cards += new
+
+    def _row(self, result: Result, place: _Place | StoredAnalysis) -> StoredAnalysis:
+        """Files are written before the row, so that no row ever points at a missing one."""
+        analysis = result.analysis
+        self._keep(result.cards)
+        row = StoredAnalysis(
+            **{name: getattr(place, name) for name in _Place._fields},
+            sequence=analysis.sequence,
+            model=analysis.models[-1].short_name,
+            answer=analysis.model_dump(mode="json"),
+        )
+        if analysis.finding and result.outline_scores is not None:
+            self._scans.add_outline_scores(row.scan_id, row.id, result.outline_scores)
+        return row
+
+    def _describe_earlier(self) -> None:
+        """Analyses from database revision 0001 have no profile, and it needs their files."""
+        lacking = select(StoredAnalysis.id).except_(select(Profile.analysis_id))
+        with self._database.session() as session:
+            if session.connection().execute(lacking).first() is None:
+                return
+        query = select(StoredAnalysis, StoredCase).join(StoredCase)
+        with self._database.writing() as session:
+            for stored, case in session.exec(
+                query.where(col(StoredAnalysis.id).in_(lacking))
+            ).all():
+                try:
+                    fingerprint = self._scans.header(stored.scan_id).fingerprint
+                except DamagedScanError:
+                    fingerprint = stored.scan_id
+                profile = profiles.describe(stored, case, fingerprint=fingerprint, vendor=None)
+                profiles.enter(session, profile)
+
+
+def _case_of(session: Session, stored: StoredAnalysis) -> StoredCase:
+    if case := session.get(StoredCase, stored.case_id):
+        return case
+    raise ReviewError(GONE)
+
+
+def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:
+    """The newest answer for the same series."""
+    same = (StoredAnalysis.case_id == stored.case_id, StoredAnalysis.position == stored.position)
+    query = select(StoredAnalysis).where(*same).order_by(col(StoredAnalysis.created_at).desc())
+    if latest := session.exec(query.limit(1)).first():
+        return latest
+    raise ReviewError(GONE)
+
+
+def _store(
+    session: Session, row: StoredAnalysis, result: Result, header: ScanHeader, *, is_upload: bool
+) -> None:
+    case = _case_of(session, row)
+    profile = profiles.describe(row, case, fingerprint=header.fingerprint, vendor=header.vendor)
+    profile.auditable = is_upload and case.consent in REVIEWABLE
+    if result.embedding is not None:
+        profile.cluster = cluster_of(session, result.embedding, profile.gate)
+    caveats = [
+        SITE_CAVEAT.format(pattern.caveat)
+        for pattern in session.exec(select(NamedPattern).where(NamedPattern.caveat != ""))
+        if getattr(profile, pattern.factor) == pattern.value
+    ]
+    row.answer = row.answer | {"caveats": [*row.answer["caveats"], *sorted(caveats)]}
+    session.add(row)
+    session.flush()
+    profiles.enter(session, profile)
+    if result.embedding is not None:
+        vector = packed(result.embedding)
+        session.add(Embedding(analysis_id=row.id, vector=vector, gate=profile.gate))

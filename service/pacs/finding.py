@@ -1,0 +1,123 @@
+"""Finding a received study by a number that one knows, and which numbers the site keeps."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement
+from sqlmodel import col, func, or_, select, update
+
+from candidscan.service.accounts.user import PACS, User
+from candidscan.service.intake.access import may_open_received
+from candidscan.service.policy import Accessions, change_policy
+from candidscan.service.storage.audit_log import AuditLog
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.keyed_hashes import KeyedHashes
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.tables import CaseGrant, StoredCase, as_code
+from candidscan.service.vocabulary import Outcome, Role
+
+MOST_FOUND = 200
+LOOKED_UP = "looked up"
+
+
+@dataclass(frozen=True)
+class FoundStudy:
+    """It holds nothing of the model's answer, so finding a study bars no blind read."""
+
+    received_at: datetime
+    outcome: Outcome | None
+    """None while it waits."""
+    reasons: tuple[str, ...]
+    delivered_at: datetime | None
+    case_id: str | None
+    case_code: str | None
+
+
+class Finder:
+    def __init__(self, database: Database, hashes: KeyedHashes) -> None:
+        self._database, self._hashes = database, hashes
+
+    def may_find(self, user: User) -> bool:
+        """An admin always, and any other account while the site sends results back."""
+        with self._database.session() as session:
+            return may_open_received(session, user)
+
+    def find(
+        self, user: User, *, accession: str = "", reference: str = "", code: str = ""
+    ) -> list[FoundStudy]:
+        """Those with any of these, newest first. The user may open their cases from then on.
+
+        Only an admin finds by reference, or finds a study without a case. The look is logged.
+        """
+        if not (self.may_find(user) and (accession + reference + code).strip()):
+            return []
+        is_admin = user.is_at_least(Role.ADMIN)
+        hashed = {
+            ReceivedStudy.accession_hash: self._hashes.of_accession(accession),
+            ReceivedStudy.reference_hash: self._hashes.of_reference(reference if is_admin else ""),
+        }
+        coded = select(StoredCase.id).where(StoredCase.code == as_code(code))
+        fits = [col(column) == value for column, value in hashed.items() if value]
+        query = (
+            select(ReceivedStudy, StoredCase.code)
+            .join(StoredCase, col(StoredCase.id) == ReceivedStudy.case_id, isouter=is_admin)
+            .where(or_(col(ReceivedStudy.case_id).in_(coded), *fits))
+            .order_by(col(ReceivedStudy.received_at).desc())
+        )
+        with self._database.session() as session:
+            found = [_found(*each) for each in session.exec(query.limit(MOST_FOUND))]
+        self._grant(user, [each.case_id for each in found if each.case_id])
+        subjects = {f"case {each.case_code}" for each in found if each.case_code}
+        for subject in subjects or {
+            f"a received study, and found {'no case' if found else 'none'}"
+        }:
+            AuditLog(self._database).looked(user, LOOKED_UP, subject)
+        return found
+
+    def forgotten_by(self, admin: User, accessions: Accessions) -> int:
+        """How many studies and uploads `set_accessions` would take the hash from."""
+        admin.require(Role.ADMIN)
+        cases, studies = _not_allowed(accessions)
+        caseless = col(ReceivedStudy.case_id).is_(None)
+        with self._database.session() as session:
+            return sum(
+                session.exec(select(func.count()).where(which)).one()
+                for which in (cases, studies & caseless)
+            )
+
+    def set_accessions(self, admin: User, accessions: Accessions) -> None:
+        """Also removes the hashes that the choice no longer allows."""
+        with self._database.writing() as session:
+            change_policy(session, admin, accessions=accessions)
+            for table, which in zip(
+                (StoredCase, ReceivedStudy), _not_allowed(accessions), strict=True
+            ):
+                session.exec(update(table).where(which).values(accession_hash=None))
+        self._database.forget_old_pages()
+
+    def _grant(self, user: User, case_ids: list[str]) -> None:
+        held = select(CaseGrant.case_id).where(CaseGrant.account_id == user.id)
+        lacking = select(StoredCase.id).where(
+            col(StoredCase.id).in_(case_ids), col(StoredCase.id).not_in(held)
+        )
+        with self._database.session() as session:
+            if session.exec(lacking).first() is None:
+                return
+        with self._database.writing() as session:
+            for case_id in session.exec(lacking).all():
+                session.add(CaseGrant(case_id=case_id, account_id=user.id))
+
+
+def _found(study: ReceivedStudy, code: str | None) -> FoundStudy:
+    outcome = Outcome(study.outcome) if study.outcome else None
+    return FoundStudy(
+        study.received_at, outcome, tuple(study.reasons), study.delivered_at, study.case_id, code
+    )
+
+
+def _not_allowed(accessions: Accessions) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    """Among cases, and among received studies."""
+    cases = col(StoredCase.accession_hash).is_not(None) & (accessions is not Accessions.ALL)
+    if accessions is Accessions.RECEIVED:
+        cases &= col(StoredCase.owner_id) != PACS.id
+    return cases, col(ReceivedStudy.accession_hash).is_not(None) & (accessions is Accessions.NONE)

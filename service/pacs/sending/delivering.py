@@ -1,0 +1,75 @@
+"""A delivery's job: from a study's results in the spool to their acknowledgement by the PACS."""
+
+import io
+from contextlib import AbstractContextManager
+
+from pydicom import dcmread
+from sqlmodel import col, select
+
+from candidscan.service.accounts.user import PACS
+from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
+from candidscan.service.pacs.sending.destination import Destination
+from candidscan.service.pacs.sending.settings import SendSettings
+from candidscan.service.pacs.sending.statuses import RefusedError, Store
+from candidscan.service.policy import read_policy
+from candidscan.service.records import Records
+from candidscan.service.storage.queue_tables import Job, ReceivedStudy
+from candidscan.service.storage.tables import now
+from candidscan.service.vocabulary import JobKind
+
+NAMES = {"seg": "SEG", "sr": "SR", "pdf": "PDF", "images": "key images"}
+FILES_GONE = "Its results are not in the spool. Every worker must see the same data folder."
+
+
+def deliver(records: Records, run: Job) -> None:
+    """What the PACS has acknowledged leaves the spool, so a later try sends only the rest."""
+    destination, settings = _destination(records, run), SendSettings.read()
+    if not (spooled := records.spool.names(run.id)):
+        raise TryLaterError(FILES_GONE)
+    left, refusals = set(spooled), []
+    if wanted := [name for name in spooled if _kind(name) in settings.objects]:
+        with _connected(destination, settings) as store:
+            for name in wanted:
+                try:
+                    content = records.spool.read(run.id, name)
+                finally:
+                    records.jobs.check(run)  # a job that was cancelled has lost its files
+                try:
+                    store(dcmread(io.BytesIO(content)))
+                except RefusedError as error:
+                    refusals.append(f"The PACS refused the {NAMES[_kind(name)]}: {error}.")
+                    continue
+                left.remove(name)
+                if left:  # the last goes with the job, so that an empty spool always means a loss
+                    records.spool.remove(run.id, name)
+    if refusals:
+        raise TryLaterError(" ".join(dict.fromkeys(refusals)))
+    with records.jobs.finishing(run) as session:
+        study = session.get_one(ReceivedStudy, run.study_id)
+        study.delivered_at = study.delivered_at or now()
+
+
+def _destination(records: Records, run: Job) -> Destination:
+    """Cancels the job if the site is silent, its case was deleted, or newer results exist."""
+    newer = select(Job.id).where(
+        Job.study_id == run.study_id,
+        Job.kind == JobKind.DELIVERY,
+        Job.created_at > run.created_at,
+        col(Job.has_files),
+    )
+    with records.database.session() as session:
+        url, study = read_policy(session).send_to, session.get_one(ReceivedStudy, run.study_id)
+        if url and study.case_id and session.exec(newer).first() is None:
+            return Destination.parse(url)
+    records.jobs.cancel(PACS, run.id)
+    raise OvertakenError
+
+
+def _connected(to: Destination, settings: SendSettings) -> AbstractContextManager[Store]:
+    from candidscan.service.pacs.sending import c_store, stow_rs  # a silent site needs neither
+
+    return c_store.connected(to, settings) if to.ae_title else stow_rs.connected(to, settings)
+
+
+def _kind(name: str) -> str:
+    return name.partition("-")[2]

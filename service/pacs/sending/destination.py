@@ -1,0 +1,74 @@
+"""Where results go. It is stored and shown, so it never holds a credential."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import quote, unquote, urlsplit
+
+from candidscan.service.errors import ReviewError
+
+PORTS = {"dicom": 104, "dicom-tls": 2762, "http": 80, "https": 443}
+AE_TITLE = r"[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?"
+"""PS3.5 6.2: at most 16 ASCII characters, and no backslash."""
+FORMS = (
+    "A destination is dicom://AE_TITLE@HOST:PORT, dicom-tls://AE_TITLE@HOST:PORT, "
+    "or a DICOMweb address such as https://HOST/dicom-web."
+)
+NO_CREDENTIALS = (
+    "A destination is stored and shown, so it cannot hold a user, a password or a query. "
+    "Set CANDIDSCAN_SEND_TOKEN, or CANDIDSCAN_SEND_USER and CANDIDSCAN_SEND_PASSWORD."
+)
+BAD_AE_TITLE = (
+    "Put the PACS's AE title before the host, as in dicom://PACS@HOST:104. "
+    "It has at most 16 ASCII characters, and no backslash."
+)
+
+
+@dataclass(frozen=True)
+class Destination:
+    scheme: str
+    host: str
+    port: int
+    ae_title: str = ""
+    """Empty for DICOMweb, as `path` is for a DICOM node."""
+    path: str = ""
+
+    @classmethod
+    def parse(cls, typed: str) -> Self:
+        """Raises ReviewError, which never repeats what was typed."""
+        try:
+            url = urlsplit(typed.strip())
+            host, port = (url.hostname or "").encode("idna").decode(), url.port
+        except ValueError as error:
+            raise ReviewError(FORMS) from error
+        if url.scheme not in PORTS or not re.fullmatch(r"[\w.:-]+", host) or port == 0:
+            raise ReviewError(FORMS)
+        is_web, port = url.scheme.startswith("http"), port or PORTS[url.scheme]
+        if url.password is not None or url.query or (is_web and url.username is not None):
+            raise ReviewError(NO_CREDENTIALS)
+        if url.fragment or (url.path.strip("/") and not is_web):
+            raise ReviewError(FORMS)
+        if is_web:
+            path = url.path.rstrip("/").removesuffix("/studies")
+            return cls(url.scheme, host, port, path=quote(path, safe="/%:@"))
+        if not re.fullmatch(AE_TITLE, ae_title := unquote(url.username or "").strip()):
+            raise ReviewError(BAD_AE_TITLE)
+        return cls(url.scheme, host, port, ae_title)
+
+    @property
+    def has_tls(self) -> bool:
+        return self.scheme in ("dicom-tls", "https")
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def __str__(self) -> str:
+        called = f"{quote(self.ae_title, safe='')}@" if self.ae_title else ""
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        port = "" if self.port == PORTS[self.scheme] and not called else f":{self.port}"
+        return f"{self.scheme}://{called}{host}{port}{self.path}"

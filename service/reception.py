@@ -1,0 +1,35 @@
+"""As much of a site as it takes to receive images. Without the models, it needs little memory."""
+
+from pathlib import Path
+
+from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.errors import ReviewError
+from candidscan.service.jobs.spool import Spool
+from candidscan.service.pacs.inbox import Inbox
+from candidscan.service.policy import Policies
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.disk import make_writable_folder
+from candidscan.service.storage.encryption import NEEDS_KEY, Key
+from candidscan.service.storage.keyed_hashes import KeyedHashes
+from candidscan.service.storage.scan_files import ScanFiles
+
+
+class Reception:
+    """Raises ReviewError if the database or the folder cannot be used, or the key is wrong."""
+
+    def __init__(self, database: Database, scan_folder: Path, key: Key | None = None) -> None:
+        self.database, self.policies = database, Policies(database)
+        self._check(key)
+        make_writable_folder(scan_folder)
+        self.scan_files = ScanFiles(scan_folder, key)
+        self.spool = Spool(scan_folder.parent / "spool", key)
+        self.hashes = KeyedHashes(database, self.scan_files)
+        self.inbox = Inbox(database, self.spool, self.hashes)
+
+    def _check(self, key: Key | None) -> None:
+        """A process without the site's key would store plain scans, and fail on the others."""
+        expected = self.policies.current.sealed_for
+        if expected is None and key:
+            self.policies.change(OPERATOR, sealed_for=key.public)
+        elif expected != (key and key.public):
+            raise ReviewError(f"This site's data cannot be opened. {NEEDS_KEY}")

@@ -1,0 +1,111 @@
+"""All that a site stores, put together once at start."""
+
+import logging
+import shutil
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from candidscan.inference.pipeline import Pipeline
+from candidscan.review.learning.clusters import Clusters
+from candidscan.review.learning.patterns import Patterns
+from candidscan.review.triage.decisions import Triage
+from candidscan.review.triage.queue import Queue
+from candidscan.review.triage.reads import Reads
+from candidscan.review.triage.reports import Reports
+from candidscan.review.truth.disagreements import send_to_review
+from candidscan.review.truth.importing import Truth
+from candidscan.service.accounts.accounts import Accounts
+from candidscan.service.accounts.logins import Logins
+from candidscan.service.accounts.user import User
+from candidscan.service.intake.admission import Admission, Ticket, Watch
+from candidscan.service.intake.analyses import Analyses
+from candidscan.service.intake.cases import Cases
+from candidscan.service.intake.preferences import Preferences
+from candidscan.service.intake.studies import Studies
+from candidscan.service.jobs.jobs import Jobs
+from candidscan.service.pacs.finding import Finder
+from candidscan.service.patients.follow_ups import FollowUps
+from candidscan.service.patients.links import Links
+from candidscan.service.reception import Reception
+from candidscan.service.storage.audit_log import AuditLog
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.erasure import Erasure
+from candidscan.service.storage.preview import PREVIEW_VOXELS
+from candidscan.service.storage.scans import DamagedScanError, ScanStore
+from candidscan.service.storage.tables import StoredAnalysis
+
+UPKEEP_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class DiskUse:
+    database_bytes: int
+    used_bytes: int
+    """On the disk of the scan folder, like `free_bytes`."""
+    free_bytes: int
+
+
+class Records(Reception):
+    def __init__(
+        self, pipeline: Pipeline, *, database_url: str, scan_folder: Path, key: Key | None = None
+    ) -> None:
+        super().__init__(database := Database(database_url), scan_folder, key)
+        self.pipeline = pipeline
+        self.scans = ScanStore(self.scan_files)
+        self.jobs = Jobs(database, self.spool)
+        self.admission = Admission()
+        self.audit_log = AuditLog(database)
+        self.accounts, self.logins = Accounts(database), Logins(database)
+        self.erasure = Erasure(database, self.scans.files)
+        self.analyses = Analyses(database, self.scans, pipeline)
+        self.studies = Studies(self.analyses)
+        self.cases = Cases(database, self.erasure, self.hashes)
+        self.finder = Finder(database, self.hashes)
+        self.truth = Truth(database, self.hashes, self.analyses)
+        self.links = Links(database, self.scans.files, self.cases)
+        self.follow_ups = FollowUps(self.analyses, self.links, self.turn_to_export)
+        self.preferences = Preferences(database)
+        self.reports = Reports(database, self.scans, self.erasure)
+        self.queue, self.triage, self.reads = Queue(database), Triage(database), Reads(database)
+        self.clusters, self.patterns = Clusters(database), Patterns(database)
+
+    def turn_at(self, user: User, stored: StoredAnalysis) -> AbstractContextManager[Ticket]:
+        """Admission to analyse a stored series again. It waits, or raises ThrottledError."""
+        lane = self.admission.lane_to_analyse(
+            series=1, images=stored.analysis.facts.slices, largest_voxels=self._voxels(stored)
+        )
+        return self.admission.admit(user.id, lane)
+
+    def turn_to_export(
+        self, user: User, stored: StoredAnalysis, watch: Watch = lambda: None
+    ) -> AbstractContextManager[Ticket]:
+        """Admission to make a file from a stored series. It waits, or raises ThrottledError."""
+        lane = self.admission.lane_to_export(self._voxels(stored))
+        return self.admission.admit(user.id, lane, watch)
+
+    def _voxels(self, stored: StoredAnalysis) -> int:
+        facts = stored.analysis.facts
+        with suppress(DamagedScanError):  # the work itself will say so
+            if self.scans.header(stored.scan_id).preview:
+                return PREVIEW_VOXELS
+        return facts.slices * facts.rows * facts.cols
+
+    def tidy(self) -> None:
+        """The upkeep of a running app. Several processes may do it at once."""
+        try:
+            self.erasure.expire()
+            self.jobs.tidy()
+            self.inbox.forget_old()
+            self.database.fill_reserve()
+            self.clusters.grow()
+            send_to_review(self.database)
+        except (SQLAlchemyError, OSError) as error:
+            logging.getLogger(__name__).warning("Upkeep failed and will be repeated: %s", error)
+
+    def disk_use(self) -> DiskUse:
+        _, used, free = shutil.disk_usage(self.scans.files.folder)
+        return DiskUse(self.database.size_bytes(), used, free)

@@ -1,0 +1,226 @@
+"""Forgetting: a case with all that was made from it, by hand or when its time is up."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, delete, func, or_, select, update
+from sqlmodel.sql.expression import SelectOfScalar
+
+from candidscan.data.errors import UnreadableError
+from candidscan.review.learning.set_files import remove_from_set
+from candidscan.service.accounts.user import OPERATOR, User
+from candidscan.service.errors import ReviewError
+from candidscan.service.intake.profiles import recount
+from candidscan.service.policy import read_policy
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.disk import has_room
+from candidscan.service.storage.queue_tables import ReceivedSeries, ReceivedStudy
+from candidscan.service.storage.review_tables import (
+    Embedding,
+    ImportedDiagnosis,
+    Profile,
+    Read,
+    Report,
+    SetMember,
+)
+from candidscan.service.storage.scan_files import ScanFiles
+from candidscan.service.storage.tables import (
+    CaseGrant,
+    Leftover,
+    PatientLink,
+    StoredAnalysis,
+    StoredCase,
+    as_code,
+    now,
+)
+from candidscan.service.vocabulary import OF_A_REPORT, REVIEWABLE, Consent, Role
+
+BRIEF_HOURS = 24
+ABANDONED = timedelta(hours=6)
+"""An upload that is still arriving by then was cut off by a crash."""
+
+
+def erase(session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
+    """The rows go now. The files are noted, and go with the next `Erasure.sweep`."""
+    in_case = col(StoredAnalysis.case_id) == case.id
+    fingerprints = session.exec(select(Profile.fingerprint).where(Profile.case_id == case.id)).all()
+    _leave_sets(session, in_case)
+    for scan_id in set(session.exec(select(StoredAnalysis.scan_id).where(in_case))):
+        session.add(Leftover(scan_id=scan_id))
+    analyses = select(StoredAnalysis.id).where(in_case)
+    for table in (Report, Read, Embedding, Profile):
+        session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
+    session.exec(delete(StoredAnalysis).where(in_case))
+    for of_case in (PatientLink, ImportedDiagnosis, CaseGrant):
+        session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
+    forget_studies(session, col(ReceivedStudy.case_id) == case.id)
+    session.delete(case)
+    recount(session, fingerprints)
+    note(session, by, action, f"case {case.code}")
+
+
+def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
+    """Each stays as a count for the governance report. Sent again, it is a new study."""
+    studies = select(ReceivedStudy.id).where(which)
+    session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
+    hashes = ("study_hash", "accession_hash", "reference_hash")
+    personal = dict.fromkeys((*hashes, "case_id", "age_years", "sex"))
+    session.exec(update(ReceivedStudy).where(which).values(personal))
+
+
+def restrict(session: Session, case: StoredCase, consent: Consent) -> None:
+    """Set the consent, and take the case out of whatever it no longer covers."""
+    case.consent = consent
+    if consent is not Consent.TRAINING:
+        _leave_sets(session, col(StoredAnalysis.case_id) == case.id)
+    if consent not in REVIEWABLE:
+        forget_diagnosis(session, case.id)
+    own = session.exec(select(Profile).where(Profile.case_id == case.id)).all()
+    for profile in own:
+        profile.consent_withdrawn = profile.auditable and consent not in REVIEWABLE
+    recount(session, [profile.fingerprint for profile in own])
+
+
+def withdraw_report(session: Session, by: User, report: Report) -> None:
+    """Its words, marks and reads go. Exported copies go with the next `Erasure.sweep`.
+
+    Field accuracy goes on counting it, since wrong answers are the ones that get reported.
+    """
+    profile = session.get_one(Profile, report.analysis_id)
+    profile.report_withdrawn = True
+    if profile.auditable and report.independent:
+        profile.withdrawn_label = report.true_label
+    drop_report(session, report)
+    note(session, by, "withdrew", f"report {report.id}", report.analysis_id)
+
+
+def drop_report(session: Session, report: Report) -> None:
+    """With its reads, and its place in any training set."""
+    _leave_sets(session, col(StoredAnalysis.id) == report.analysis_id)
+    about = col(Read.analysis_id) == report.analysis_id
+    session.exec(delete(Read).where(about, col(Read.purpose).in_(OF_A_REPORT)))
+    session.delete(report)
+    session.flush()
+
+
+def forget_diagnosis(session: Session, case_id: str) -> None:
+    """What was imported for a case, with the report that was made from it."""
+    for report in reports_on(session, case_id, imported=True):
+        drop_report(session, report)
+    session.exec(delete(ImportedDiagnosis).where(col(ImportedDiagnosis.case_id) == case_id))
+
+
+def reports_on(session: Session, case_id: str, *, imported: bool = False) -> list[Report]:
+    """People's, or else an import's, on any answer for any series of a case, by number."""
+    own = (StoredAnalysis.case_id == case_id, Report.imported == imported)
+    query = select(Report).join(StoredAnalysis).where(*own)
+    return list(session.exec(query.order_by(col(Report.id))))
+
+
+@dataclass(frozen=True)
+class CaseExtent:
+    """What deleting a case would take. It tells an admin nothing of the label or the answer."""
+
+    code: str
+    uploaded_at: datetime
+    series: int
+    reports: int
+
+
+class Erasure:
+    def __init__(self, database: Database, files: ScanFiles) -> None:
+        self._database, self._files = database, files
+
+    def erase(self, session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
+        """As `erase`. On a full disk the files go first, or the rows' removal might not fit."""
+        if self._files.folder.is_dir() and not has_room(self._files.folder):
+            scans = select(StoredAnalysis.scan_id).where(StoredAnalysis.case_id == case.id)
+            for scan_id in set(session.exec(scans)):
+                with suppress(OSError):  # `sweep` tries again
+                    self._files.delete(scan_id)
+        erase(session, by, case, action)
+
+    def older_than(self, admin: User, days: int) -> int:
+        """How many cases a retention period of so many days would delete now."""
+        admin.require(Role.ADMIN)
+        old = StoredCase.created_at < now() - timedelta(days=days)
+        with self._database.session() as session:
+            return session.exec(select(func.count()).where(old)).one()
+
+    def extent(self, admin: User, code: str) -> CaseExtent:
+        """To show before `by_code`. Raises ReviewError if no case has the code."""
+        admin.require(Role.ADMIN)
+        with self._database.session() as session:
+            if (case := _coded(session, code)) is None:
+                raise ReviewError("No case has this code.")
+            scans = select(StoredAnalysis.scan_id).where(StoredAnalysis.case_id == case.id)
+            series, reports = set(session.exec(scans)), reports_on(session, case.id)
+        return CaseExtent(case.code, case.created_at, len(series), len(reports))
+
+    def by_code(self, admin: User, code: str) -> bool:
+        """For a request that reaches the admin rather than the uploader."""
+        admin.require(Role.ADMIN)
+        with self._database.writing() as session:
+            if case := _coded(session, code):
+                self.erase(session, admin, case)
+        self.sweep()
+        return case is not None
+
+    def expire(self) -> None:
+        """Deletes the cases whose time is up."""
+        with self._database.session() as session:
+            brief = col(StoredCase.created_at) < now() - timedelta(hours=BRIEF_HOURS)
+            due: list[ColumnElement[bool]] = [brief & (col(StoredCase.consent) == Consent.BRIEF)]
+            due.append(col(StoredCase.arriving) & (col(StoredCase.created_at) < now() - ABANDONED))
+            if days := read_policy(session).retention_days:
+                due.append(col(StoredCase.created_at) < now() - timedelta(days=days))
+            found = session.exec(select(StoredCase.id).where(or_(*due))).all()
+        for case_id in found:
+            with self._database.writing() as session:
+                still = select(StoredCase).where(StoredCase.id == case_id, or_(*due))
+                if case := session.exec(still).first():
+                    self.erase(session, OPERATOR, case, "deleted, its time being up")
+        self.sweep()
+
+    def sweep(self) -> None:
+        """What cannot be removed now stays noted, and is tried again."""
+        due = select(Leftover).where(Leftover.due_at <= now())
+        withdrawn = select(SetMember).where(SetMember.withdrawn)
+        with self._database.session() as session:
+            has_work = session.exec(due).first() or session.exec(withdrawn).first()
+        if has_work:  # only then are the other writers held up
+            self._remove(due, withdrawn)
+        self._database.forget_old_pages()
+
+    def _remove(self, due: SelectOfScalar[Leftover], withdrawn: SelectOfScalar[SetMember]) -> None:
+        with self._database.writing() as session:
+            for left in session.exec(due).all():
+                try:
+                    self._files.delete(left.scan_id)
+                    session.delete(left)
+                except OSError as error:
+                    _warn(error)
+            for member in session.exec(withdrawn).all():
+                try:
+                    remove_from_set(Path(member.folder), member.scan_id)
+                    session.delete(member)
+                except (OSError, UnreadableError) as error:
+                    _warn(error)
+
+
+def _coded(session: Session, typed: str) -> StoredCase | None:
+    return session.exec(select(StoredCase).where(StoredCase.code == as_code(typed))).first()
+
+
+def _warn(error: Exception) -> None:
+    logging.getLogger(__name__).warning("A deleted scan's files are not removed yet: %s", error)
+
+
+def _leave_sets(session: Session, analyses: ColumnElement[bool]) -> None:
+    scans = select(StoredAnalysis.scan_id).where(analyses)
+    session.exec(update(SetMember).where(col(SetMember.scan_id).in_(scans)).values(withdrawn=True))

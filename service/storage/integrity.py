@@ -1,0 +1,108 @@
+"""Finding the stored scans whose files are missing or cut short."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect, select
+from sqlmodel import col
+
+from candidscan.service.errors import ReviewError
+from candidscan.service.storage.database import inspecting
+from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
+from candidscan.service.storage.scan_files import ScanFiles
+from candidscan.service.storage.scans import HEADER_FILE, OUTLINE_FILE, VOXELS_FILE, ScanStore
+from candidscan.service.storage.tables import Setting, StoredAnalysis, StoredCase
+
+
+@dataclass(frozen=True)
+class StoredSeries:
+    scan_id: str
+    case_id: str
+    case_code: str
+    position: int
+    files: list[str] = field(default_factory=lambda: [HEADER_FILE, VOXELS_FILE])
+
+
+@dataclass(frozen=True)
+class Damage:
+    series: StoredSeries
+    causes: str
+
+    def __str__(self) -> str:
+        series = self.series
+        place = f"Case {series.case_code}, series {series.position + 1} (scans/{series.scan_id})"
+        return f"{place}: {self.causes}."
+
+
+class ScanCheck:
+    """The files that a database of any revision counts on, and whether they are whole."""
+
+    def __init__(self, connection: Connection, folder: Path, key: Key | None) -> None:
+        self.series = _stored_series(connection)
+        self.has_wrong_key = _site_key(connection) not in (None, key and key.public)
+        self.unchecked = 0
+        self._store = ScanStore(ScanFiles(folder, key))
+
+    def whole_file(self, series: StoredSeries, name: str) -> Path | None:
+        """None if it is missing or damaged. Without its key, an encrypted one passes unread."""
+        path = self._store.files.path(series.scan_id, name)
+        if self.has_wrong_key and path.suffix == SUFFIX:
+            self.unchecked += 1
+            return path
+        return path if self._store.is_whole(series.scan_id, name) else None
+
+    def damage(self, series: StoredSeries, lost: list[str]) -> Damage:
+        """Says of each of the `lost` files what became of it."""
+        paths = (self._store.files.path(series.scan_id, name) for name in lost)
+        causes = (
+            f"{p.name} is {'cut short or damaged' if p.exists() else 'missing'}" for p in paths
+        )
+        return Damage(series, "; ".join(causes))
+
+
+def check_scans(url: str, folder: Path, key: Key | None) -> tuple[int, list[Damage]]:
+    """The number of stored series, and the damaged ones. It changes nothing.
+
+    Raises ReviewError if the database cannot be read, or `key` is not the site's.
+    """
+    with inspecting(url) as connection:
+        if connection is None:
+            if any(folder.glob("*/*")):
+                raise ReviewError(f"{folder} holds scans, but their database is missing or empty.")
+            return 0, []
+        check = ScanCheck(connection, folder, key)
+        connection.rollback()
+        if check.has_wrong_key:
+            raise ReviewError(f"This site's data cannot be opened. {NEEDS_KEY}")
+        damaged = [
+            check.damage(series, lost)
+            for series in check.series
+            if (lost := [name for name in series.files if not check.whole_file(series, name)])
+        ]
+        return len(check.series), still_stored(connection, damaged)
+
+
+def still_stored(connection: Connection, damaged: list[Damage]) -> list[Damage]:
+    """A case that was deleted during the check has lost nothing."""
+    cases = set(connection.execute(select(col(StoredCase.id))).scalars())
+    return [each for each in damaged if each.series.case_id in cases]
+
+
+def _stored_series(connection: Connection) -> list[StoredSeries]:
+    place = (StoredAnalysis.scan_id, StoredCase.id, StoredCase.code, StoredAnalysis.position)
+    query = select(col(StoredAnalysis.id), col(StoredAnalysis.answer), *map(col, place))
+    found: dict[str, StoredSeries] = {}
+    rows = query.join_from(StoredAnalysis, StoredCase).execution_options(yield_per=1000)
+    for analysis_id, answer, scan_id, *rest in connection.execute(rows):
+        series = found.setdefault(scan_id, StoredSeries(scan_id, *rest))
+        if answer.get("lesions"):
+            series.files.append(OUTLINE_FILE.format(analysis_id))
+    return sorted(found.values(), key=lambda series: (series.case_code, series.position))
+
+
+def _site_key(connection: Connection) -> object:
+    if not inspect(connection).has_table("setting"):
+        return None
+    return connection.execute(
+        select(col(Setting.value)).where(col(Setting.name) == "sealed_for")
+    ).scalar()

@@ -1,0 +1,94 @@
+"""The tables of jobs and received studies. As in `tables`, a change needs a migration."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON
+from sqlmodel import Field, SQLModel
+
+from candidscan.service.storage.tables import new_id, now
+from candidscan.service.vocabulary import UNKNOWN, JobKind, JobState
+
+
+class Job(SQLModel, table=True):
+    """Work whose files wait in the spool, in the folder named by its ID."""
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    kind: str
+    line: str
+    owner_id: str = Field(index=True)
+    study_id: str | None = Field(default=None, index=True)
+    state: str = Field(default=JobState.WAITING, index=True)
+    created_at: datetime = Field(default_factory=now)
+    due_at: datetime = Field(default_factory=now)
+    finished_at: datetime | None = None
+    turn: int = 0
+    """Goes up whenever it has to be queued anew. The engine's entry for an earlier turn is void."""
+    is_queued: bool = False
+    """Whether the engine has been given this turn."""
+    worker_id: str | None = None
+    attempt: str | None = None
+    """The latest run's ID, and its cases' `upload_id`. No other run may finish the job."""
+    crashes: int = 0
+    retries: int = 0
+    problem: str = ""
+    """In our own words, never a file's or a peer's."""
+    has_files: bool = True
+    """False for a study whose images were all skipped, and for results that could not be made."""
+    series: int = 0
+    slices_done: int = 0
+    slices: int = 0
+    """How far the run is: the series from 1, and its slices. Only uploads say so."""
+    first_analysis_id: str | None = None
+
+    @property
+    def can_run_again(self) -> bool:
+        """Whether it is set aside with its files. An upload's are its owner's, and are not kept."""
+        return self.state == JobState.SET_ASIDE and self.has_files and self.kind != JobKind.UPLOAD
+
+
+class Worker(SQLModel, table=True):
+    id: str = Field(primary_key=True)
+    seen_at: datetime = Field(default_factory=now)
+
+
+class ReceivedStudy(SQLModel, table=True):
+    """A study that a PACS sent or that was fetched. As a count, it outlives its case."""
+
+    __tablename__ = "received_study"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    study_hash: str | None = Field(unique=True)
+    """Keyed, of the study's UID and its patient, like the other hashes."""
+    accession_hash: str | None = Field(default=None, index=True)
+    reference_hash: str | None = Field(default=None, index=True)
+    channel: str
+    received_at: datetime = Field(default_factory=now, index=True)
+    last_image_at: datetime = Field(default_factory=now)
+    """Like `finished_at`, it stays once there is an answer, whatever series come late."""
+    finished_at: datetime | None = None
+    delivered_at: datetime | None = None
+    outcome: str | None = None
+    """None until it has been worked on."""
+    reasons: list[str] = Field(default_factory=list, sa_type=JSON)
+    """Why it, or some of its images, gave no answer. In our own words."""
+    case_id: str | None = Field(default=None, index=True)
+    finding: bool | None = None
+    label: str | None = None
+    verdict: str | None = None
+    model: str | None = None
+    scanner: str = UNKNOWN
+    age_years: int | None = None
+    sex: str | None = None
+
+
+class ReceivedSeries(SQLModel, table=True):
+    """The images of one series that were read together, by which a repeat is known."""
+
+    __tablename__ = "received_series"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    study_id: str = Field(foreign_key="received_study.id", index=True)
+    series_hash: str
+    image_hashes: list[str] = Field(sa_type=JSON)
+    frame_hashes: dict[str, str] = Field(sa_type=JSON)
+    """The frame of reference of each scan that the images gave, by scan ID."""

@@ -1,0 +1,70 @@
+"""The files of stored scans: written whole and durably, and encrypted if there is a key."""
+
+import shutil
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from candidscan.service.storage.disk import require_room, sync_folder, write_to_disk
+from candidscan.service.storage.encryption import SUFFIX, Key
+
+PARTIAL = ".partial"
+LARGE_FILE_BYTES = 100_000_000
+
+
+class ScanFiles:
+    """One folder for each scan under `folder`, which the first write makes."""
+
+    def __init__(self, folder: Path, key: Key | None = None) -> None:
+        self.folder, self.key = folder, key
+        # The viewer asks for one volume in many parts.
+        self._decrypted = lru_cache(maxsize=6)(self._decrypt)
+        self._decrypted_large = lru_cache(maxsize=2)(self._decrypt)
+
+    def write(self, scan_id: str, name: str, *parts: bytes | memoryview) -> None:
+        """The parts as one file. After an OSError, such as a full disk, nothing of it is left."""
+        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        require_room(self.folder, sum(map(len, parts)))
+        (folder := self.folder / scan_id).mkdir(exist_ok=True)
+        partial = folder / (name + PARTIAL)
+        try:
+            write_to_disk(partial, [self.key.encrypt(b"".join(parts))] if self.key else parts)
+            partial.replace(folder / (name + SUFFIX if self.key else name))
+            sync_folder(folder)
+            sync_folder(self.folder)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def path(self, scan_id: str, name: str) -> Path:
+        """Of the encrypted file if there is one. Files from before the key was set stay plain."""
+        encrypted = self.folder / scan_id / (name + SUFFIX)
+        return encrypted if encrypted.exists() else encrypted.with_name(name)
+
+    def read(self, scan_id: str, name: str) -> bytes:
+        """Decrypted. Raises OSError if it is missing, and ValueError if it does not decrypt."""
+        if (path := self.path(scan_id, name)).suffix != SUFFIX:
+            return path.read_bytes()
+        is_large = path.stat().st_size > LARGE_FILE_BYTES
+        return (self._decrypted_large if is_large else self._decrypted)(path)
+
+    def plain(self) -> Iterator[Path]:
+        """The files that are not encrypted."""
+        return (path for path in self.folder.glob("*/*") if path.suffix not in (SUFFIX, PARTIAL))
+
+    def encrypt(self, plain: Path) -> None:
+        """Replace one of the `plain` files by its encrypted copy."""
+        assert self.key
+        self.write(plain.parent.name, plain.name, plain.read_bytes())
+        plain.unlink()
+
+    def delete(self, scan_id: str) -> None:
+        """All of a scan's files, and what is kept of them in memory."""
+        self._decrypted.cache_clear()
+        self._decrypted_large.cache_clear()
+        if (self.folder / scan_id).exists():
+            shutil.rmtree(self.folder / scan_id)
+
+    def _decrypt(self, encrypted: Path) -> bytes:
+        if self.key is None:
+            raise ValueError("encrypted, and there is no key")
+        return self.key.decrypt(encrypted.read_bytes())

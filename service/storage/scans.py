@@ -1,0 +1,198 @@
+"""Stored scans: a folder each, with `voxels.npy`, `scan.json` and an outline for each analysis."""
+
+import hashlib
+import io
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from tokenize import TokenError
+from typing import Any, Literal
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from candidscan.data.deidentify.blackout import for_keeping
+from candidscan.data.geometry import Grid, NiftiForms, Rectangle, Spacing
+from candidscan.data.scan import ContrastClues, Intensities, Scan
+from candidscan.data.vocabulary import FileKind, Plane, Purpose, Sequence
+from candidscan.data.window import reading_window
+from candidscan.service.errors import ReviewError
+from candidscan.service.storage.encryption import SUFFIX
+from candidscan.service.storage.preview import PREVIEW_VOXELS, preview_of
+from candidscan.service.storage.scan_files import ScanFiles
+
+VOXELS_FILE = "voxels.npy"
+HEADER_FILE = "scan.json"
+OUTLINE_FILE = "outline-{}.npz"
+OLDEST_STORED_AGE = 90  # a greater age can single a person out
+
+
+class StoredGrid(BaseModel):
+    source_to_ras_mm: list[list[float]]
+    source_shape: tuple[int, ...]
+    plane: Plane
+    oriented: bool
+
+
+class ScanHeader(BaseModel):
+    """The allow-list of what is kept about a scan: no name, description, date or UID."""
+
+    format_version: Literal[1] = 1
+    kind: FileKind
+    intensities: Intensities
+    spacing: Spacing
+    grid: StoredGrid | None
+    volumes: int
+    modality: str | None
+    series_number: int | None
+    purpose: Purpose
+    stated_sequence: Sequence | None
+    image_numbers: tuple[int | None, ...] | None
+    evenly_spaced: bool
+    colour_share: float
+    viewport: Rectangle
+    text_blacked_out: bool
+    age_years: int | None
+    warnings: tuple[str, ...]
+    window: tuple[float, float]
+    """The values shown as black and white."""
+    fingerprint: str
+    vendor: str | None = None
+    named_sequence: Sequence | None = None
+    contrast: ContrastClues = ContrastClues()
+    slice_depths_mm: tuple[float, ...] | None = None
+    nifti_forms: NiftiForms | None = None
+    preview: bool = False
+    """Whether this is only a thinned copy, which is for looking at and never for analysing."""
+
+
+def fingerprint(scan: Scan) -> str:
+    """Recognizes the same series when it is uploaded again, without keeping any of its UIDs."""
+    digest = hashlib.sha256(np.ascontiguousarray(scan.voxels).data)
+    digest.update(scan.grid.source_to_ras_mm.round(3).tobytes() if scan.grid else b"")
+    return digest.hexdigest()
+
+
+class DamagedScanError(ReviewError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The stored copy of this scan is missing or damaged. Upload it again, or ask an admin "
+            "to restore it from a backup."
+        )
+
+
+@contextmanager
+def _damage_named() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, EOFError, KeyError, BadZipFile, zlib.error, TokenError) as error:
+        raise DamagedScanError from error
+
+
+class ScanStore:
+    """Scans by their ID. Whatever reads one raises DamagedScanError if a file is not whole."""
+
+    def __init__(self, files: ScanFiles) -> None:
+        self.files = files
+
+    def add(self, scan_id: str, scan: Scan) -> ScanHeader:
+        """Store it with its text blacked out. After an OSError, nothing of it is left."""
+        return self._add(scan_id, for_keeping(scan), fingerprint(scan), preview=False)
+
+    def add_refused(self, scan_id: str, scan: Scan, as_analysed: Scan) -> ScanHeader:
+        """Of a large one only a preview, with the scale that the user supplied in `as_analysed`."""
+        if scan.voxels.size <= PREVIEW_VOXELS:
+            return self.add(scan_id, scan)
+        return self._add(scan_id, preview_of(as_analysed), fingerprint(scan), preview=True)
+
+    def _add(self, scan_id: str, scan: Scan, uploaded: str, *, preview: bool) -> ScanHeader:
+        grid, age = scan.grid, scan.age_years
+        header = ScanHeader.model_validate(
+            vars(scan)
+            | {
+                "grid": grid and vars(grid) | {"source_to_ras_mm": grid.source_to_ras_mm.tolist()},
+                "age_years": age and min(math.floor(age), OLDEST_STORED_AGE),
+                "window": reading_window(scan.voxels[:, *scan.area.index]),
+                "fingerprint": uploaded,
+                "preview": preview,
+            }
+        )
+        try:
+            self.files.write(scan_id, VOXELS_FILE, *_npy_parts(narrowest(scan.voxels)))
+            self.files.write(scan_id, HEADER_FILE, header.model_dump_json().encode())
+        except OSError:
+            self.files.delete(scan_id)
+            raise
+        return header
+
+    @_damage_named()
+    def header(self, scan_id: str) -> ScanHeader:
+        """All that is kept about a scan but its voxels."""
+        return ScanHeader.model_validate_json(self.files.read(scan_id, HEADER_FILE))
+
+    @_damage_named()
+    def voxels(self, scan_id: str) -> NDArray[Any]:
+        """Read-only, as (slice, row, column). Unless encrypted, they are read as they are used."""
+        if (path := self.files.path(scan_id, VOXELS_FILE)).suffix != SUFFIX:
+            return np.asarray(np.load(path, mmap_mode="r"))
+        # `np.load` would copy the whole volume for each part that the viewer asks for.
+        stream = io.BytesIO(content := self.files.read(scan_id, VOXELS_FILE))
+        np.lib.format.read_magic(stream)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        values = np.frombuffer(content, dtype, offset=stream.tell())
+        return values.reshape(shape, order="F" if is_fortran else "C")
+
+    def load(self, scan_id: str) -> Scan:
+        """Its voxels stay on disk, in the type they were stored in, until they are used."""
+        header = self.header(scan_id)
+        kept = {name: value for name, value in header if name in Scan.__dataclass_fields__}
+        if grid := header.grid:
+            affine = np.array(grid.source_to_ras_mm)
+            kept["grid"] = Grid(affine, grid.source_shape, grid.plane, grid.oriented)
+        return Scan(source="", voxels=self.voxels(scan_id), **kept)
+
+    def add_outline_scores(
+        self, scan_id: str, analysis_id: str, outline_scores: NDArray[np.uint8]
+    ) -> None:
+        """Keep an analysis' score for each voxel, out of 255, as (slice, row, column)."""
+        np.savez_compressed(content := io.BytesIO(), firmness=outline_scores)
+        self.files.write(scan_id, OUTLINE_FILE.format(analysis_id), content.getbuffer())
+
+    @_damage_named()
+    def outline_scores(self, scan_id: str, analysis_id: str) -> NDArray[np.uint8]:
+        """As they were added. Only an analysis that marks a lesion has them."""
+        content = self.files.read(scan_id, OUTLINE_FILE.format(analysis_id))
+        with np.load(io.BytesIO(content)) as arrays:
+            return np.asarray(arrays["firmness"])
+
+    def is_whole(self, scan_id: str, name: str) -> bool:
+        """Whether one of a scan's files can be read to its end."""
+        with suppress(DamagedScanError), _damage_named():
+            if name == HEADER_FILE:
+                self.header(scan_id)
+            elif name == VOXELS_FILE:
+                self.voxels(scan_id)
+            else:
+                return ZipFile(io.BytesIO(self.files.read(scan_id, name))).testzip() is None
+            return True
+        return False
+
+
+def _npy_parts(voxels: NDArray[Any]) -> tuple[bytes, memoryview]:
+    """`np.save` copies a volume into a buffer, and hides a full disk's error number on a file."""
+    voxels, head = np.ascontiguousarray(voxels), io.BytesIO()
+    np.lib.format.write_array_header_1_0(head, np.lib.format.header_data_from_array_1_0(voxels))
+    return head.getvalue(), voxels.data.cast("B")
+
+
+def narrowest(voxels: NDArray[np.float32]) -> NDArray[Any]:
+    """Most scans hold whole numbers, which take a half or a quarter of the space."""
+    low, high = voxels.min(), voxels.max()
+    for limits in (np.iinfo(np.uint8), np.iinfo(np.int16), np.iinfo(np.uint16)):
+        if limits.min <= low and high <= limits.max:
+            whole = voxels.astype(limits.dtype)
+            return whole if all(map(np.array_equal, whole, voxels)) else voxels
+    return voxels

@@ -1,0 +1,194 @@
+"""From a received study to its results in a PACS: once, or visibly not at all."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from candidscan.data.vocabulary import Label
+from candidscan.inference.analysis import Verdict
+from candidscan.inference.exports.pacs import captures, objects
+from candidscan.service.accounts.user import OPERATOR, PACS
+from candidscan.service.jobs.worker import run_job
+from candidscan.service.pacs.sending.delivering import FILES_GONE
+from candidscan.service.pacs.sending.switching import go_silent, undelivered
+from candidscan.service.storage.backup import back_up, restore
+from tests.builders import open_site
+from tests.destinations import storage_node
+from tests.received import (
+    PLANTED,
+    new_study,
+    received_studies,
+    run_due_jobs,
+    series_of,
+    spooled,
+    take,
+)
+from tests.scripted import SIDE
+
+ALL = ["SEG", "SR", "DOC", "OT"]
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    """It takes most of the time, and is tested with the objects."""
+    monkeypatch.setattr(objects, "report_pdf", lambda report: report.filed_under.encode())
+    monkeypatch.setattr(captures, "_drawn", lambda *_: np.zeros((2, 2, 3), np.uint8))
+
+
+@pytest.fixture
+def pacs(clinic):
+    clinic.model.answer["label"] = Label.GLIOMA
+    with storage_node() as node:
+        clinic.set(send_to=node.url)
+        yield node
+
+
+def arrive(site, study=None, seed=0):
+    volume = np.random.default_rng(seed).integers(100, 110, (3, SIDE, SIDE)).astype("u2")
+    take(site, series := series_of(study or new_study(), volume))
+    return series
+
+
+def run_next(site):
+    """The oldest open job, even if its pause is not over."""
+    job = site.jobs.open_of(PACS)[0]
+    run_job(site, "test", job.id, job.turn)
+
+
+def modalities(pacs):
+    return [each.Modality for each in pacs.seen]
+
+
+def problems(site):
+    return [job.problem for job in site.jobs.troubled(OPERATOR)]
+
+
+def is_delivered(site):
+    return received_studies(site)[0].delivered_at is not None
+
+
+def test_a_silent_site_builds_nothing(clinic, monkeypatch):
+    monkeypatch.setattr(objects, "PacsObjects", None)
+    arrive(site := clinic.site)
+    run_due_jobs(site)
+    assert (site.jobs.counts(), spooled(site)) == ({("study", "done"): 1}, [])
+
+
+def test_results_go_once_and_leave_no_identifier(clinic, pacs):
+    series = arrive(site := clinic.site)
+    run_due_jobs(site)
+    take(site, series)
+    run_due_jobs(site)
+    assert (modalities(pacs), is_delivered(site), spooled(site)) == (ALL, True, [])
+    (case,) = site.cases.search(PACS, "", skip=0, count=9)
+    assert pacs.seen[2].EncapsulatedDocument.startswith(f"case {case.row.code}".encode())
+    written = clinic.written()
+    assert not [value for value in PLANTED.values() if value.encode() in written]
+
+
+def test_a_retry_sends_only_what_was_not_acknowledged_under_the_same_uid(clinic, pacs):
+    pacs.answer = lambda event: event.assoc.abort() if len(pacs.seen) == 2 else 0
+    arrive(site := clinic.site)
+    run_next(site)
+    run_next(site)
+    assert (len(spooled(site)), len(problems(site)), is_delivered(site)) == (3, 1, False)
+    run_next(site)
+    assert modalities(pacs) == ["SEG", "SR", "SR", "DOC", "OT"]
+    assert pacs.seen[1].SOPInstanceUID == pacs.seen[2].SOPInstanceUID
+    assert (spooled(site), problems(site), is_delivered(site)) == ([], [], True)
+
+
+def test_a_refused_class_holds_up_nothing_else_and_can_be_left_out(clinic, monkeypatch):
+    with storage_node(["sr", "pdf", "images"]) as pacs:
+        clinic.set(send_to=pacs.url)
+        arrive(site := clinic.site)
+        run_next(site)
+        run_next(site)
+        assert problems(site) == ["The PACS refused the SEG: it does not take this kind of object."]
+        assert (len(spooled(site)), is_delivered(site)) == (1, False)
+        monkeypatch.setenv("CANDIDSCAN_SEND_OBJECTS", "SR, PDF, images")
+        run_next(site)
+    assert (modalities(pacs), spooled(site), is_delivered(site)) == (ALL[1:], [], True)
+
+
+def test_an_object_that_cannot_be_built_is_shown_and_loses_nothing_else(clinic, pacs, monkeypatch):
+    monkeypatch.setattr(objects, "report_pdf", lambda report: int(report.filed_under))
+    arrive(site := clinic.site)
+    run_due_jobs(site)
+    (problem,) = problems(site)
+    assert problem.startswith("The PDF of case ")
+    assert "Zebulon" not in problem
+    assert received_studies(site)[0].outcome == "analysed"
+    assert modalities(pacs) == ["SEG", "SR", "OT"]
+
+
+def test_a_run_that_is_overtaken_leaves_no_results(clinic, pacs, monkeypatch):
+    series = arrive(site := clinic.site)
+    with monkeypatch.context() as patch:
+        patch.setattr(objects, "report_pdf", lambda _: take(site, series[:1]).encode())
+        run_next(site)
+    assert (len(spooled(site)), undelivered(site.database)) == (3, [])
+    run_due_jobs(site)
+    assert (modalities(pacs), spooled(site)) == (ALL, [])
+
+
+def test_a_late_series_sends_an_update_in_place_of_results_that_still_wait(clinic, pacs):
+    arrive(site := clinic.site, study := new_study())
+    run_next(site)
+    arrive(site, study, seed=1)
+    late = site.jobs.open_of(PACS)[1]
+    run_job(site, "test", late.id, late.turn)
+    run_due_jobs(site)
+    assert {each.SeriesNumber // 10 for each in pacs.seen} == {991}
+    (case,) = site.cases.search(PACS, "", skip=0, count=9)
+    (document,) = (each for each in pacs.seen if each.Modality == "DOC")
+    assert document.EncapsulatedDocument.startswith(f"case {case.row.code}".encode())
+    assert (spooled(site), is_delivered(site)) == ([], True)
+
+
+def test_a_late_series_without_an_answer_sends_nothing(clinic, pacs):
+    arrive(site := clinic.site, study := new_study())
+    run_due_jobs(site)
+    refused = {"label": Label.NONE, "finding": None, "outline": None, "verdict": Verdict.REFUSED}
+    clinic.model.answer |= refused | {"reasons": ("It is no head.",)}
+    arrive(site, study, seed=1)
+    run_due_jobs(site)
+    assert problems(site) == []
+    assert len(site.cases.search(PACS, "", skip=0, count=9)[0].series) == 2
+    assert modalities(pacs) == ALL
+
+
+def test_going_silent_stops_a_delivery_in_mid_association(clinic, pacs):
+    arrive(site := clinic.site)
+    silence = partial(go_silent, site.database, site.jobs, OPERATOR)
+    pacs.answer = lambda _: silence() and 0
+    run_due_jobs(site)
+    assert (modalities(pacs), spooled(site), is_delivered(site)) == (["SEG"], [], False)
+
+
+@pytest.mark.parametrize("event", ["silent", "deleted"])
+def test_waiting_results_go_nowhere_once_silent_or_deleted(clinic, pacs, event):
+    arrive(site := clinic.site)
+    run_next(site)
+    assert len(spooled(site)) == 4
+    if event == "silent":
+        clinic.set(send_to=None)
+    else:
+        site.cases.delete(PACS, received_studies(site)[0].case_id)
+    run_next(site)
+    assert (pacs.seen, spooled(site), site.jobs.open_of(PACS)) == ([], [], [])
+
+
+def test_a_restored_site_is_silent_and_knows_its_studies_again(clinic, pacs, tmp_path):
+    series = arrive(site := clinic.site)
+    run_next(site)
+    back_up(site.database, clinic.home, file := tmp_path / "backup.zip", None)
+    restored = open_site(clinic.model, home := tmp_path / "new")
+    assert restore(file, restored.database, home, None).sent_to == pacs.url
+    assert (restored.policies.current.send_to, spooled(restored)) == (None, [])
+    take(restored, series)
+    assert received_studies(restored) == received_studies(site)
+    restored.policies.change(OPERATOR, send_to=pacs.url)
+    run_due_jobs(restored)
+    assert (pacs.seen, problems(restored), is_delivered(restored)) == ([], [FILES_GONE], False)
