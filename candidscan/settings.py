@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from candidscan.models.bundle import SHIPPED
 from candidscan.models.registry import Registry
 from candidscan.service.accounts.provider import Provider
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.monitoring.logs import LogFormat, LogLevel, start_logging
 from candidscan.service.storage.disk import make_writable_folder
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from candidscan.bench.running.serving import Serving
     from candidscan.inference.pipeline import Pipeline
     from candidscan.pages.site import Site
-    from candidscan.service.records import Records
+    from candidscan.review.records import RecordsWithReview
     from candidscan.service.storage.database import Database
     from candidscan.service.storage.encryption import Key
 
@@ -65,7 +65,7 @@ class Settings(BaseSettings):
         start_logging(self.log_format, self.log_level)
 
     def make_data_folder(self) -> None:
-        """Raises ReviewError if it cannot be written."""
+        """Raises SiteError if it cannot be written."""
         make_writable_folder(self.data_folder)
 
     def serving(self) -> "Serving":
@@ -81,24 +81,24 @@ class Settings(BaseSettings):
         return Pipeline(self.bundles, installed.by_sequence, installed.promoted)
 
     def key(self) -> "Key | None":
-        """Raises ReviewError or OSError if the key file is set and holds no key."""
+        """Raises SiteError or OSError if the key file is set and holds no key."""
         from candidscan.service.storage.encryption import Key
 
         return Key.read(self.key_file.expanduser()) if self.key_file else None
 
     def open_database(self) -> "Database":
-        """Made or migrated if need be. Raises ReviewError if it cannot be opened."""
+        """Made or migrated if need be. Raises SiteError if it cannot be opened."""
         from candidscan.service.storage.database import Database
 
         self.make_data_folder()
         return Database(self.database)
 
     def provider(self) -> Provider | None:
-        """For single sign-on. Raises ReviewError if its settings are incomplete."""
+        """For single sign-on. Raises SiteError if its settings are incomplete."""
         if not self.oidc_issuer:
             return None
         if not (self.oidc_client_id and (secret := self.oidc_client_secret.get_secret_value())):
-            raise ReviewError("Set CANDIDSCAN_OIDC_CLIENT_ID and CANDIDSCAN_OIDC_CLIENT_SECRET.")
+            raise SiteError("Set CANDIDSCAN_OIDC_CLIENT_ID and CANDIDSCAN_OIDC_CLIENT_SECRET.")
         return Provider(
             self.oidc_issuer,
             self.oidc_client_id,
@@ -109,18 +109,18 @@ class Settings(BaseSettings):
             tenants=_listed(self.oidc_allowed_tenants),
         )
 
-    def records(self) -> "Records":
+    def records(self) -> "RecordsWithReview":
         """As `site`, for a process that serves no pages."""
-        from candidscan.service.records import Records
+        from candidscan.review.records import RecordsWithReview
 
         self.make_data_folder()
         scans = self.data_folder / "scans"
-        return Records(
+        return RecordsWithReview(
             self.pipeline(), database_url=self.database, scan_folder=scans, key=self.key()
         )
 
     def site(self) -> "Site":
-        """Opens the models and the database. Raises ReviewError or BundleError with the cause."""
+        """Opens the models and the database. Raises SiteError or BundleError with the cause."""
         from candidscan.pages.site import Site
 
         provider = self.provider()

@@ -4,12 +4,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
+from candidscan.review.records import RecordsWithReview
 from candidscan.service.accounts.provider import Provider
-from candidscan.service.records import Records
 from candidscan.service.storage.encryption import Key
 
 
-class Site(Records):
+class Site(RecordsWithReview):
     """A site's records, with what only a web server needs to know."""
 
     def __init__(

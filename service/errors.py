@@ -3,17 +3,17 @@
 from candidscan.data.errors import CandidScanError
 
 
-class ReviewError(CandidScanError):
-    """What was asked cannot be done."""
+class SiteError(CandidScanError):
+    """The site cannot do what was asked."""
 
 
-class ConflictError(ReviewError):
+class ConflictError(SiteError):
     """Someone else got there first, and their work stands."""
 
 
-class ServerError(ReviewError):
+class ServerError(SiteError):
     """The server could not do it, through no fault of the request."""
 
 
-class ThrottledError(ReviewError):
+class ThrottledError(SiteError):
     """Too much was asked; later it may work."""

@@ -1,7 +1,8 @@
-"""All that a site stores, put together once at start."""
+"""The parts of the service, put together once at start. `review.records` adds the review loop."""
 
 import logging
 import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,6 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from candidscan.inference.pipeline import Pipeline
-from candidscan.review.learning.clusters import Clusters
-from candidscan.review.learning.patterns import Patterns
-from candidscan.review.triage.decisions import Triage
-from candidscan.review.triage.queue import Queue
-from candidscan.review.triage.reads import Reads
-from candidscan.review.triage.reports import Reports
-from candidscan.review.truth.disagreements import send_to_review
-from candidscan.review.truth.importing import Truth
 from candidscan.service.accounts.accounts import Accounts
 from candidscan.service.accounts.logins import Logins
 from candidscan.service.accounts.user import User
@@ -29,7 +22,7 @@ from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.pacs.finding import Finder
 from candidscan.service.patients.follow_ups import FollowUps
 from candidscan.service.patients.links import Links
-from candidscan.service.reception import Reception
+from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.audit_log import AuditLog
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
@@ -49,7 +42,7 @@ class DiskUse:
     free_bytes: int
 
 
-class Records(Reception):
+class Records(SiteStorage):
     def __init__(
         self, pipeline: Pipeline, *, database_url: str, scan_folder: Path, key: Key | None = None
     ) -> None:
@@ -65,13 +58,16 @@ class Records(Reception):
         self.studies = Studies(self.analyses)
         self.cases = Cases(database, self.erasure, self.hashes)
         self.finder = Finder(database, self.hashes)
-        self.truth = Truth(database, self.hashes, self.analyses)
         self.links = Links(database, self.scans.files, self.cases)
         self.follow_ups = FollowUps(self.analyses, self.links, self.turn_to_export)
         self.preferences = Preferences(database)
-        self.reports = Reports(database, self.scans, self.erasure)
-        self.queue, self.triage, self.reads = Queue(database), Triage(database), Reads(database)
-        self.clusters, self.patterns = Clusters(database), Patterns(database)
+        self.upkeep: list[Callable[[], object]] = [
+            self.erasure.expire,
+            self.jobs.tidy,
+            self.inbox.forget_old,
+            database.fill_reserve,
+        ]
+        """What `tidy` does, in this order. A subclass may add to it."""
 
     def turn_at(self, user: User, stored: StoredAnalysis) -> AbstractContextManager[Ticket]:
         """Admission to analyse a stored series again. It waits, or raises ThrottledError."""
@@ -97,12 +93,8 @@ class Records(Reception):
     def tidy(self) -> None:
         """The upkeep of a running app. Several processes may do it at once."""
         try:
-            self.erasure.expire()
-            self.jobs.tidy()
-            self.inbox.forget_old()
-            self.database.fill_reserve()
-            self.clusters.grow()
-            send_to_review(self.database)
+            for chore in self.upkeep:
+                chore()
         except (SQLAlchemyError, OSError) as error:
             logging.getLogger(__name__).warning("Upkeep failed and will be repeated: %s", error)
 

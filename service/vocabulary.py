@@ -100,7 +100,7 @@ class JobState(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Line(StrEnum):
+class QueueName(StrEnum):
     """The queues in which jobs wait. The first three are the lanes of uploads."""
 
     SMALL = "small"

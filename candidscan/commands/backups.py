@@ -7,7 +7,7 @@ import typer
 from typer import Argument
 
 from candidscan.commands.options import failures_named
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.settings import Settings
 from candidscan.terminal import tell, track
 
@@ -24,7 +24,7 @@ def backup(out: Annotated[Path, Argument(dir_okay=False, help="The file to write
     settings = Settings()
     file = sqlite_file(settings.database)
     if not settings.data_folder.exists() or (file and not file.exists()):
-        raise ReviewError(f"{settings.data_folder} holds no site. Check CANDIDSCAN_HOME.")
+        raise SiteError(f"{settings.data_folder} holds no site. Check CANDIDSCAN_HOME.")
     saved = back_up(settings.open_database(), settings.data_folder, out, key := settings.key())
     tell(f"Wrote {out}, {'encrypted' if key else 'not encrypted'}. Cases: {saved.cases:,}.")
     if saved.unchecked:
@@ -66,7 +66,7 @@ def encrypt() -> None:
     """Encrypt the scans that were stored before CANDIDSCAN_KEY_FILE was set."""
     settings = Settings()
     if settings.key_file is None:
-        raise ReviewError("Make a key with `candidscan key`, and set CANDIDSCAN_KEY_FILE.")
+        raise SiteError("Make a key with `candidscan key`, and set CANDIDSCAN_KEY_FILE.")
     files = settings.site().scans.files
     for path in track(plain := list(files.plain()), "Files", len(plain)):
         files.encrypt(path)

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.models.bundle import GATE, TUMOUR, Bundle, BundleError
 from candidscan.service.accounts.provider import SHARED_ISSUER
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines
 
@@ -27,7 +27,7 @@ def doctor(as_json: AsJson = False) -> None:
     for name, check in CHECKS.items():
         try:
             fine, words = True, check(settings)
-        except (BundleError, ReviewError, OSError) as error:
+        except (BundleError, SiteError, OSError) as error:
             fine, words, failed = False, str(error), True
         if as_json:
             print_json({"check": name, "ok": fine, "detail": words})
@@ -62,7 +62,7 @@ def _decoders(_settings: Settings) -> str:
         "RLE": uid.RLELossless,
     }
     if missing := [name for name, each in syntaxes.items() if not get_decoder(each).is_available]:
-        raise ReviewError(f"No DICOM decoder for {', '.join(missing)}. Install CandidScan again.")
+        raise SiteError(f"No DICOM decoder for {', '.join(missing)}. Install CandidScan again.")
     return f"DICOM with {', '.join(syntaxes)}; NIfTI; {', '.join(FORMATS)}"
 
 
@@ -84,11 +84,11 @@ def _disk(settings: Settings) -> str:
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
     for each in (nearest, *nearest.glob("scans"), *nearest.glob("candidscan.db*")):
         if not os.access(each, os.W_OK):
-            raise ReviewError(f"{each} is read-only. Make it writable, or set CANDIDSCAN_HOME.")
+            raise SiteError(f"{each} is read-only. Make it writable, or set CANDIDSCAN_HOME.")
     free = shutil.disk_usage(nearest).free
     words = f"{decimal(free)} free for {folder}"
     if free < FEWEST_FREE_BYTES:
-        raise ReviewError(f"Only {words}. Free some space.")
+        raise SiteError(f"Only {words}. Free some space.")
     return words + ("; new scans are encrypted" if settings.key() else "")
 
 
@@ -98,7 +98,7 @@ def _scans(settings: Settings) -> str:
     count, damaged = check_scans(settings.database, settings.data_folder / "scans", settings.key())
     if damaged:
         heading = f"{len(damaged):,} of {count:,} stored series are not whole. {REPAIR}"
-        raise ReviewError("\n".join([heading, *map(str, damaged)]))
+        raise SiteError("\n".join([heading, *map(str, damaged)]))
     return f"{count:,} stored series, none missing or cut short"
 
 
@@ -108,7 +108,7 @@ def _workers(settings: Settings) -> str:
     backlog = inspect_backlog(settings.database)
     words = f"{backlog.workers} running; jobs that wait for one: {backlog.due.jobs:,}"
     if backlog.due.jobs and not backlog.workers:
-        raise ReviewError(f"{words}. Start the app, or `candidscan worker`.")
+        raise SiteError(f"{words}. Start the app, or `candidscan worker`.")
     return words
 
 
@@ -116,7 +116,7 @@ def _jobs(settings: Settings) -> str:
     from candidscan.service.monitoring.backlog import inspect_backlog
 
     if count := inspect_backlog(settings.database).set_aside.jobs:
-        raise ReviewError(f"{count:,} set aside. Try each again, or give it up, on the Admin page.")
+        raise SiteError(f"{count:,} set aside. Try each again, or give it up, on the Admin page.")
     return "none set aside"
 
 
@@ -125,7 +125,7 @@ def _sign_on(settings: Settings) -> str:
     if (provider := settings.provider()) is None:
         return "passwords only"
     if provider.is_shared_endpoint:
-        raise ReviewError(SHARED_ISSUER)
+        raise SiteError(SHARED_ISSUER)
     bounds = ", ".join(provider.domains + provider.groups + provider.tenants)
     return f"{provider.issuer}; " + (f"admits {bounds}" if provider.admits_all else "by invitation")
 

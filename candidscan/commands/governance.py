@@ -9,7 +9,7 @@ from typer import Option
 
 from candidscan.commands.options import failures_named
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
@@ -42,7 +42,7 @@ def report(
 
     try:
         period = Period.of(first, last, time_zone)
-    except ReviewError as error:
+    except SiteError as error:
         raise typer.BadParameter(str(error)) from error
     if counts_only and out:
         raise typer.BadParameter("it cannot go with --out", param_hint="--counts-only")

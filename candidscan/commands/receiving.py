@@ -24,7 +24,7 @@ from candidscan.terminal import print_json, print_lines, tell
 
 if TYPE_CHECKING:
     from candidscan.service.pacs.channels.pull import Pulled
-    from candidscan.service.reception import Reception
+    from candidscan.service.site_storage import SiteStorage
 
 app = typer.Typer()
 LOG = logging.getLogger("candidscan.pacs")
@@ -96,12 +96,12 @@ def receive(
     settings, stopping = Settings(), stop_signal()
     quiet = timedelta(seconds=settings.quiet_seconds if quiet_seconds is None else quiet_seconds)
     count = settings.workers if workers is None else workers
-    reception = _open(settings, count)
-    folder = WatchedFolder(reception, watch, quiet, delete=delete_taken) if watch else None
+    storage = _open(settings, count)
+    folder = WatchedFolder(storage, watch, quiet, delete=delete_taken) if watch else None
     with ExitStack() as running:
         if port:
             node = Node(host, port, title, callers, tls)
-            running.enter_context(listening(node, reception.inbox, quiet))
+            running.enter_context(listening(node, storage.inbox, quiet))
             LOG.info("Listening as %s on %s, port %s. Ctrl+C stops it.", title, host, port)
         running.enter_context(supervised_workers(count))
         if folder:
@@ -192,17 +192,17 @@ def _repeat(pull_once: Callable[[], "Pulled"], seconds: int, stopping: threading
         stopping.wait(seconds)
 
 
-def _open(settings: Settings, workers: int) -> "Reception":
+def _open(settings: Settings, workers: int) -> "SiteStorage":
     """It loads no network, since only the workers need one."""
-    from candidscan.service.reception import Reception
+    from candidscan.service.site_storage import SiteStorage
 
     silence_libraries()
     for name in (GATE, TUMOUR) if workers else ():
         Bundle.open(settings.bundles / name)  # or every restart of a worker would name the fault
-    reception = Reception(settings.open_database(), settings.data_folder / "scans", settings.key())
+    storage = SiteStorage(settings.open_database(), settings.data_folder / "scans", settings.key())
     settings.start_logging()
     gc.freeze()
-    return reception
+    return storage
 
 
 def _require(condition: object, option: str, words: str) -> None:

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from candidscan.commands.options import failures_named
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.settings import Settings
 from candidscan.terminal import print_lines, tell
 
@@ -63,8 +63,8 @@ def _accepted(typed: str, check: bool) -> str:
     destination = Destination.parse(typed)
     try:
         refused = switching.check(destination) if check else []
-    except ReviewError as error:
-        raise ReviewError(UNCHANGED.format(error)) from error
+    except SiteError as error:
+        raise SiteError(UNCHANGED.format(error)) from error
     if refused:
         tell(f"The PACS does not take: {', '.join(refused)}. See CANDIDSCAN_SEND_OBJECTS.")
     if not (destination.has_tls or destination.is_loopback):

@@ -14,9 +14,9 @@ from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.experiments.simulation import replay
+from candidscan.review.records import RecordsWithReview
 from candidscan.review.triage.decisions import Seen
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.records import Records
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Reporters, ReportStatus, Role
 
@@ -27,7 +27,7 @@ LEFT_OPEN_SHARE, SECOND_READ_SHARE = 0.2, 0.4
 READS_LEFT = 5
 
 
-def fill(records: Records, cases: Sequence[Case], track: Track) -> None:
+def fill(records: RecordsWithReview, cases: Sequence[Case], track: Track) -> None:
     """The rows are spread over the last weeks, one manifest after another, so that they drift."""
     rng = np.random.default_rng(0)
     records.policies.change(OPERATOR, simulated=True)

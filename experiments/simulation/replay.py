@@ -19,13 +19,13 @@ from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label, labels_conflict
 from candidscan.inference.pipeline import Pipeline
 from candidscan.review.learning.field import Field
+from candidscan.review.records import RecordsWithReview
 from candidscan.review.triage.decisions import Seen
 from candidscan.review.triage.reports import Claim
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR, User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.sorting import Intake
-from candidscan.service.records import Records
 from candidscan.service.storage.review_tables import Profile, Report
 from candidscan.service.storage.tables import Account, StoredAnalysis
 from candidscan.service.vocabulary import Consent, Reporters, ReportKind, ReportStatus, Role
@@ -73,7 +73,7 @@ class Replayed:
     audited: int
 
 
-def simulated_account(records: Records, name: str, role: Role) -> User:
+def simulated_account(records: RecordsWithReview, name: str, role: Role) -> User:
     """Without a password, so that nobody can sign in as it."""
     with records.database.writing() as session:
         session.add(account := Account(name=name, role=role, password_hash=""))
@@ -89,7 +89,7 @@ def labelled_scans(cases: Sequence[Case]) -> Iterator[tuple[Scan, Label]]:
 
 
 def upload(
-    records: Records, owner: User, scan: Scan, truth: Label, at: datetime | None = None
+    records: RecordsWithReview, owner: User, scan: Scan, truth: Label, at: datetime | None = None
 ) -> Played:
     intake = Intake(records.analyses, owner, consent=Consent.REVIEW)
     intake.at = at or intake.at
@@ -98,7 +98,7 @@ def upload(
 
 
 def report(
-    records: Records,
+    records: RecordsWithReview,
     owner: User,
     played: Iterable[Played],
     reporters: Reporters,
@@ -115,13 +115,15 @@ def report(
     return filed
 
 
-def decide(records: Records, reviewer: User, filed: Iterable[tuple[Report, Played]]) -> None:
+def decide(
+    records: RecordsWithReview, reviewer: User, filed: Iterable[tuple[Report, Played]]
+) -> None:
     for sent, each in filed:
         status = ReportStatus.CONFIRMED if each.error else ReportStatus.DISMISSED
         records.triage.decide(reviewer, Seen.of(sent), status, each.truth)
 
 
-def draw_lots(records: Records, rng: np.random.Generator) -> None:
+def draw_lots(records: RecordsWithReview, rng: np.random.Generator) -> None:
     """Evenly spaced and shuffled, so that the seed decides and the sample's size is capped."""
     order = (col(Profile.created_at), col(Profile.fingerprint))
     with records.database.writing() as session:
@@ -134,7 +136,7 @@ def draw_lots(records: Records, rng: np.random.Generator) -> None:
 
 
 def read_blind(
-    records: Records, reader: User, truths: Mapping[str, Label], *, leave: int = 0
+    records: RecordsWithReview, reader: User, truths: Mapping[str, Label], *, leave: int = 0
 ) -> None:
     for _ in range(records.reads.owed(reader)[1] - leave):
         stored = records.reads.next_for(reader)
@@ -149,9 +151,9 @@ def replay(
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
 
-        def opened(database: str) -> Records:
+        def opened(database: str) -> RecordsWithReview:
             url = f"sqlite:///{home / database}"
-            return Records(pipeline, database_url=url, scan_folder=home / "scans")
+            return RecordsWithReview(pipeline, database_url=url, scan_folder=home / "scans")
 
         records = opened("uploads.db")
         owner = simulated_account(records, "simulated clinician", Role.CLINICIAN)
@@ -166,7 +168,7 @@ def replay(
 
 
 def _review(
-    records: Records,
+    records: RecordsWithReview,
     owner: User,
     reviewer: User,
     played: list[Played],
@@ -178,7 +180,7 @@ def _review(
     decide(records, reviewer, filed := report(records, owner, played, reporters, rng))
     read_blind(records, reviewer, {each.stored.id: each.truth for each in played})
     if (field := Field.of(records.database).overall()) is None:
-        raise ReviewError("No row was answered, so there is no error to estimate.")
+        raise SiteError("No row was answered, so there is no error to estimate.")
     error = field.figures.error
     true_error = sum(each.error is not None for each in answered) / len(answered)
     return Replayed(

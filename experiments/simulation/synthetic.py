@@ -13,11 +13,11 @@ from candidscan.data.vocabulary import VENDORS, FileKind, Label, Plane, Sequence
 from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import Verdict
 from candidscan.review.learning.clusters import packed
+from candidscan.review.records import RecordsWithReview
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.profiles import week_of
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
-from candidscan.service.records import Records
 from candidscan.service.storage.audit_log import SAW_SCAN
 from candidscan.service.storage.review_tables import Embedding, Event, Profile, Read, Report
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, new_id, now
@@ -45,7 +45,7 @@ TRAITS: dict[str, list[Any]] = {
 }
 
 
-def fill_synthetic(records: Records, *, analyses: int, reports: int) -> User:
+def fill_synthetic(records: RecordsWithReview, *, analyses: int, reports: int) -> User:
     """Returns an admin. Independent traits are the worst case, since few rows can be grouped."""
     admin, owner = (simulated_account(records, role, role) for role in (Role.ADMIN, Role.CLINICIAN))
     (real,) = receive(records, Intake(records.analyses, owner), [built_in_sample()]).analyses

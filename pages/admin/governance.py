@@ -18,7 +18,7 @@ from candidscan.review.governance.layout.summary import SIMULATED, headline, sum
 from candidscan.review.governance.period import YEARS, Period
 from candidscan.review.governance.report import GovernanceReport, make_report
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.policy import LONGEST_MINUTES
 
 EARLIEST, LATEST = date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31)
@@ -39,7 +39,7 @@ def show_governance(site: Site, admin: User) -> None:
         _offer_limits(site)
     try:
         period = Period.of(str(first) if first else None, str(last) if last else None, zone)
-    except ReviewError as error:
+    except SiteError as error:
         st.error(str(error))
         return
     icon = ":material/download:"

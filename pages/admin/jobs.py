@@ -7,7 +7,7 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.jobs.jobs import KEPT_FOR
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.vocabulary import JobKind, JobState
@@ -68,5 +68,5 @@ def _apply(change: Callable[[User, str], None], admin: User, jobs: list[Job]) ->
     for job in jobs:
         try:
             change(admin, job.id)
-        except ReviewError as error:  # another admin, or another tab, was first
+        except SiteError as error:  # another admin, or another tab, was first
             st.session_state.job_refusal = str(error)

@@ -7,7 +7,7 @@ from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.user import act
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.policy import Accessions, Linking, Policy
 from candidscan.service.storage.erasure import CaseExtent
 
@@ -41,7 +41,7 @@ def show_settings(site: Site, admin: User) -> None:
         if wanted:
             try:
                 _confirm_deletion(site, site.erasure.extent(admin, code))
-            except ReviewError as error:
+            except SiteError as error:
                 st.error(str(error))
         state = "are encrypted" if policy.sealed_for else "are not encrypted; see `candidscan key`"
         st.caption(f"New scans and backups {state}.")
@@ -51,7 +51,7 @@ def show_settings(site: Site, admin: User) -> None:
 def _confirm_deletion(site: Site, case: CaseExtent) -> None:
     def delete(by: User) -> str:
         if not site.erasure.by_code(by, case.code):
-            raise ReviewError("No case has this code.")
+            raise SiteError("No case has this code.")
         return "The case is deleted."
 
     st.markdown(

@@ -3,10 +3,10 @@
 from anyio import from_thread
 from starlette.requests import Request
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 
 
 def stop_if_gone(request: Request) -> None:
-    """For a route's worker thread, once the body is read. Raises ReviewError, which nobody sees."""
+    """For a route's worker thread, once the body is read. Raises SiteError, which nobody sees."""
     if from_thread.run(request.is_disconnected):
-        raise ReviewError("The client closed the connection, so nothing was stored.")
+        raise SiteError("The client closed the connection, so nothing was stored.")

@@ -4,25 +4,25 @@ import logging
 
 from starlette.responses import JSONResponse
 
-from candidscan.service.errors import ConflictError, ReviewError, ServerError, ThrottledError
+from candidscan.service.errors import ConflictError, ServerError, SiteError, ThrottledError
 from candidscan.service.storage.database import Unavailable
 from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
 from candidscan.service.storage.scans import DamagedScanError
 
-FAULTS = (ReviewError, OSError, Unavailable)
+FAULTS = (SiteError, OSError, Unavailable)
 NO_DATABASE = "The database did not answer. Try again in a minute; if it lasts, tell an admin."
 STATUSES = {
     ConflictError: 409,
     ThrottledError: 429,
     DamagedScanError: 500,
     ServerError: 503,
-    ReviewError: 422,
+    SiteError: 422,
 }
 
 
 def fault_words(error: Exception) -> str:
     """For one of `FAULTS`. A fault of the server is logged, and its details stay off the page."""
-    if isinstance(error, ReviewError) or _is_forbidden(error):
+    if isinstance(error, SiteError) or _is_forbidden(error):
         return str(error)
     cause = getattr(error, "orig", error)
     logging.getLogger(__name__).error("%s: %s", type(cause).__name__, cause)

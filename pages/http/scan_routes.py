@@ -25,7 +25,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import public_field
 from candidscan.pages.widgets.study_viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import Encoding
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.admission import SMALL_VOXELS
 from candidscan.service.patients.study_change import study_change
@@ -146,7 +146,7 @@ def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
                 change=change,
             )
         except UnreadableError as error:
-            raise ReviewError(f"Sorry, {error.cause}.") from error
+            raise SiteError(f"Sorry, {error.cause}.") from error
     return _attachment(files, file_stem(stored, code))
 
 
@@ -177,7 +177,7 @@ def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Respo
                 kind, study, cards, f"case {code}", field_accuracy=accuracy, change=change
             )
         except UnreadableError as error:
-            raise ReviewError(f"Sorry, {error.cause}.") from error
+            raise SiteError(f"Sorry, {error.cause}.") from error
     return _attachment(files, f"{code}-study")
 
 

@@ -17,7 +17,7 @@ from candidscan.pages.site import Site
 from candidscan.service.accounts.accounts import SHORTEST_PASSWORD
 from candidscan.service.accounts.logins import LOGIN_LIFETIME
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError, ThrottledError
+from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.vocabulary import Role
 
 TEMPLATES = Jinja2Templates(Path(__file__).parents[1] / "assets")
@@ -53,7 +53,7 @@ def sign_in_routes(site: Site) -> list[Route]:
 
 
 def signed_in(site: Site, user: User) -> Response:
-    """Starts a login, and redirects with its cookie. Raises ReviewError if they are disabled."""
+    """Starts a login, and redirects with its cookie. Raises SiteError if they are disabled."""
     response = RedirectResponse(LANDING.get(user.role, "/"), 303)
     response.set_cookie(
         LOGIN_COOKIE,
@@ -85,11 +85,11 @@ def _answer(site: Site, request: Request, prepare: Prepare, fields: Fields | Non
             return form_page(site, request, 200, **shown)
         shown = {"name": fields["name"]} | shown
         if shown["form"] != "login" and fields["password"] != fields["again"]:
-            raise ReviewError("The two passwords differ.")
+            raise SiteError("The two passwords differ.")
         return signed_in(site, send(fields))
     except FAULTS as error:
         refused = 429 if isinstance(error, ThrottledError) else 400
-        status = refused if isinstance(error, ReviewError) else 503
+        status = refused if isinstance(error, SiteError) else 503
         return form_page(site, request, status, error=fault_words(error), **shown)
 
 

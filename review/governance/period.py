@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from sqlalchemy import ColumnElement, and_, false, true
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 
 YEARS = range(1970, 3000)
 # 03/04/2026 is left out, since it is another day in America than in Europe.
@@ -25,10 +25,10 @@ class Period:
 
     @classmethod
     def of(cls, first: str | None, last: str | None, time_zone: str = "UTC") -> Self:
-        """From what someone typed. Raises ReviewError with the cause."""
+        """From what someone typed. Raises SiteError with the cause."""
         period = cls(_day(first), _day(last), _zone_name(time_zone))
         if period.first and period.last and period.first > period.last:
-            raise ReviewError(f"The period ends on {period.last}, before it begins.")
+            raise SiteError(f"The period ends on {period.last}, before it begins.")
         return period
 
     @property
@@ -90,7 +90,7 @@ def _day(typed: str | None) -> date | None:
             continue
         if day.year in YEARS:
             return day
-    raise ReviewError("A date was not understood. Give it as year-month-day, such as 2026-03-31.")
+    raise SiteError("A date was not understood. Give it as year-month-day, such as 2026-03-31.")
 
 
 def _zone_name(typed: str) -> str:
@@ -98,4 +98,4 @@ def _zone_name(typed: str) -> str:
         return "UTC"
     if name := next((each for each in available_timezones() if each.lower() == wanted), None):
         return name
-    raise ReviewError("The time zone is not known. Give one such as UTC or Europe/Berlin.")
+    raise SiteError("The time zone is not known. Give one such as UTC or Europe/Berlin.")

@@ -11,7 +11,7 @@ from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.learning.field import Field
 from candidscan.review.learning.uploads import read_uploads
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.profiles import monday_of
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
@@ -100,7 +100,7 @@ class Patterns:
     ) -> None:
         """A caveat goes on matching uploads from now on. Stored results stay as they were shown.
 
-        None leaves that part as it is stored. Raises ReviewError without a name, or if too long.
+        None leaves that part as it is stored. Raises SiteError without a name, or if too long.
         """
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
@@ -110,7 +110,7 @@ class Patterns:
                 if text is not None:
                     setattr(pattern, part, " ".join(text.replace("\0", "").split()))
             if not 0 < len(pattern.name) <= LONGEST_NAME or len(pattern.caveat) > LONGEST_CAVEAT:
-                raise ReviewError(
+                raise SiteError(
                     f"A name has 1 to {LONGEST_NAME} characters, and a caveat up to "
                     f"{LONGEST_CAVEAT}."
                 )

@@ -21,7 +21,7 @@ from candidscan.review.learning.set_files import SCANS, write_part
 from candidscan.review.triage.marks import Marks
 from candidscan.service.accounts.tokens import digest
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
@@ -50,16 +50,16 @@ def export_set(
 ) -> Counter[SetPart]:
     """Writes `train.csv`, `regression.csv` and their scans; returns how many scans each holds.
 
-    Raises ReviewError if the folder is not empty, or if there is nothing to export.
+    Raises SiteError if the folder is not empty, or if there is nothing to export.
     """
     admin.require(Role.ADMIN)
     folder = folder.resolve()
     if folder.exists() and any(folder.iterdir()):
-        raise ReviewError(f"{folder} is not empty. Choose a new folder.")
+        raise SiteError(f"{folder} is not empty. Choose a new folder.")
     with database.writing() as session:
         reviewed = list({each.profile.fingerprint: each for each in _reviewed(session)}.values())
         if not reviewed:
-            raise ReviewError("No scan is both reviewed and given for training yet.")
+            raise SiteError("No scan is both reviewed and given for training yet.")
         parts = {each.stored.scan_id: _part_of(session, each.profile) for each in reviewed}
         reviewed = [each for each in reviewed if parts[each.stored.scan_id]]
         for each in reviewed:

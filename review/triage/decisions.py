@@ -13,7 +13,7 @@ from candidscan.review.triage.reads import reads_agree
 from candidscan.review.triage.reports import storable
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import Profile, Read, Report
@@ -46,10 +46,10 @@ class Seen(NamedTuple):
 def implied_reading(report: Report, answered: str | None, status: ReportStatus) -> Reading | None:
     """What the scan shows, if the decision is all that is known. None if that does not tell.
 
-    Raises ReviewError for a disputed report, whose adjudicator has to say.
+    Raises SiteError for a disputed report, whose adjudicator has to say.
     """
     if report.status == ReportStatus.DISPUTED:
-        raise ReviewError(f"Report {report.id} is disputed: say what the scan shows.")
+        raise SiteError(f"Report {report.id} is disputed: say what the scan shows.")
     if status is ReportStatus.CONFIRMED and report.stated_label:
         return as_reading(report.stated_label)
     if status is ReportStatus.DISMISSED or report.kind == ReportKind.POOR_OUTLINE:
@@ -58,22 +58,22 @@ def implied_reading(report: Report, answered: str | None, status: ReportStatus) 
 
 
 def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: User) -> str:
-    """Changes those that it can, and says so. Raises ReviewError, with causes, if any is left."""
+    """Changes those that it can, and says so. Raises SiteError, with causes, if any is left."""
     left = []
     for each in seen:
         try:
             change(by, each)
-        except ReviewError as error:
+        except SiteError as error:
             left.append(str(error))
     done = f"Changed {len(seen) - len(left)} of {len(seen)} reports."
     if left:
-        raise ReviewError(" ".join([done, *left[:3]]))
+        raise SiteError(" ".join([done, *left[:3]]))
     return done
 
 
 class Triage:
     """Every change raises PermissionError below the role of reviewer, ConflictError if the report
-    is no longer as it was seen, and ReviewError if its status does not allow the change.
+    is no longer as it was seen, and SiteError if its status does not allow the change.
     """
 
     def __init__(self, database: Database) -> None:
@@ -116,7 +116,7 @@ class Triage:
         """The decision stands if a blind reader finds the same; else it goes to adjudication."""
         with self._changing(reviewer, seen, "asked for a second read of") as (session, report):
             if report.status != ReportStatus.OPEN or status not in DECIDED:
-                raise ReviewError("Only an open report can go to a second read.")
+                raise SiteError("Only an open report can go to a second read.")
             session.exec(delete(Read).where(*_reads_of(report)))
             session.add(
                 Read(
@@ -135,7 +135,7 @@ class Triage:
         admin.require(Role.ADMIN)
         with self._changing(admin, seen, "called off the second read of") as (session, report):
             if report.status != ReportStatus.SECOND_READ:
-                raise ReviewError(f"Report {report.id} awaits no second read.")
+                raise SiteError(f"Report {report.id} awaits no second read.")
             session.exec(delete(Read).where(*_reads_of(report)))
             report.status, report.proposed = ReportStatus.OPEN, None
         return report
@@ -144,7 +144,7 @@ class Triage:
         """An adjudicated report is disputed again, so that neither reader can settle it alone."""
         with self._changing(reviewer, seen, "reopened") as (session, report):
             if report.status not in DECIDED:
-                raise ReviewError(f"Report {report.id} is not decided.")
+                raise SiteError(f"Report {report.id} is not decided.")
             labels = session.exec(select(Read.label).where(*_reads_of(report))).all()
             differed = len(labels) == 2 and not reads_agree(*labels)
             report.status = ReportStatus.DISPUTED if differed else ReportStatus.OPEN
@@ -166,7 +166,7 @@ class Triage:
 
     def assign(self, reviewer: User, seen: Seen, assignee: Account | None) -> Report:
         if assignee and not _reviews(assignee):
-            raise ReviewError("Only a reviewer or an admin can be given a report.")
+            raise SiteError("Only a reviewer or an admin can be given a report.")
         action = f"assigned {assignee.name if assignee else 'nobody'} to"
         with self._changing(reviewer, seen, action) as (_, report):
             report.assignee_id = assignee.id if assignee else None
@@ -216,15 +216,15 @@ def _decide(
 ) -> None:
     """Only the reply that comes with a decision is sent, never an earlier reader's."""
     if status not in DECIDED:
-        raise ReviewError("A report is either confirmed or dismissed.")
+        raise SiteError("A report is either confirmed or dismissed.")
     if report.status in DECIDED:
         raise ConflictError(f"Report {report.id} is decided. Reopen it first.")
     if report.status == ReportStatus.SECOND_READ:
-        raise ReviewError(f"Report {report.id} awaits its blind second read, which decides it.")
+        raise SiteError(f"Report {report.id} awaits its blind second read, which decides it.")
     if report.status == ReportStatus.DISPUTED and reviewer.role is not Role.ADMIN:
         readers = session.exec(select(Read.reader_id).where(*_reads_of(report))).all()
         if reviewer.id in readers:
-            raise ReviewError("You were one of the two readers. A third, or an admin, adjudicates.")
+            raise SiteError("You were one of the two readers. A third, or an admin, adjudicates.")
     report.status, report.true_label, report.unread = status, shows, False
     report.decided_by, report.decided_at, report.reply = reviewer.id, now(), storable(reply)
     involved = {session.get_one(Profile, report.analysis_id).owner_id, report.reporter_id}

@@ -7,7 +7,7 @@ from sqlmodel import Session, col, func, or_, select
 from candidscan.review.diagnoses import Reading
 from candidscan.review.triage.marks import Marks
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
 from candidscan.service.intake.analyses import GONE
 from candidscan.service.storage.audit_log import note, series_subject
@@ -58,7 +58,7 @@ class Reports:
             if first := _about(session, about):
                 return first
             if claim.marks and not claim.marks.fit(self._scans.voxels(about.scan_id).shape):
-                raise ReviewError("A mark lies outside the scan.")
+                raise SiteError("A mark lies outside the scan.")
             urgent = claim.kind is ReportKind.MISSED_TUMOUR or claim.basis is Basis.PATHOLOGY
             report = Report(
                 **claim.model_dump(mode="json", include={"kind", "stated_label", "basis"}),
@@ -102,7 +102,7 @@ class Reports:
             if _case(session, about).owner_id not in user.owner_ids:
                 raise PermissionError(OWNERS_ONLY)
             if _about(session, about):
-                raise ReviewError("This result has been reported as incorrect.")
+                raise SiteError("This result has been reported as incorrect.")
             session.get_one(Profile, about.id).agreed = True
             note(session, user, "confirmed a result", series_subject(session, about), about.id)
 
@@ -158,4 +158,4 @@ def _may_withdraw(session: Session, user: User, report: Report) -> bool:
 def _case(session: Session, about: StoredAnalysis) -> StoredCase:
     if case := session.get(StoredCase, about.case_id):
         return case
-    raise ReviewError(GONE)
+    raise SiteError(GONE)

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, delete, select
 
 from candidscan.service.accounts.tokens import digest, new_token
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.tables import Account, Attempt, Link, Login, SetupLink, now
@@ -35,7 +35,7 @@ def as_user(account: Account, guest_id: str | None = None) -> User:
 
 
 class Accounts:
-    """Methods raise PermissionError for too low a role, and ReviewError for what cannot be done."""
+    """Methods raise PermissionError for too low a role, and SiteError for what cannot be done."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -111,7 +111,7 @@ class Accounts:
         with self._database.writing() as session:
             role = _redeem(session, token)
             if _is_taken(session, name):
-                raise ReviewError("That name is taken.")
+                raise SiteError("That name is taken.")
             return _create(session, Account(name=name, role=role, password_hash=hashed))
 
     def for_token(self, admin: User, name: str, role: Role | None) -> User:
@@ -121,12 +121,12 @@ class Accounts:
         with self._database.writing() as session:
             if not _is_taken(session, name):
                 if role is None:
-                    raise ReviewError("No account has that name. To make one, give it a --role.")
+                    raise SiteError("No account has that name. To make one, give it a --role.")
                 session.add(Account(name=name, role=_for_account(role), password_hash=SERVICE))
                 note(session, admin, "made a service account", f"{name}: {role}")
             account = _named(session, name)
         if role not in (None, account.role):
-            raise ReviewError(f"That account exists, with the role {account.role}.")
+            raise SiteError(f"That account exists, with the role {account.role}.")
         return as_user(account)
 
     def of_identity(self, identity: str, name: str, *, invitation: str, admit: bool) -> User:
@@ -135,7 +135,7 @@ class Accounts:
             if known := session.exec(select(Account).where(Account.identity == identity)).first():
                 return as_user(known)
             if not invitation and not admit:
-                raise ReviewError("You have no account here. Ask an admin for an invitation.")
+                raise SiteError("You have no account here. Ask an admin for an invitation.")
             role = _redeem(session, invitation) if invitation else Role.CLINICIAN
             stem = canonical("".join(filter(str.isprintable, name)))[: LONGEST_NAME - 5] or "user"
             names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
@@ -148,7 +148,7 @@ class Accounts:
         hashed = _hashed(password)
         with self._database.writing() as session:
             if (account := _to_reset(session, token)) is None:
-                raise ReviewError(SPENT)
+                raise SiteError(SPENT)
             return _set_password(session, account, hashed)
 
     def change_password(self, proven: User, password: str) -> User:
@@ -164,7 +164,7 @@ class Accounts:
             account, had_admin = _named(session, name), bool(_admins(session))
             account.role, account.active = _for_account(role), active
             if had_admin and not _admins(session):
-                raise ReviewError("The site needs one active admin. Make another one first.")
+                raise SiteError("The site needs one active admin. Make another one first.")
             if not active:
                 _end_access(session, account)
             state = f"{account.name}: {role}, {'active' if active else 'disabled'}"
@@ -186,13 +186,13 @@ def _admins(session: Session) -> list[str]:
 
 def _usable(name: str) -> str:
     if not 0 < len(name := canonical(name)) <= LONGEST_NAME or not name.isprintable():
-        raise ReviewError(f"Choose a name of 1 to {LONGEST_NAME} characters.")
+        raise SiteError(f"Choose a name of 1 to {LONGEST_NAME} characters.")
     return name
 
 
 def _for_account(role: Role) -> Role:
     if role not in ACCOUNT_ROLES:
-        raise ReviewError("An account is a clinician, a reviewer or an admin.")
+        raise SiteError("An account is a clinician, a reviewer or an admin.")
     return role
 
 
@@ -203,12 +203,12 @@ def _is_taken(session: Session, name: str) -> bool:
 def _named(session: Session, name: str) -> Account:
     if account := session.exec(select(Account).where(Account.name == canonical(name))).first():
         return account
-    raise ReviewError("No account has that name.")
+    raise SiteError("No account has that name.")
 
 
 def _hashed(password: str) -> str:
     if len(password) < SHORTEST_PASSWORD:
-        raise ReviewError(f"Choose a password of at least {SHORTEST_PASSWORD} characters.")
+        raise SiteError(f"Choose a password of at least {SHORTEST_PASSWORD} characters.")
     return HASHER.hash(password)
 
 
@@ -227,7 +227,7 @@ def _invitation(session: Session, token: str) -> tuple[Link | SetupLink | None, 
 def _redeem(session: Session, token: str) -> Role:
     link, role = _invitation(session, token)
     if role is None:
-        raise ReviewError(SPENT)
+        raise SiteError(SPENT)
     session.delete(link)
     return role
 

@@ -14,7 +14,7 @@ from candidscan.service.accounts.accounts import (
 )
 from candidscan.service.accounts.tokens import digest, new_token
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError, ThrottledError
+from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.tables import Account, Attempt, Login, now
@@ -51,7 +51,7 @@ class Logins:
         return as_user(account) if account else None
 
     def prove(self, name: str, password: str, address: str = "") -> User:
-        """Raises ReviewError if either is wrong, and ThrottledError after too many failures."""
+        """Raises SiteError if either is wrong, and ThrottledError after too many failures."""
         name = canonical(name)
         attempt = self._count_attempt(name, address)
         with self._database.session() as session:
@@ -63,19 +63,19 @@ class Logins:
                 return as_user(account)
             if account:
                 note(session, as_user(account), "was given a wrong password", name)
-        raise ReviewError("The name or the password is wrong.")
+        raise SiteError("The name or the password is wrong.")
 
     def start(self, proven: User) -> str:
         """A new login's token."""
         return self._issue(proven, LOGIN_LIFETIME, None, by=proven)
 
     def new_api_token(self, user: User, name: str, days: int, *, admin: User | None = None) -> str:
-        """An `admin` makes it for another. Raises ReviewError for no name, or too long a life."""
+        """An `admin` makes it for another. Raises SiteError for no name, or too long a life."""
         if admin:
             admin.require(Role.ADMIN)
         name = "".join(filter(str.isprintable, name)).strip()[:LONGEST_NAME]
         if not name or not 1 <= days <= LONGEST_TOKEN_DAYS:
-            raise ReviewError(f"A token needs a name, and lasts 1 to {LONGEST_TOKEN_DAYS} days.")
+            raise SiteError(f"A token needs a name, and lasts 1 to {LONGEST_TOKEN_DAYS} days.")
         return self._issue(user, timedelta(days=days), name, by=admin or user)
 
     def api_tokens(self, admin: User) -> list[tuple[Login, Account]]:
@@ -87,10 +87,10 @@ class Logins:
             return list(session.exec(query))
 
     def revoke_api_token(self, admin: User, typed_id: str) -> None:
-        """Anyone's, by its `token_id`. Raises ReviewError if there is none."""
+        """Anyone's, by its `token_id`. Raises SiteError if there is none."""
         known = {token_id(login): (login, holder) for login, holder in self.api_tokens(admin)}
         if (found := known.get(typed_id.strip().lower())) is None:
-            raise ReviewError("No live API token has that ID.")
+            raise SiteError("No live API token has that ID.")
         login, holder = found
         with self._database.writing() as session:
             session.exec(delete(Login).where(col(Login.token_hash) == login.token_hash))
@@ -124,7 +124,7 @@ class Logins:
         login.token_name = token_name
         with self._database.writing() as session:
             if not session.get_one(Account, user.id).active:
-                raise ReviewError("This account is disabled. Ask an admin.")
+                raise SiteError("This account is disabled. Ask an admin.")
             session.exec(delete(Login).where(col(Login.expires_at) < now()))
             session.add(login)
             note(session, by, "made an API token" if token_name else "signed in", user.name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 
 GOOGLE = "accounts.google.com"
 SHARED_ENDPOINTS = {"common", "organizations"}
@@ -24,7 +24,7 @@ UNBOUNDED = (
 
 @dataclass(frozen=True)
 class Provider:
-    """Raises ReviewError if `admits_all` is bounded by no domain, group or tenant."""
+    """Raises SiteError if `admits_all` is bounded by no domain, group or tenant."""
 
     issuer: str
     client_id: str
@@ -37,7 +37,7 @@ class Provider:
 
     def __post_init__(self) -> None:
         if self.admits_all and not (self.domains or self.groups or self.tenants):
-            raise ReviewError(UNBOUNDED)
+            raise SiteError(UNBOUNDED)
 
     @property
     def is_shared_endpoint(self) -> bool:

@@ -26,7 +26,7 @@ class _Place:
     turn: threading.Event = field(default_factory=threading.Event)
 
 
-class Lane:
+class Limiter:
     """Runs `slots` requests at once, out of at most `places`, serving the users in rotation."""
 
     def __init__(self, *, slots: int, places: int) -> None:
@@ -77,9 +77,9 @@ class Ticket:
 
     def __init__(self, user: str, watch: Watch) -> None:
         self._user, self._watch = user, watch
-        self._held: tuple[Lane, _Place] | None = None
+        self._held: tuple[Limiter, _Place] | None = None
 
-    def move_to(self, lane: Lane) -> None:
+    def move_to(self, lane: Limiter) -> None:
         """Wait for a turn in `lane`. Raises ThrottledError if it has no place for this user."""
         if self._held is None or self._held[0] is not lane:
             self.leave()
@@ -108,29 +108,29 @@ class Admission:
     """The lanes of one process. Work in one lane never waits for work in another."""
 
     def __init__(self) -> None:
-        self.small = Lane(slots=3, places=48)
-        self.large = Lane(slots=1, places=16)
-        self.huge = Lane(slots=1, places=8)
-        self.exports = Lane(slots=1, places=32)
+        self.small = Limiter(slots=3, places=48)
+        self.large = Limiter(slots=1, places=16)
+        self.huge = Limiter(slots=1, places=8)
+        self.exports = Limiter(slots=1, places=32)
 
     @property
     def places(self) -> int:
         """How many threads the admitted requests can hold."""
         return sum(lane.places for lane in (self.small, self.large, self.huge, self.exports))
 
-    def lane_to_analyse(self, *, series: int, images: int, largest_voxels: int) -> Lane:
+    def lane_to_analyse(self, *, series: int, images: int, largest_voxels: int) -> Limiter:
         """By decoded size: time follows the series and 2D images, and memory the largest series."""
         if series <= SMALL_SERIES and images <= SMALL_IMAGES and largest_voxels <= SMALL_VOXELS:
             return self.small
         is_large = images <= LARGE_IMAGES and largest_voxels <= LARGE_VOXELS
         return self.large if is_large else self.huge
 
-    def lane_to_export(self, voxels: int) -> Lane:
+    def lane_to_export(self, voxels: int) -> Limiter:
         """For making a file or a picture from a stored scan."""
         return self.small if voxels <= SMALL_VOXELS else self.exports
 
     @contextmanager
-    def admit(self, user: str, lane: Lane, watch: Watch = lambda: None) -> Iterator[Ticket]:
+    def admit(self, user: str, lane: Limiter, watch: Watch = lambda: None) -> Iterator[Ticket]:
         """Wait for a turn in `lane`, calling `watch` meanwhile, and hold it for the block.
 
         Raises ThrottledError at once if the lane is full or `user` has their share of it.

@@ -18,7 +18,7 @@ from candidscan.inference.supplied import Supplied
 from candidscan.models.card import ModelCard
 from candidscan.review.learning.clusters import cluster_of, packed
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake import profiles
 from candidscan.service.intake.access import Access, access_of
 from candidscan.service.storage.audit_log import note
@@ -104,7 +104,7 @@ class Analyses:
     def correct(self, series: Iterable[StoredAnalysis], **changes: object) -> None:
         """Notes changes to fields of `Supplied` at once, on top of each series' latest ones.
 
-        With no change, it asks for an answer by today's models. Raises ReviewError if the case
+        With no change, it asks for an answer by today's models. Raises SiteError if the case
         is gone.
         """
         with self._database.writing() as session:
@@ -248,7 +248,7 @@ class Analyses:
 def _case_of(session: Session, stored: StoredAnalysis) -> StoredCase:
     if case := session.get(StoredCase, stored.case_id):
         return case
-    raise ReviewError(GONE)
+    raise SiteError(GONE)
 
 
 def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:
@@ -257,7 +257,7 @@ def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:
     query = select(StoredAnalysis).where(*same).order_by(col(StoredAnalysis.created_at).desc())
     if latest := session.exec(query.limit(1)).first():
         return latest
-    raise ReviewError(GONE)
+    raise SiteError(GONE)
 
 
 def _store(

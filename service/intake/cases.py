@@ -13,7 +13,7 @@ from candidscan.inference.analysis import Verdict
 from candidscan.inference.study import Study
 from candidscan.inference.wording import series_name, series_words
 from candidscan.service.accounts.user import PACS, User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
 from candidscan.service.intake.analyses import GONE
 from candidscan.service.storage.audit_log import SAW_ANSWER, AuditLog, note
@@ -194,11 +194,11 @@ class Cases:
             return session.exec(query).one()
 
     def code_of(self, stored: StoredAnalysis) -> str:
-        """Raises ReviewError if the case is gone."""
+        """Raises SiteError if the case is gone."""
         with self._database.session() as session:
             case = session.get(StoredCase, stored.case_id)
         if case is None:
-            raise ReviewError(GONE)
+            raise SiteError(GONE)
         return case.code
 
     def is_answer_hidden(self, stored: StoredAnalysis) -> bool:
@@ -233,10 +233,10 @@ class Cases:
                 case.answer_hidden = hidden
 
     def consent_change(self, user: User, case_id: str, consent: Consent) -> ConsentChange:
-        """Changes nothing. Raises ReviewError if the user has no such case."""
+        """Changes nothing. Raises SiteError if the user has no such case."""
         with self._database.session() as session:
             if (case := _own(session, user, case_id)) is None:
-                raise ReviewError(GONE)
+                raise SiteError(GONE)
             reports = [] if consent in REVIEWABLE else reports_on(session, case_id)
         is_cut_short = consent is Consent.BRIEF and case.created_at < now() - FRESH
         deletes_at = case.created_at + timedelta(hours=BRIEF_HOURS) if is_cut_short else None

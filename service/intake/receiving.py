@@ -16,8 +16,8 @@ from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import Reading, Skipped, SurveyedUpload, survey_upload
 from candidscan.data.scan import Scan
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
-from candidscan.service.intake.admission import WATCH_SECONDS, Lane, Ticket, Watch
+from candidscan.service.errors import SiteError
+from candidscan.service.intake.admission import WATCH_SECONDS, Limiter, Ticket, Watch
 from candidscan.service.intake.problems import count_causes
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.policy import Accessions
@@ -101,7 +101,7 @@ def receiving(
 
     The cases stay hidden until the block calls `reveal`. Nothing is stored if the block, `advance`
     or `watch` raises, the lane has no place (ThrottledError), the upload is past a limit
-    (ReviewError) or the disk is full (OSError). With `sent_bytes`, no file is opened before its
+    (SiteError) or the disk is full (OSError). With `sent_bytes`, no file is opened before its
     turn. `answered` is told of each series as soon as it is stored.
     """
     received, now_and_then = Received(intake.upload_id), _now_and_then(watch)
@@ -143,7 +143,7 @@ def _hash_names(records: Records, intake: Intake, received: Received) -> None:
 
 def lane_for(
     records: Records, user: User, files: list[InputFile], watch: Watch, sent_bytes: int | None
-) -> Lane:
+) -> Limiter:
     """Reads only the headers. Raises as `receiving` does."""
     with _surveyed(records, user, files, _now_and_then(watch), sent_bytes) as (_, _, lane):
         return lane
@@ -171,7 +171,7 @@ def _admitted(
 @contextmanager
 def _surveyed(
     records: Records, user: User, files: list[InputFile], watch: Watch, sent_bytes: int | None
-) -> Iterator[tuple[SurveyedUpload, Ticket, Lane]]:
+) -> Iterator[tuple[SurveyedUpload, Ticket, Limiter]]:
     """The bytes choose the lane in which the headers are read, and they the lane for the rest."""
     admission, surveyed = records.admission, count(1)
     sent_bytes = sum(map(_size, files)) if sent_bytes is None else sent_bytes
@@ -193,7 +193,7 @@ def _surveyed(
             yield upload, ticket, lane
     except UnreadableError as error:
         # A job stores these words, so they must not name a file.
-        raise ReviewError(f"{UPLOAD}: {error.cause}. Nothing was stored.") from error
+        raise SiteError(f"{UPLOAD}: {error.cause}. Nothing was stored.") from error
 
 
 def _now_and_then(watch: Watch) -> Watch:

@@ -8,7 +8,7 @@ from dbos import DBOS, DBOSConfig, SetEnqueueOptions, SetWorkflowID
 
 from candidscan.service.storage.database import Database, is_database_fault
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.vocabulary import Line
+from candidscan.service.vocabulary import QueueName
 
 SQLITE_FILE = "queue.db"
 WORKFLOW_VERSION = "1"
@@ -27,13 +27,13 @@ class _Share:
 
 
 SHARES = {
-    Line.SMALL: _Share(3, of_one_owner=2, polled_every_seconds=0.2),
+    QueueName.SMALL: _Share(3, of_one_owner=2, polled_every_seconds=0.2),
     # The two take turns in the worker's lane, series by series.
-    Line.LARGE: _Share(2, of_one_owner=1),
-    Line.HUGE: _Share(2, of_one_owner=1),
-    Line.STUDIES: _Share(1, polled_every_seconds=0.2),
-    Line.DELIVERIES: _Share(2),
-    Line.SUSPECTS: _Share(1),
+    QueueName.LARGE: _Share(2, of_one_owner=1),
+    QueueName.HUGE: _Share(2, of_one_owner=1),
+    QueueName.STUDIES: _Share(1, polled_every_seconds=0.2),
+    QueueName.DELIVERIES: _Share(2),
+    QueueName.SUSPECTS: _Share(1),
 }
 
 
@@ -73,7 +73,7 @@ class Engine:
 
     def enqueue(self, job: Job) -> None:
         """A second call for the same turn, from any worker, does nothing."""
-        line = Line(job.line)
+        line = QueueName(job.line)
         owner = job.owner_id if SHARES[line].of_one_owner else None
         with SetWorkflowID(f"{job.id}-{job.turn}"), SetEnqueueOptions(queue_partition_key=owner):
             self._queues[line].enqueue(self._workflow, job.id, job.turn)

@@ -10,13 +10,13 @@ from datetime import timedelta
 from sqlmodel import Session, col, delete, func, select, update
 
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy, Worker
 from candidscan.service.storage.tables import new_id, now
-from candidscan.service.vocabulary import OPEN_JOB, JobKind, JobState, Line, Outcome, Role
+from candidscan.service.vocabulary import OPEN_JOB, JobKind, JobState, Outcome, QueueName, Role
 
 MOST_CRASHES, MOST_RETRIES = 3, 100
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 900
@@ -34,7 +34,7 @@ class OvertakenError(Exception):
     """The job was cancelled, reopened or given to another worker while this run was at it."""
 
 
-class TryLaterError(ReviewError):
+class TryLaterError(SiteError):
     """A job cannot be done now. The message is stored, so it must hold no identifier."""
 
 
@@ -90,21 +90,21 @@ class Jobs:
             return list(session.exec(query.order_by(col(Job.created_at).desc())))
 
     def try_again(self, admin: User, job_id: str) -> None:
-        """Raises ReviewError unless it is set aside with its files, which no upload is."""
+        """Raises SiteError unless it is set aside with its files, which no upload is."""
         admin.require(Role.ADMIN)
         with self._changing(job_id) as (session, job):
             if not (job and job.can_run_again):
-                raise ReviewError(NOT_SET_ASIDE)
+                raise SiteError(NOT_SET_ASIDE)
             job.crashes = job.retries = 0
             requeue(job)
             note(session, admin, "tried a job again", f"{job.kind} {job.id[:8]}")
 
     def give_up(self, admin: User, job_id: str) -> None:
-        """Removes its files. Raises ReviewError unless it is set aside."""
+        """Removes its files. Raises SiteError unless it is set aside."""
         admin.require(Role.ADMIN)
         with self._changing(job_id) as (session, job):
             if not (job and job.state == JobState.SET_ASIDE):
-                raise ReviewError(NOT_SET_ASIDE)
+                raise SiteError(NOT_SET_ASIDE)
             job.state = JobState.FAILED
             note(session, admin, "gave up a job", f"{job.kind} {job.id[:8]}")
 
@@ -202,7 +202,7 @@ class Jobs:
         with self._database.writing(worker_id) as session:
             for job in (jobs := list(session.exec(held.with_for_update()))):
                 if crashed:
-                    job.crashes, job.line = job.crashes + 1, Line.SUSPECTS
+                    job.crashes, job.line = job.crashes + 1, QueueName.SUSPECTS
                 if job.crashes >= MOST_CRASHES:
                     self._end(session, job, JobState.SET_ASIDE, CRASHED)
                 else:

@@ -12,8 +12,8 @@ from candidscan.data.readers.files import InputFile
 from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError, ServerError
-from candidscan.service.intake.admission import Lane, Watch
+from candidscan.service.errors import ServerError, SiteError
+from candidscan.service.intake.admission import Limiter, Watch
 from candidscan.service.intake.problems import count_causes, problem_lines
 from candidscan.service.intake.receiving import lane_for, receiving
 from candidscan.service.intake.sorting import Intake
@@ -21,7 +21,7 @@ from candidscan.service.jobs.receipts import Receipt, leave_receipt
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.tables import StoredAnalysis
-from candidscan.service.vocabulary import OPEN_JOB, Consent, JobKind, JobState, Line
+from candidscan.service.vocabulary import OPEN_JOB, Consent, JobKind, JobState, QueueName
 
 ORDER_FILE = "order"
 LONGEST_REFERENCE = 200
@@ -64,7 +64,11 @@ def submit(
 ) -> Job:
     """Returns once the upload would outlast a crash. Raises as `receiving` does."""
     admission = records.admission
-    lines = {admission.small: Line.SMALL, admission.large: Line.LARGE, admission.huge: Line.HUGE}
+    lines = {
+        admission.small: QueueName.SMALL,
+        admission.large: QueueName.LARGE,
+        admission.huge: QueueName.HUGE,
+    }
     lane = lane_for(records, owner, files, watch, sent_bytes)
     job = Job(kind=JobKind.UPLOAD, line=lines[lane], owner_id=owner.id)
     with records.database.session() as session:
@@ -98,18 +102,18 @@ def wait_for(records: Records, owner: User, job: Job, seen: Callable[[Job], None
         elif time.monotonic() > deadline and records.jobs.cancel(owner, job.id):
             raise ServerError(NO_WORKER)
         if (latest := records.jobs.get(owner, job.id)) is None:
-            raise ReviewError(FILES_GONE)
+            raise SiteError(FILES_GONE)
         job = latest
     return job
 
 
-def failure_of(job: Job) -> ReviewError | None:
+def failure_of(job: Job) -> SiteError | None:
     """Why an upload that has ended gave no case."""
-    failures: dict[str, ReviewError] = {
-        JobState.REFUSED: ReviewError(job.problem),
+    failures: dict[str, SiteError] = {
+        JobState.REFUSED: SiteError(job.problem),
         JobState.FAILED: ServerError(job.problem),
-        JobState.SET_ASIDE: ReviewError(SET_ASIDE.format(job.problem)),
-        JobState.CANCELLED: ReviewError(CANCELLED),
+        JobState.SET_ASIDE: SiteError(SET_ASIDE.format(job.problem)),
+        JobState.CANCELLED: SiteError(CANCELLED),
     }
     return failures.get(job.state)
 
@@ -154,7 +158,7 @@ def analyse_upload(records: Records, run: Job) -> None:
             receipt = Receipt.of(received, intake.given.problems)
             leave_receipt(records.spool, run.id, receipt, order.receipt_for)
         if not received.analyses:
-            raise ReviewError("\n".join(problem_lines(count_causes(received.errors))))
+            raise SiteError("\n".join(problem_lines(count_causes(received.errors))))
         with records.jobs.finishing(run) as session:
             received.reveal(session)
 
@@ -169,7 +173,7 @@ def _spool(records: Records, job: Job, number: int, file: InputFile) -> int:
     return len(content)
 
 
-def _require_place(session: Session, job: Job, lane: Lane) -> None:
+def _require_place(session: Session, job: Job, lane: Limiter) -> None:
     in_line = select(Job.owner_id).where(Job.line == job.line, col(Job.state).in_(OPEN_JOB))
     owners = list(session.exec(in_line))
     lane.require_place(own=owners.count(job.owner_id), taken=len(owners))

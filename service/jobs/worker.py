@@ -9,7 +9,7 @@ from pathlib import Path
 
 from candidscan.data.memory import release_freed_memory
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError, ServerError
+from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.engine import Engine
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
 from candidscan.service.jobs.uploads import analyse_upload
@@ -137,7 +137,7 @@ def _judged(run: Job, error: Exception) -> tuple[JobState, str]:
         return for_server_fault, DISK_FULL if is_disk_full(error) else NO_FILES
     if isinstance(error, TryLaterError | ServerError):
         return for_server_fault, str(error)
-    if isinstance(error, ReviewError):
+    if isinstance(error, SiteError):
         return JobState.REFUSED, str(error)
     # A library's message can quote a header, so only the places are logged.
     frames = traceback.extract_tb(error.__traceback__)

@@ -44,7 +44,7 @@ def read_backlog(session: Session) -> Backlog:
 
 
 def inspect_backlog(url: str) -> Backlog:
-    """It changes nothing, in a database of any revision. Raises ReviewError if that is down."""
+    """It changes nothing, in a database of any revision. Raises SiteError if that is down."""
     with inspecting(url) as connection:
         if connection is None or not inspect(connection).has_table("job"):
             return Backlog()

@@ -12,7 +12,7 @@ from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.networks.candidates import Progress
 from candidscan.service.accounts.user import PACS
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Received, receiving
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.jobs.jobs import TryLaterError
@@ -48,7 +48,7 @@ def analyse_study(records: Records, run: Job) -> None:
     """Repeats change nothing. Late series join the study's case, which is then read anew."""
     spooled = records.spool.names(run.id)
     if run.has_files and not spooled:
-        raise ReviewError(FILES_GONE)
+        raise SiteError(FILES_GONE)
     with records.database.session() as session:
         study = session.get_one(ReceivedStudy, run.study_id)
         case_id = study.case_id
@@ -70,7 +70,7 @@ def analyse_study(records: Records, run: Job) -> None:
     files, watch = _files(records, run, fresh), partial(records.jobs.check, run)
     with receiving(records, intake, files, watch=watch) as received:
         if not received.analyses:
-            raise ReviewError(" ".join([NO_SERIES, *_causes(received)]))
+            raise SiteError(" ".join([NO_SERIES, *_causes(received)]))
         parts = _parts(records, study, fresh, received)
         replaced = [old for part in parts for old in fresh[part.series_hash].replaces]
         going = [scan for old in replaced for scan in old.frame_hashes]

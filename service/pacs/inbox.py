@@ -24,7 +24,7 @@ from candidscan.service.storage.erasure import forget_studies
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy
 from candidscan.service.storage.tables import now
-from candidscan.service.vocabulary import OPEN_JOB, UNKNOWN, Channel, JobKind, JobState, Line
+from candidscan.service.vocabulary import OPEN_JOB, UNKNOWN, Channel, JobKind, JobState, QueueName
 
 IMAGE = "The image"
 NEEDED_UIDS = ("StudyInstanceUID", "SOPInstanceUID")
@@ -138,7 +138,11 @@ def _entered(session: Session, seen: ReceivedStudy) -> tuple[ReceivedStudy, Job 
 
 def _new_job(session: Session, study: ReceivedStudy) -> Job:
     job = Job(
-        kind=JobKind.STUDY, line=Line.STUDIES, owner_id=PACS.id, study_id=study.id, has_files=False
+        kind=JobKind.STUDY,
+        line=QueueName.STUDIES,
+        owner_id=PACS.id,
+        study_id=study.id,
+        has_files=False,
     )
     session.add(job)
     return job

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, delete, select
 
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import GONE
 from candidscan.service.intake.cases import Cases, UserCase
 from candidscan.service.patients.pseudonyms import (
@@ -72,7 +72,7 @@ class Links:
                 return  # turned off meanwhile
             try:
                 pseudonyms = self._pseudonyms(session)
-            except ReviewError as error:  # the upload is worth more than its link
+            except SiteError as error:  # the upload is worth more than its link
                 logging.getLogger(__name__).warning("An upload was not linked. %s", error)
                 return
             for case_id, origin in origins.items():
@@ -90,25 +90,25 @@ class Links:
     ) -> None:
         """To the patient of a typed reference, or of the linked case `same_as`.
 
-        Without `studied`, a case that is linked already keeps its date. Raises ReviewError.
+        Without `studied`, a case that is linked already keeps its date. Raises SiteError.
         """
         with self._database.writing() as session:
             if read_policy(session).linking is Linking.OFF:
-                raise ReviewError(IS_OFF)
+                raise SiteError(IS_OFF)
             pseudonyms = self._pseudonyms(session)
             if same_as is None:
                 patient = pseudonyms.of_reference(reference)
             elif others := _own_links(session, user, [same_as]):
                 patient = others[0].patient
             else:
-                raise ReviewError("That case is no longer linked.")
+                raise SiteError("That case is no longer linked.")
             for old in _own_links(session, user, [case_id]):
                 studied = studied or (
                     old.shifted_date and old.shifted_date + pseudonyms.shift(old.patient)
                 )
             # It is already tomorrow in some places.
             if not (studied and EARLIEST_STUDY <= studied <= now().date() + timedelta(days=1)):
-                raise ReviewError(f"Give the study's date, from {EARLIEST_STUDY.year} to today.")
+                raise SiteError(f"Give the study's date, from {EARLIEST_STUDY.year} to today.")
             _link(session, user, case_id, pseudonyms, patient, studied)
         self._database.forget_old_pages()
 
@@ -152,7 +152,7 @@ class Links:
         if pseudonyms := Pseudonyms.read(self._files):
             return pseudonyms
         if _has_links(session):
-            raise ReviewError(LOST_SECRET)
+            raise SiteError(LOST_SECRET)
         return Pseudonyms.create(self._files)
 
 
@@ -180,7 +180,7 @@ def _link(
 ) -> None:
     case = session.get(StoredCase, case_id)
     if case is None or case.owner_id not in user.owner_ids:
-        raise ReviewError(GONE)
+        raise SiteError(GONE)
     shifted = studied - pseudonyms.shift(patient) if studied else None
     session.merge(PatientLink(case_id=case_id, patient=patient, shifted_date=shifted))
     note(session, user, "linked", f"case {case.code}")

@@ -9,7 +9,7 @@ from typing import Self
 
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.readers.dicom.values import calendar_date, text
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.keyed_hashes import plain
 from candidscan.service.storage.scan_files import ScanFiles
 
@@ -62,9 +62,9 @@ class Pseudonyms:
         return self._digest("patient ID", own, issuer, str(born or "")).hex()
 
     def of_reference(self, typed: str) -> str:
-        """Case and spacing do not count. Raises ReviewError for an empty one."""
+        """Case and spacing do not count. Raises SiteError for an empty one."""
         if not (reference := plain(typed)):
-            raise ReviewError("Type a reference, or choose a patient.")
+            raise SiteError("Type a reference, or choose a patient.")
         return self._digest("reference", reference).hex()
 
     def shift(self, pseudonym: str) -> timedelta:

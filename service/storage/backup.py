@@ -18,7 +18,7 @@ from sqlmodel import SQLModel, col
 from sqlmodel import select as select_rows
 
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.patients.pseudonyms import SECRET_FOLDER
 from candidscan.service.policy import change_policy, read_policy
 from candidscan.service.storage.audit_log import AuditLog
@@ -59,10 +59,10 @@ class Contents:
 def back_up(database: Database, home: Path, out: Path, key: Key | None) -> Contents:
     """Write all that is whole to `out`, while the app runs. `out` appears only once it is done.
 
-    Raises ReviewError if `out` exists, or it or the scratch copy of the database has no room.
+    Raises SiteError if `out` exists, or it or the scratch copy of the database has no room.
     """
     if out.exists():
-        raise ReviewError(f"{out} exists. Choose another name.")
+        raise SiteError(f"{out} exists. Choose another name.")
     AuditLog(database).add(OPERATOR, "made a backup", "the whole site")
     with (
         _copy_of(database, home) as (copy, file),
@@ -94,7 +94,7 @@ def _copy_of(database: Database, home: Path) -> Iterator[tuple[Database, Path]]:
     needed = 2 * database.size_bytes()  # the copy passes through its write-ahead log
     folder = home if has_room(home, needed) else Path(tempfile.gettempdir())
     if not has_room(folder, needed):
-        raise ReviewError(NO_SCRATCH.format(home, folder, needed // 10**6 + 2))
+        raise SiteError(NO_SCRATCH.format(home, folder, needed // 10**6 + 2))
     with tempfile.TemporaryDirectory(prefix=".backup-", dir=folder) as scratch:
         copy = Database(f"sqlite:///{(file := Path(scratch) / DATABASE_FILE)}")
         try:
@@ -111,7 +111,7 @@ def _written_whole(out: Path, home: Path) -> Iterator[IO[bytes]]:
     try:
         partial.touch(0o600)
     except OSError as error:
-        raise ReviewError(f"{out} cannot be written: {error.strerror}.") from error
+        raise SiteError(f"{out} cannot be written: {error.strerror}.") from error
     try:
         with partial.open("wb") as file:
             yield file
@@ -122,7 +122,7 @@ def _written_whole(out: Path, home: Path) -> Iterator[IO[bytes]]:
         partial.replace(out)
     except OSError as error:
         if is_disk_full(error):
-            raise ReviewError(NO_ROOM.format(out)) from error
+            raise SiteError(NO_ROOM.format(out)) from error
         raise
     finally:
         partial.unlink(missing_ok=True)
@@ -131,7 +131,7 @@ def _written_whole(out: Path, home: Path) -> Iterator[IO[bytes]]:
 def restore(backup: Path, database: Database, home: Path, key: Key | None) -> Contents:
     """Fill a site that has no accounts or cases, on either kind of database.
 
-    Raises ReviewError if the site is in use, or the file is damaged or needs another key.
+    Raises SiteError if the site is in use, or the file is damaged or needs another key.
     """
     with tempfile.TemporaryDirectory(prefix=".restore-", dir=home) as name:
         scratch = _unpacked(backup, Path(name), key)
@@ -139,9 +139,7 @@ def restore(backup: Path, database: Database, home: Path, key: Key | None) -> Co
         with copy.snapshot() as source, database.writing() as session:
             target = session.connection()
             if _count(target, Account) or _count(target, StoredCase):
-                raise ReviewError(
-                    "This site is in use. Restore into a new data folder and database."
-                )
+                raise SiteError("This site is in use. Restore into a new data folder and database.")
             for folder in (SCANS, MODELS):
                 if (scratch / folder).exists():
                     shutil.copytree(
@@ -239,14 +237,14 @@ def _unpacked(backup: Path, scratch: Path, key: Key | None) -> Path:
     archive = scratch / "zip" if is_encrypted else backup
     if is_encrypted:
         if key is None:
-            raise ReviewError(f"{backup}: {NEEDS_KEY}")
+            raise SiteError(f"{backup}: {NEEDS_KEY}")
         key.decrypt_file(backup, archive)
     try:
         with zipfile.ZipFile(archive) as zipped:
             if json.loads(zipped.read(FORMAT_FILE)) != FORMAT:
-                raise ReviewError(f"{backup} was written by a newer CandidScan. Upgrade.")
+                raise SiteError(f"{backup} was written by a newer CandidScan. Upgrade.")
             zipped.getinfo(DATABASE_FILE)
             zipped.extractall(scratch / "content")
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError) as error:
-        raise ReviewError(f"{backup} is damaged, or is no CandidScan backup.") from error
+        raise SiteError(f"{backup} is damaged, or is no CandidScan backup.") from error
     return scratch / "content"

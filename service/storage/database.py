@@ -18,7 +18,7 @@ from sqlalchemy import Connection, Engine, Executable, event
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError, OperationalError
 from sqlmodel import Session, create_engine
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage import queue_tables, review_tables  # noqa: F401 (complete the schema)
 from candidscan.service.storage.disk import Reserve, is_disk_full
 
@@ -30,7 +30,7 @@ Unavailable = OperationalError
 
 
 class Database:
-    """SQLite or PostgreSQL, migrated on opening. Raises ReviewError if that cannot be done."""
+    """SQLite or PostgreSQL, migrated on opening. Raises SiteError if that cannot be done."""
 
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
@@ -47,11 +47,11 @@ class Database:
         try:
             self._migrate()
         except CommandError as error:
-            raise ReviewError("The database was written by a newer CandidScan. Upgrade.") from error
+            raise SiteError("The database was written by a newer CandidScan. Upgrade.") from error
         except DBAPIError as error:
             place = self.engine.url.set(query={})
             cause = "its disk is full" if self._reserve and self._reserve.is_needed else error.orig
-            raise ReviewError(f"The database {place} cannot be opened: {cause}") from error
+            raise SiteError(f"The database {place} cannot be opened: {cause}") from error
 
     def _migrate(self) -> None:
         """A process that merely starts holds no other writer up."""
@@ -163,7 +163,7 @@ def _engine(url: str) -> Engine:
         # Parameters hold users' comments, which must stay out of logged errors.
         return create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_timeout=120)
     except (ArgumentError, ImportError) as error:
-        raise ReviewError("CANDIDSCAN_DATABASE_URL is no SQLite or PostgreSQL URL.") from error
+        raise SiteError("CANDIDSCAN_DATABASE_URL is no SQLite or PostgreSQL URL.") from error
 
 
 def sqlite_file(url: str) -> Path | None:
@@ -179,7 +179,7 @@ def is_database_fault(error: BaseException) -> bool:
 
 @contextmanager
 def inspecting(url: str) -> Iterator[Connection | None]:
-    """Without creating or migrating it: None if it has no tables yet. Raises ReviewError."""
+    """Without creating or migrating it: None if it has no tables yet. Raises SiteError."""
     engine, file = _engine(url), sqlite_file(url)
     if file and not file.exists():
         yield None
@@ -189,13 +189,13 @@ def inspecting(url: str) -> Iterator[Connection | None]:
             is_made = MigrationContext.configure(connection).get_current_revision()
             yield connection if is_made else None
     except DBAPIError as error:
-        raise ReviewError(f"{engine.url.set(query={})} cannot be opened: {error.orig}") from error
+        raise SiteError(f"{engine.url.set(query={})} cannot be opened: {error.orig}") from error
     finally:
         engine.dispose()
 
 
 def describe_database(url: str) -> str:
-    """Its place, without the password, and its revision. Raises ReviewError if it is unusable."""
+    """Its place, without the password, and its revision. Raises SiteError if it is unusable."""
     place = _engine(url).url.set(query={})
     with inspecting(url) as connection:
         if connection is None:
@@ -204,7 +204,7 @@ def describe_database(url: str) -> str:
         check = "PRAGMA quick_check" if sqlite_file(url) else "SELECT 'ok'"
         state = connection.exec_driver_sql(check).scalar()
     if state != "ok" or (revision or "") > (head or ""):
-        raise ReviewError(f"{place} is damaged, or was written by a newer CandidScan.")
+        raise SiteError(f"{place} is damaged, or was written by a newer CandidScan.")
     return f"{place}, revision {revision}" + ("" if revision == head else f", to become {head}")
 
 

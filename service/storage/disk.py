@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 
 WORKING_BYTES = 2**20
 """What scans leave free for the database's next transaction."""
@@ -56,14 +56,14 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_writable_folder(folder: Path) -> None:
-    """Make it, for its owner alone. Raises ReviewError if it is read-only; it may be full."""
+    """Make it, for its owner alone. Raises SiteError if it is read-only; it may be full."""
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         if not (is_disk_full(error) and folder.is_dir()):
             cause = "it is a file" if folder.is_file() else error.strerror
-            raise ReviewError(
+            raise SiteError(
                 f"The data folder {folder} cannot be written ({cause}). "
                 "Make it writable, or set CANDIDSCAN_HOME to another folder."
             ) from error

@@ -12,7 +12,7 @@ from typing import IO, Self
 import pyrage
 from pyrage import x25519
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.disk import is_disk_full, require_room
 
 SUFFIX = ".age"
@@ -42,11 +42,11 @@ class Key:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """From a file that `create` or `age-keygen` wrote. Raises ReviewError for any other."""
+        """From a file that `create` or `age-keygen` wrote. Raises SiteError for any other."""
         try:
             return cls(x25519.Identity.from_str(path.read_text("ascii").split()[-1]))
         except (pyrage.IdentityError, ValueError, IndexError) as error:
-            raise ReviewError(f"{path} holds no key. Make one with `candidscan key`.") from error
+            raise SiteError(f"{path} holds no key. Make one with `candidscan key`.") from error
 
     @property
     def public(self) -> str:
@@ -83,14 +83,14 @@ class Key:
         running.result()
 
     def decrypt_file(self, source: Path, target: Path) -> None:
-        """Raises ReviewError for a wrong key or a damaged file, and OSError for a full disk."""
+        """Raises SiteError for a wrong key or a damaged file, and OSError for a full disk."""
         require_room(target.parent, source.stat().st_size)
         try:
             pyrage.decrypt_file(str(source), str(target), [self.identity])
         except (pyrage.DecryptError, OSError) as error:
             if is_disk_full(error):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from error
-            raise ReviewError(f"{source} does not decrypt with this key: {error}") from error
+            raise SiteError(f"{source} does not decrypt with this key: {error}") from error
 
 
 @dataclass

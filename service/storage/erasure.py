@@ -13,7 +13,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from candidscan.data.errors import UnreadableError
 from candidscan.review.learning.set_files import remove_from_set
 from candidscan.service.accounts.user import OPERATOR, User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.profiles import recount
 from candidscan.service.policy import read_policy
 from candidscan.service.storage.audit_log import note
@@ -153,11 +153,11 @@ class Erasure:
             return session.exec(select(func.count()).where(old)).one()
 
     def extent(self, admin: User, code: str) -> CaseExtent:
-        """To show before `by_code`. Raises ReviewError if no case has the code."""
+        """To show before `by_code`. Raises SiteError if no case has the code."""
         admin.require(Role.ADMIN)
         with self._database.session() as session:
             if (case := _coded(session, code)) is None:
-                raise ReviewError("No case has this code.")
+                raise SiteError("No case has this code.")
             scans = select(StoredAnalysis.scan_id).where(StoredAnalysis.case_id == case.id)
             series, reports = set(session.exec(scans)), reports_on(session, case.id)
         return CaseExtent(case.code, case.created_at, len(series), len(reports))

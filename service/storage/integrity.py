@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, select
 from sqlmodel import col
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
 from candidscan.service.storage.scan_files import ScanFiles
@@ -63,17 +63,17 @@ class ScanCheck:
 def check_scans(url: str, folder: Path, key: Key | None) -> tuple[int, list[Damage]]:
     """The number of stored series, and the damaged ones. It changes nothing.
 
-    Raises ReviewError if the database cannot be read, or `key` is not the site's.
+    Raises SiteError if the database cannot be read, or `key` is not the site's.
     """
     with inspecting(url) as connection:
         if connection is None:
             if any(folder.glob("*/*")):
-                raise ReviewError(f"{folder} holds scans, but their database is missing or empty.")
+                raise SiteError(f"{folder} holds scans, but their database is missing or empty.")
             return 0, []
         check = ScanCheck(connection, folder, key)
         connection.rollback()
         if check.has_wrong_key:
-            raise ReviewError(f"This site's data cannot be opened. {NEEDS_KEY}")
+            raise SiteError(f"This site's data cannot be opened. {NEEDS_KEY}")
         damaged = [
             check.damage(series, lost)
             for series in check.series

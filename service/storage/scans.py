@@ -19,7 +19,7 @@ from candidscan.data.geometry import Grid, NiftiForms, Rectangle, Spacing
 from candidscan.data.scan import ContrastClues, Intensities, Scan
 from candidscan.data.vocabulary import FileKind, Plane, Purpose, Sequence
 from candidscan.data.window import reading_window
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.encryption import SUFFIX
 from candidscan.service.storage.preview import PREVIEW_VOXELS, preview_of
 from candidscan.service.storage.scan_files import ScanFiles
@@ -76,7 +76,7 @@ def fingerprint(scan: Scan) -> str:
     return digest.hexdigest()
 
 
-class DamagedScanError(ReviewError):
+class DamagedScanError(SiteError):
     def __init__(self) -> None:
         super().__init__(
             "The stored copy of this scan is missing or damaged. Upload it again, or ask an admin "

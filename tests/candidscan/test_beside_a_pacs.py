@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from candidscan.experiments.benchmark.orthanc import free_port
+from candidscan.review.records import RecordsWithReview
 from candidscan.service.accounts.user import OPERATOR, PACS
-from candidscan.service.records import Records
 from tests.builders import dicom_bytes, head_volume
 from tests.command_line import run
 from tests.destinations import storage_node
@@ -43,7 +43,7 @@ class Hospital:
         self.home, self.pacs, self.port = home, pacs, free_port()
         self.environment = {"CANDIDSCAN_HOME": str(home), "CANDIDSCAN_DATABASE_URL": ""}
         url = f"sqlite:///{home}/candidscan.db"
-        self.site = Records(pipeline, database_url=url, scan_folder=home / "scans")
+        self.site = RecordsWithReview(pipeline, database_url=url, scan_folder=home / "scans")
         self.planted = list(PLANTED.values())
 
     @contextmanager

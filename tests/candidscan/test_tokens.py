@@ -1,7 +1,7 @@
 import pytest
 
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.vocabulary import Role
 from tests.builders import make_admin, open_site
 from tests.command_line import json_lines, run
@@ -21,7 +21,7 @@ def test_a_fresh_site_gives_a_service_a_token_that_works_until_it_is_revoked(pip
     (second,) = token("create", " pacs", "--days", 365).stdout.splitlines()
     site = open_site(pipeline, tmp_path)
     assert (site.logins.bearer(made).name, site.logins.bearer(made).role) == ("pacs", "clinician")
-    with pytest.raises(ReviewError, match="wrong"):
+    with pytest.raises(SiteError, match="wrong"):
         site.logins.prove("pacs", "")
 
     site.logins.start(make_admin(site))
@@ -58,5 +58,5 @@ def test_a_service_does_not_stand_in_for_the_admin(pipeline, tmp_path):
     token("create", "robot", "--role", "admin")
     site = open_site(pipeline, tmp_path)
     admin = make_admin(site)
-    with pytest.raises(ReviewError, match="needs one active admin"):
+    with pytest.raises(SiteError, match="needs one active admin"):
         site.accounts.change(admin, admin.name, role=Role.CLINICIAN, active=True)

@@ -22,7 +22,7 @@ from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
 from candidscan.pages.http.api.jobs import JobOut, job_out
 from candidscan.pages.http.departure import stop_if_gone
-from candidscan.service.errors import ReviewError, ServerError
+from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.receipts import collect_receipt
 from candidscan.service.jobs.uploads import LONGEST_REFERENCE, Order, failure_of, submit, wait_for
 from candidscan.service.storage.audit_log import SAW_ANSWER
@@ -137,7 +137,7 @@ def upload(
 def _answer(call: Caller, request: Request, job: Job, key: Key) -> Uploaded:
     try:
         job = wait_for(call.site, call.user, job, lambda _: stop_if_gone(request))
-    except ReviewError:
+    except SiteError:
         call.site.jobs.cancel(call.user, job.id)
         raise
     receipt = collect_receipt(call.site.spool, job.id, key)

@@ -15,7 +15,7 @@ from candidscan.inference.exports.study import export_study, study_fields
 from candidscan.pages.http.api.context import Call, Caller
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.transparency.field import public_field
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.cases import UserCase
 from candidscan.service.patients.study_change import study_change
 
@@ -53,7 +53,7 @@ def get_study_export(
                 change=change,
             )
         except UnreadableError as error:
-            raise ReviewError(f"Sorry, {error.cause}.") from error
+            raise SiteError(f"Sorry, {error.cause}.") from error
     if not files:
         raise HTTPException(404, "Not found.")
     name = f"{code}-study{files[0].suffix}"

@@ -17,7 +17,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.dicom.frames import PIXEL_KEYWORDS
 from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.pacs.channels.transfer import (
     LOG,
     MAX_OBJECT_BYTES,
@@ -26,7 +26,7 @@ from candidscan.service.pacs.channels.transfer import (
     Status,
     Transfer,
 )
-from candidscan.service.reception import Reception
+from candidscan.service.site_storage import SiteStorage
 from candidscan.service.vocabulary import Channel
 
 LOOK_SECONDS, SETTLE_SECONDS, RETRY_SECONDS = 1, 2, 30
@@ -46,21 +46,21 @@ class _State(NamedTuple):
 
 
 class WatchedFolder:
-    """Files stay where they are, unless `delete`. Raises ReviewError for an unfit folder."""
+    """Files stay where they are, unless `delete`. Raises SiteError for an unfit folder."""
 
     def __init__(
-        self, reception: Reception, folder: Path, quiet: timedelta, *, delete: bool = False
+        self, storage: SiteStorage, folder: Path, quiet: timedelta, *, delete: bool = False
     ) -> None:
-        self._reception, self._folder, self._quiet = reception, folder.resolve(), quiet
-        home = reception.spool.folder.parent.resolve()
+        self._storage, self._folder, self._quiet = storage, folder.resolve(), quiet
+        home = storage.spool.folder.parent.resolve()
         if home.is_relative_to(self._folder) or self._folder.is_relative_to(home):
-            raise ReviewError("The watched folder and the data folder must not hold each other.")
+            raise SiteError("The watched folder and the data folder must not hold each other.")
         self._deletes, self._ledger = delete, home / TAKEN_FILES
         self._taken = set(self._ledger.read_text().split() if self._ledger.exists() else ())
         self._unsettled: dict[Path, tuple[_State, float]] = {}
         self._handled: dict[Path, _State] = {}
         self._transfer, self._is_readable, self._not_dicom = self._new_transfer(), True, 0
-        reception.hashes.prepare()
+        storage.hashes.prepare()
 
     def watch(self, stopping: threading.Event) -> None:
         """Until `stopping` is set."""
@@ -95,7 +95,7 @@ class WatchedFolder:
         return pause
 
     def _new_transfer(self) -> Transfer:
-        return Transfer(self._reception.inbox, Channel.FOLDER, self._quiet)
+        return Transfer(self._storage.inbox, Channel.FOLDER, self._quiet)
 
     def _files(self) -> Iterator[tuple[Path, _State]]:
         errors: list[OSError] = []
@@ -109,7 +109,7 @@ class WatchedFolder:
         self._is_readable = not errors
 
     def _handle(self, path: Path, state: _State) -> None:
-        mark = self._reception.hashes.of("file", str(path), str(state.size), str(state.modified_ns))
+        mark = self._storage.hashes.of("file", str(path), str(state.size), str(state.modified_ns))
         if mark in self._taken:
             return
         failed = self._transfer.failed

@@ -21,7 +21,7 @@ from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.pacs.channels.negotiation import granted, is_storage
 from candidscan.service.pacs.channels.transfer import (
     LOG,
@@ -58,13 +58,13 @@ def valid_ae_title(typed: str) -> str:
 
 
 def tls_context(certificate: Path, key: Path | None, callers_ca: Path | None) -> ssl.SSLContext:
-    """With `callers_ca`, a caller needs a certificate that it signed. Raises ReviewError."""
+    """With `callers_ca`, a caller needs a certificate that it signed. Raises SiteError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     try:
         context.load_cert_chain(certificate, key, password="")  # or OpenSSL would prompt for one
     except ssl.SSLError as error:
-        raise ReviewError(
+        raise SiteError(
             f"{certificate} and its key must be PEM files that belong together, with no password."
         ) from error
     if callers_ca:
@@ -72,15 +72,15 @@ def tls_context(certificate: Path, key: Path | None, callers_ca: Path | None) ->
         try:
             context.load_verify_locations(callers_ca)
         except ssl.SSLError as error:
-            raise ReviewError(f"{callers_ca} holds no PEM certificate.") from error
+            raise SiteError(f"{callers_ca} holds no PEM certificate.") from error
     return context
 
 
 @contextmanager
 def listening(node: Node, inbox: Inbox, quiet: timedelta) -> Iterator[int]:
-    """Serves during the block, and gives the port. Raises ReviewError if it cannot listen."""
+    """Serves during the block, and gives the port. Raises SiteError if it cannot listen."""
     if not node.callers:
-        raise ReviewError("Name at least one caller's AE title.")
+        raise SiteError("Name at least one caller's AE title.")
     entity = AE(node.ae_title)
     entity.require_calling_aet, entity.require_called_aet = list(node.callers), True
     entity.maximum_pdu_size, entity.maximum_associations = MAX_PDU_BYTES, MAX_ASSOCIATIONS
@@ -90,7 +90,7 @@ def listening(node: Node, inbox: Inbox, quiet: timedelta) -> Iterator[int]:
         server = _Server(entity, node, inbox, quiet)
     except OSError as error:
         where = f"{node.host}, port {node.port}"
-        raise ReviewError(f"Cannot listen on {where}: {error.strerror}.") from error
+        raise SiteError(f"Cannot listen on {where}: {error.strerror}.") from error
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:
         yield server.server_address[1]

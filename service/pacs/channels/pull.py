@@ -20,7 +20,7 @@ from sqlmodel import col, select
 
 from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.values import calendar_date, text, whole_number
-from candidscan.service.errors import ReviewError, ServerError
+from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.pacs import rules
 from candidscan.service.pacs.channels.negotiation import DECODED
 from candidscan.service.pacs.channels.transfer import (
@@ -31,7 +31,7 @@ from candidscan.service.pacs.channels.transfer import (
     Transfer,
 )
 from candidscan.service.pacs.inbox import series_hash
-from candidscan.service.reception import Reception
+from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.keyed_hashes import plain
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.service.vocabulary import OPEN_JOB, Channel
@@ -47,7 +47,7 @@ WHOLE_SERIES_REASONS = (rules.OWN_RESULT, rules.NOT_MRI, rules.NOT_HEAD, rules.P
 NO_PAGING = "The server ignores the offset of a search. Ask for fewer days at a time."
 
 
-class PullError(ReviewError):
+class PullError(SiteError):
     """The server failed. The message never holds a URL, which would name a study."""
 
     def __init__(self, words: str, status: int | None = None) -> None:
@@ -122,8 +122,8 @@ def dicomweb_client(
 
 
 class Puller:
-    def __init__(self, reception: Reception, client: DICOMwebClient) -> None:
-        self._reception, self._client = reception, client
+    def __init__(self, storage: SiteStorage, client: DICOMwebClient) -> None:
+        self._storage, self._client = storage, client
         self._fetched: dict[str, int | None] = {}
         """Image counts by series, also of those that are skipped or still wait for a worker."""
 
@@ -140,7 +140,7 @@ class Puller:
                 break
             pulled.found += 1
             transfer, is_whole = (
-                Transfer(self._reception.inbox, Channel.WADO, BETWEEN_IMAGES),
+                Transfer(self._storage.inbox, Channel.WADO, BETWEEN_IMAGES),
                 False,
             )
             try:
@@ -161,7 +161,7 @@ class Puller:
     def waiting(self, pulled: Pulled) -> int:
         """How many of its studies a worker still has to do, but for those that wait to retry."""
         query = select(Job.study_id).where(col(Job.state).in_(OPEN_JOB), Job.problem == "")
-        with self._reception.database.session() as session:
+        with self._storage.database.session() as session:
             return len(pulled.study_ids.intersection(session.exec(query)))
 
     def _fetch_study(self, study: Dataset, transfer: Transfer) -> bool:
@@ -169,8 +169,8 @@ class Puller:
         study_uid, analysed, is_new = text(study, "StudyInstanceUID"), self._analysed(study), False
         ask = partial(self._client.search_for_series, study_uid)
         for series in _all(ask, "SeriesInstanceUID"):
-            own = series_hash(self._reception.hashes, series)
-            key = self._reception.hashes.of("fetched", study_uid, own)
+            own = series_hash(self._storage.hashes, series)
+            key = self._storage.hashes.of("fetched", study_uid, own)
             count = whole_number(series, "NumberOfSeriesRelatedInstances")
             is_known = count and count in (analysed[own], self._fetched.get(key))
             if not is_known and text(series, "Modality").upper() in ("MR", ""):
@@ -181,10 +181,10 @@ class Puller:
     def _analysed(self, study: Dataset) -> Counter[str]:
         """Image counts by series hash."""
         key, counts = StudyKey.of(study), Counter[str]()
-        own = ReceivedStudy.study_hash == self._reception.hashes.of(
+        own = ReceivedStudy.study_hash == self._storage.hashes.of(
             "study", key.study_uid, *key.patient
         )
-        with self._reception.database.session() as session:
+        with self._storage.database.session() as session:
             for part in session.exec(select(ReceivedSeries).join(ReceivedStudy).where(own)):
                 counts[part.series_hash] += len(part.image_hashes)
         return counts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 
 PORTS = {"dicom": 104, "dicom-tls": 2762, "http": 80, "https": 443}
 AE_TITLE = r"[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?"
@@ -36,24 +36,24 @@ class Destination:
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        """Raises ReviewError, which never repeats what was typed."""
+        """Raises SiteError, which never repeats what was typed."""
         try:
             url = urlsplit(typed.strip())
             host, port = (url.hostname or "").encode("idna").decode(), url.port
         except ValueError as error:
-            raise ReviewError(FORMS) from error
+            raise SiteError(FORMS) from error
         if url.scheme not in PORTS or not re.fullmatch(r"[\w.:-]+", host) or port == 0:
-            raise ReviewError(FORMS)
+            raise SiteError(FORMS)
         is_web, port = url.scheme.startswith("http"), port or PORTS[url.scheme]
         if url.password is not None or url.query or (is_web and url.username is not None):
-            raise ReviewError(NO_CREDENTIALS)
+            raise SiteError(NO_CREDENTIALS)
         if url.fragment or (url.path.strip("/") and not is_web):
-            raise ReviewError(FORMS)
+            raise SiteError(FORMS)
         if is_web:
             path = url.path.rstrip("/").removesuffix("/studies")
             return cls(url.scheme, host, port, path=quote(path, safe="/%:@"))
         if not re.fullmatch(AE_TITLE, ae_title := unquote(url.username or "").strip()):
-            raise ReviewError(BAD_AE_TITLE)
+            raise SiteError(BAD_AE_TITLE)
         return cls(url.scheme, host, port, ae_title)
 
     @property

@@ -18,7 +18,7 @@ from candidscan.service.records import Records
 from candidscan.service.storage.database import Database, is_database_fault
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
-from candidscan.service.vocabulary import JobKind, JobState, Line
+from candidscan.service.vocabulary import JobKind, JobState, QueueName
 
 if TYPE_CHECKING:
     from candidscan.inference.exports.pacs.objects import PacsObjects
@@ -59,7 +59,11 @@ def spooled_results(records: Records, run: Job, outgoing: Outgoing) -> Iterator[
         return
     assert run.attempt
     new_job = partial(
-        Job, kind=JobKind.DELIVERY, line=Line.DELIVERIES, owner_id=PACS.id, study_id=run.study_id
+        Job,
+        kind=JobKind.DELIVERY,
+        line=QueueName.DELIVERIES,
+        owner_id=PACS.id,
+        study_id=run.study_id,
     )
     files, problems = _built(_objects(records, outgoing), run)
     jobs = [new_job(id=run.attempt)] if files else []

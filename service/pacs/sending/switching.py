@@ -5,7 +5,7 @@ from contextlib import suppress
 from sqlmodel import col, select
 
 from candidscan.service.accounts.user import PACS, User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.pacs.sending import c_store, stow_rs
 from candidscan.service.pacs.sending.destination import Destination
@@ -17,7 +17,7 @@ from candidscan.service.vocabulary import OPEN_JOB, JobKind, JobState
 
 
 def check(to: Destination) -> list[str]:
-    """Stores nothing there. Gives the kinds of object that it would refuse. Raises ReviewError."""
+    """Stores nothing there. Gives the kinds of object that it would refuse. Raises SiteError."""
     settings = SendSettings.read()
     return c_store.check(to, settings) if to.ae_title else stow_rs.check(to, settings)
 
@@ -35,6 +35,6 @@ def go_silent(database: Database, jobs: Jobs, admin: User) -> int:
     Policies(database).change(admin, send_to=None)
     for job in (dropped := undelivered(database)):
         if not jobs.cancel(PACS, job.id):
-            with suppress(ReviewError):  # it has ended by itself meanwhile
+            with suppress(SiteError):  # it has ended by itself meanwhile
                 jobs.give_up(admin, job.id)
     return len(dropped)

@@ -12,7 +12,7 @@ from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
 from candidscan.review.learning.field import Field
 from candidscan.service.accounts.user import OPERATOR, User
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.policy import Policies
 from candidscan.service.storage.review_tables import Event
 from candidscan.service.storage.tables import StoredCase
@@ -85,7 +85,7 @@ def test_dates_are_read_as_people_type_them(typed):
     [("03/04/2026", None), ("2026-02-30", None), ("", None), ("2026-03-02", "2026-03-01")],
 )
 def test_an_ambiguous_or_impossible_period_is_refused(typed):
-    with pytest.raises(ReviewError):
+    with pytest.raises(SiteError):
         Period.of(*typed)
 
 

@@ -6,7 +6,7 @@ from candidscan.review.diagnoses import Diagnosis
 from candidscan.review.learning.agreement import agreement
 from candidscan.review.learning.field import Field
 from candidscan.review.triage.decisions import Seen
-from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.storage.audit_log import SAW_ANSWER
@@ -124,7 +124,7 @@ def test_readers_who_differ_need_a_third(clinic):
     site.reads.record(clinic.colleague, stored, Label.MENINGIOMA)
     disputed = site.reports.about(stored)
     assert disputed.status == "disputed"
-    with pytest.raises(ReviewError, match="one of the two readers"):
+    with pytest.raises(SiteError, match="one of the two readers"):
         clinic.confirm(disputed)
     assert clinic.confirm(disputed, Label.MENINGIOMA, clinic.admin).true_label == "meningioma"
     assert site.reads.pairs(clinic.admin).to_numpy().tolist() == [["glioma", "meningioma"]]
@@ -147,9 +147,9 @@ def awaiting_second_read(clinic, stored, shows=Label.GLIOMA):
 def test_nobody_decides_a_report_that_awaits_its_second_read(clinic):
     triage, waiting = clinic.site.triage, awaiting_second_read(clinic, clinic.upload())
     for who in (clinic.reviewer, clinic.colleague, clinic.admin):
-        with pytest.raises(ReviewError, match="awaits"):
+        with pytest.raises(SiteError, match="awaits"):
             clinic.confirm(waiting, by=who)
-        with pytest.raises(ReviewError, match="awaits"):
+        with pytest.raises(SiteError, match="awaits"):
             triage.decide_as_implied(who, Seen.of(waiting), CONFIRMED)
     assert (waiting.sent_reply, clinic.site.reads.of_report(clinic.admin, waiting)) == ("", [])
     with pytest.raises(PermissionError):
@@ -166,7 +166,7 @@ def test_an_overruled_readers_reply_is_not_sent_nor_can_they_reopen_and_settle(c
     seen = Seen.of(site.reports.about(stored))
     decided = site.triage.decide(clinic.admin, seen, ReportStatus.DISMISSED, Diagnosis.ABSCESS)
     assert (decided.sent_reply, decided.true_label) == ("", "abscess")
-    with pytest.raises(ReviewError, match="one of the two readers"):
+    with pytest.raises(SiteError, match="one of the two readers"):
         clinic.confirm(site.triage.reopen(clinic.reviewer, Seen.of(decided)))
 
 

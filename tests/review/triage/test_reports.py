@@ -10,7 +10,7 @@ from candidscan.review.triage.decisions import Seen, change_each
 from candidscan.review.triage.identifiers import identifiers_in, redacted
 from candidscan.review.triage.marks import Loop, Marks, Point
 from candidscan.review.triage.queue import NOBODY, Filters
-from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.vocabulary import Basis, Factor, Priority, ReportKind, ReportStatus, Role
 from tests.builders import GUEST
 
@@ -34,7 +34,7 @@ def test_the_reporter_sees_what_became_of_their_report(clinic):
     assert (total, report.status, report.reply, report.comment) == (1, "confirmed", "Agreed.", "ab")
     assert (Marks.model_validate(report.marks), report.basis) == (marks, "pathology")
     assert clinic.site.reports.own(clinic.reviewer, skip=0, count=9) == ([], 0)
-    with pytest.raises(ReviewError, match="outside the scan"):
+    with pytest.raises(SiteError, match="outside the scan"):
         clinic.report(marks=Marks(point=Point(slice=1, x=3, y=4)))
 
 
@@ -66,7 +66,7 @@ def test_the_queue_is_ordered_by_priority_and_filtered(clinic):
     assert listed(factors=((Factor.VENDOR, "GE"),)) == listed(statuses=(CONFIRMED,)) == []
     backlog = site.queue.backlog(by)
     assert (backlog.unread, backlog.undecided, backlog.oldest) == (2, 3, first.created_at)
-    with pytest.raises(ReviewError, match="Only a reviewer"):
+    with pytest.raises(SiteError, match="Only a reviewer"):
         site.triage.assign(by, Seen(3, 0), people["clinician"])
 
 
@@ -83,7 +83,7 @@ def test_confirming_records_what_the_reporter_stated_and_says_what_it_left(clini
     triage, stored = clinic.site.triage, clinic.upload(Label.GLIOMA)
     report = clinic.report(stored, ReportKind.POOR_OUTLINE, stated_label="metastasis")
     confirm = partial(triage.decide_as_implied, status=CONFIRMED)
-    with pytest.raises(ReviewError, match=r"Changed 1 of 2 reports\. Report 9 has been"):
+    with pytest.raises(SiteError, match=r"Changed 1 of 2 reports\. Report 9 has been"):
         change_each(confirm, [Seen(9, 0), Seen.of(report)], clinic.reviewer)
     assert clinic.site.reports.about(stored).true_label == "metastasis"
     assert list(triage.assignable(clinic.reviewer)) == ["admin", "colleague", "reviewer"]

@@ -6,7 +6,7 @@ import pytest
 from candidscan.data.vocabulary import Label
 from candidscan.review.learning.field import Field
 from candidscan.review.triage.queue import Filters
-from candidscan.service.errors import ConflictError, ReviewError
+from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.intake.access import Access
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent
@@ -109,7 +109,7 @@ def test_an_admin_sees_what_a_code_would_delete(clinic):
     code = site.cases.code_of(stored)
     extent = site.erasure.extent(clinic.admin, code.lower().replace("-", " "))
     assert (extent.code, extent.series, extent.reports) == (code, 1, 1)
-    with pytest.raises(ReviewError, match="No case"):
+    with pytest.raises(SiteError, match="No case"):
         site.erasure.extent(clinic.admin, code[:-1])
     with pytest.raises(PermissionError):
         site.erasure.extent(clinic.reviewer, code)

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from candidscan.service.accounts import accounts, logins
-from candidscan.service.errors import ReviewError, ThrottledError
+from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Role
 from tests.builders import PASSWORD, make_admin
@@ -24,10 +24,10 @@ def later(monkeypatch, **delay):
 def test_the_setup_link_works_once_and_a_new_one_replaces_it(site):
     old, token = site.accounts.new_setup_token(), site.accounts.new_setup_token()
     assert [site.accounts.invited_role(each) for each in (old, token, "")] == [None, "admin", None]
-    with pytest.raises(ReviewError, match="at least 10"):
+    with pytest.raises(SiteError, match="at least 10"):
         site.accounts.join(token, "first", "short")
     site.accounts.join(token, "first", PASSWORD)
-    with pytest.raises(ReviewError, match="has been used"):
+    with pytest.raises(SiteError, match="has been used"):
         site.accounts.join(token, "second", PASSWORD)
     assert site.accounts.new_setup_token() is None
 
@@ -35,7 +35,7 @@ def test_the_setup_link_works_once_and_a_new_one_replaces_it(site):
 def test_an_invitation_gives_its_role_once_and_expires(site, monkeypatch):
     admin = make_admin(site)
     used, stale, withdrawn = (site.accounts.invite(admin, Role.REVIEWER) for _ in range(3))
-    with pytest.raises(ReviewError, match="taken"):
+    with pytest.raises(SiteError, match="taken"):
         site.accounts.join(used, " ADMIN", PASSWORD)
     assert site.accounts.join(used, "Reader", PASSWORD).role is Role.REVIEWER
     site.accounts.withdraw(admin, site.accounts.invitations(admin)[-1])
@@ -53,7 +53,7 @@ def test_an_invitation_gives_its_role_once_and_expires(site, monkeypatch):
 def test_a_wrong_name_or_password_is_refused_alike(site):
     make_admin(site)
     for name, password in [("admin", "wrong"), ("nobody", PASSWORD), ("", ""), ("a\0", "\0")]:
-        with pytest.raises(ReviewError, match="name or the password is wrong"):
+        with pytest.raises(SiteError, match="name or the password is wrong"):
             site.logins.prove(name, password)
 
 
@@ -87,7 +87,7 @@ def test_a_reset_sets_the_password_once_and_ends_all_access(site):
     assert (holder(site, login), site.logins.bearer(api)) == (None, None)
     assert site.logins.prove("admin", NEW_PASSWORD) == admin
     for spent in (old, link):
-        with pytest.raises(ReviewError, match="has been used"):
+        with pytest.raises(SiteError, match="has been used"):
             site.accounts.reset(spent, PASSWORD)
 
 
@@ -97,7 +97,7 @@ def test_guesses_sent_at_once_are_throttled_until_time_passes(site, monkeypatch)
     def guess(password):
         try:
             return site.logins.prove("admin", password).name
-        except ReviewError as error:
+        except SiteError as error:
             return type(error)
 
     with ThreadPoolExecutor(8) as pool:
@@ -111,7 +111,7 @@ def test_one_address_cannot_try_many_names(site, monkeypatch):
     make_admin(site)
     monkeypatch.setattr(logins, "FAILURES_BY_ADDRESS", 3)
     for name in "abc":
-        with pytest.raises(ReviewError, match="is wrong"):
+        with pytest.raises(SiteError, match="is wrong"):
             site.logins.prove(name, PASSWORD, "127.0.0.2")
     with pytest.raises(ThrottledError):
         site.logins.prove("admin", PASSWORD, "127.0.0.2")
@@ -124,9 +124,9 @@ def test_a_change_of_role_or_state_takes_effect_at_once(clinic):
     assert holder(site, token).role is Role.CLINICIAN
     site.accounts.change(clinic.admin, "reviewer", role=Role.CLINICIAN, active=False)
     assert holder(site, token) is None
-    with pytest.raises(ReviewError, match="disabled"):
+    with pytest.raises(SiteError, match="disabled"):
         site.logins.start(clinic.reviewer)
-    with pytest.raises(ReviewError, match="needs one active admin"):
+    with pytest.raises(SiteError, match="needs one active admin"):
         site.accounts.change(clinic.admin, "admin", role=Role.REVIEWER, active=True)
     assert site.accounts.has_admin()
 
@@ -137,7 +137,7 @@ def test_a_providers_user_never_takes_over_an_account_by_its_name(clinic):
             subject, "Admin", invitation=invitation, admit=admit
         )
 
-    with pytest.raises(ReviewError, match="no account here"):
+    with pytest.raises(SiteError, match="no account here"):
         enter("one")
     first = enter("one", admit=True)
     invited = enter("two", clinic.site.accounts.invite(clinic.admin, Role.REVIEWER))
@@ -146,5 +146,5 @@ def test_a_providers_user_never_takes_over_an_account_by_its_name(clinic):
         ("admin 3", "reviewer"),
     ]
     assert enter("one") == first
-    with pytest.raises(ReviewError, match="is wrong"):
+    with pytest.raises(SiteError, match="is wrong"):
         clinic.site.logins.prove("admin 2", "")

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from candidscan.data.readers.files import InputFile
-from candidscan.service.errors import ReviewError, ThrottledError
-from candidscan.service.intake.admission import Lane
+from candidscan.service.errors import SiteError, ThrottledError
+from candidscan.service.intake.admission import Limiter
 from candidscan.service.intake.receiving import find_origin, receive
 from candidscan.service.intake.sorting import Intake
 from tests.builders import GUEST, STRANGER, dicom_files, noise, picture_bytes, zip_bytes
@@ -54,7 +54,7 @@ def site(pipeline, tmp_path):
 
 
 def test_one_user_gets_half_the_places_and_a_newcomer_any_that_is_free():
-    lane, held = Lane(slots=1, places=16), {}
+    lane, held = Limiter(slots=1, places=16), {}
     for user in "abcde":
         held[user] = 0
         with pytest.raises(ThrottledError) as refusal:  # noqa: PT012
@@ -65,7 +65,7 @@ def test_one_user_gets_half_the_places_and_a_newcomer_any_that_is_free():
 
 
 def test_users_are_served_in_rotation_however_much_each_sent():
-    lane, served = Lane(slots=1, places=16), ""
+    lane, served = Limiter(slots=1, places=16), ""
     places = [lane.join(user) for user in "aaaabbc"]
     while places:
         (running,) = [place for place in places if place.turn.is_set()]
@@ -77,7 +77,7 @@ def test_users_are_served_in_rotation_however_much_each_sent():
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 3)), max_size=60))
 def test_no_slot_idles_while_someone_may_run_and_no_user_has_them_all(steps):
-    lane, places = Lane(slots=3, places=200), []
+    lane, places = Limiter(slots=3, places=200), []
     for user, step in steps:
         own = [place for place in places if place.user == user]
         if step < 2 or not own:
@@ -110,7 +110,7 @@ def test_few_bytes_that_decode_to_much_wait_apart_from_small_uploads(site, files
 
 
 def test_too_many_series_are_refused_before_any_is_analysed(site):
-    with pytest.raises(ReviewError, match=r"series.*Nothing was stored"):
+    with pytest.raises(SiteError, match=r"series.*Nothing was stored"):
         send(site, GUEST, pictures(600))
     assert list(site.scans.files.folder.iterdir()) == []
 
@@ -136,7 +136,7 @@ def test_a_long_upload_gives_way_after_each_series(site, monkeypatch):
 
 
 def test_an_upload_abandoned_in_the_queue_gives_up_its_place(site):
-    site.admission.large = lane = Lane(slots=1, places=2)
+    site.admission.large = lane = Limiter(slots=1, places=2)
     lane.join("another")
     calls = iter([None])
     with pytest.raises(Waited):

@@ -2,7 +2,7 @@ import pytest
 
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.inference.supplied import Supplied
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent
 from tests.builders import open_site
@@ -60,7 +60,7 @@ def test_a_tick_holds_for_every_series_though_the_tab_closes_halfway(clinic):
 def test_a_change_that_cannot_be_analysed_is_dropped(clinic):
     stored = clinic.upload()
     (clinic.home / "scans" / stored.scan_id / "voxels.npy").unlink()
-    with pytest.raises(ReviewError, match="missing or damaged"):
+    with pytest.raises(SiteError, match="missing or damaged"):
         clinic.site.analyses.redo(stored, child=True)
     case = latest(clinic, stored)
     assert (case.behind, case.is_ticked("child")) == ([], False)
@@ -71,7 +71,7 @@ def test_a_case_deleted_during_an_analysis_stays_deleted(clinic, monkeypatch):
     while_analysing(
         clinic, monkeypatch, lambda: site.cases.delete(clinic.clinician, stored.case_id)
     )
-    with pytest.raises(ReviewError, match="deleted"):
+    with pytest.raises(SiteError, match="deleted"):
         site.analyses.redo(stored, child=True)
     assert list((clinic.home / "scans").iterdir()) == []
 

@@ -12,7 +12,7 @@ from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Export
 from candidscan.inference.exports.kinds import export
 from candidscan.service.accounts.user import PACS
-from candidscan.service.errors import ReviewError, ServerError, ThrottledError
+from candidscan.service.errors import ServerError, SiteError, ThrottledError
 from candidscan.service.jobs import jobs, uploads, worker
 from candidscan.service.jobs.jobs import CRASHED, TryLaterError
 from candidscan.service.jobs.receipts import collect_receipt
@@ -159,7 +159,7 @@ def test_a_study_that_crashes_three_workers_waits_for_the_admin(clinic):
     (study,) = received_studies(site)
     assert (study.outcome, len(cases_of(site, PACS)), spooled(site)) == ("analysed", 1, [])
     assert study.reasons == []
-    with pytest.raises(ReviewError, match="no longer"):
+    with pytest.raises(SiteError, match="no longer"):
         site.jobs.give_up(admin, job.id)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import text
 
 from candidscan.data.readers.files import InputFile
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.patients.timeline import timelines
@@ -47,7 +47,7 @@ def linking(clinic):
 def test_nothing_is_linked_until_an_admin_says_so(clinic):
     site = clinic.site
     case_id = send(site)
-    with pytest.raises(ReviewError, match="off"):
+    with pytest.raises(SiteError, match="off"):
         site.links.link(GUEST, case_id, MAY, reference="a")
     with pytest.raises(PermissionError):
         site.links.set_linking(clinic.reviewer, Linking.PATIENT_ID)
@@ -96,7 +96,7 @@ def test_a_reference_links_however_it_is_spaced_and_only_ones_own_cases(clinic, 
         (GUEST, first, MAY, {"reference": " "}),
         (GUEST, first, date(2999, 1, 1), {"reference": "x"}),
     ):
-        with pytest.raises(ReviewError):
+        with pytest.raises(SiteError):
             linking.links.link(by, case_id, studied, **words)
     linking.links.unlink(STRANGER, [first])
     assert len(days(linking, first)) == 3
@@ -123,7 +123,7 @@ def test_a_lost_secret_splits_no_patient_and_loses_no_upload(clinic, linking):
     shutil.rmtree(clinic.home / "scans/linking")
     later = send(linking, AUGUST)
     assert (linking.links.has_lost_secret, days(linking, later)) == (True, {})
-    with pytest.raises(ReviewError, match="secret"):
+    with pytest.raises(SiteError, match="secret"):
         linking.links.link(GUEST, later, AUGUST, reference="a")
 
 

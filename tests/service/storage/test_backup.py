@@ -5,7 +5,7 @@ from sqlmodel import SQLModel
 
 from candidscan.data.vocabulary import Label
 from candidscan.review.triage.marks import Marks, Point
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage import backup
 from candidscan.service.storage.backup import back_up, restore
 from candidscan.service.storage.database import Database
@@ -48,7 +48,7 @@ def test_a_backup_restores_whole_onto_either_database(clinic, new_home, target, 
         restored.analyses.result_of(stored).mask, site.analyses.result_of(stored).mask
     )
     assert (new_home / "models/promoted/0001-tumour/card.json").exists()
-    with pytest.raises(ReviewError, match="in use"):
+    with pytest.raises(SiteError, match="in use"):
         restore(file, restored.database, new_home, None)
     clinic.site = restored
     assert clinic.report().id == 3
@@ -87,9 +87,9 @@ def test_with_a_key_no_pixels_are_readable_on_disk_or_in_a_backup(pipeline, tmp_
 
     database = Database(f"sqlite:///{new_home}/candidscan.db")
     for wrong in (None, other):
-        with pytest.raises(ReviewError, match="key"):
+        with pytest.raises(SiteError, match="key"):
             open_site(pipeline, clinic.home, key=wrong)
-        with pytest.raises(ReviewError, match="key"):
+        with pytest.raises(SiteError, match="key"):
             restore(file, database, new_home, wrong)
     restore(file, database, new_home, key)
     result = open_site(pipeline, new_home, key=key).analyses.result_of(earlier)
@@ -102,6 +102,6 @@ def test_a_cut_backup_changes_nothing(pipeline, tmp_path, new_home):
     clinic.upload()
     back_up(clinic.site.database, clinic.home, file, None)
     file.write_bytes(file.read_bytes()[:-200])
-    with pytest.raises(ReviewError, match="damaged"):
+    with pytest.raises(SiteError, match="damaged"):
         restore(file, Database(f"sqlite:///{tmp_path}/new.db"), new_home, None)
     assert list(new_home.iterdir()) == []

@@ -16,7 +16,7 @@ from candidscan.review.triage.queue import Filters
 from candidscan.review.triage.reports import Claim
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.storage.backup import restore
 from candidscan.service.storage.database import Database, migration_config
 from candidscan.service.vocabulary import Factor, ReportKind, ReportStatus
@@ -155,5 +155,5 @@ def test_an_old_case_opens_exports_and_is_reported_without_its_bundles(pipeline,
 def test_a_newer_database_is_left_alone(site, database_url):
     with site.database.writing() as session:
         session.connection().exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(ReviewError, match="newer CandidScan"):
+    with pytest.raises(SiteError, match="newer CandidScan"):
         Database(database_url)

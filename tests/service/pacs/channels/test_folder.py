@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.pacs.channels import folder
 from candidscan.service.pacs.channels.folder import WatchedFolder
 from tests.builders import dicom_bytes, files_of, noise, zip_bytes
@@ -114,5 +114,5 @@ def test_a_full_disk_loses_nothing(site, drop, monkeypatch):
 
 def test_the_spool_is_never_watched(site, tmp_path):
     for wrong in (tmp_path, site.spool.folder):
-        with pytest.raises(ReviewError, match="must not hold each other"):
+        with pytest.raises(SiteError, match="must not hold each other"):
             WatchedFolder(site, wrong, NO_WAIT)

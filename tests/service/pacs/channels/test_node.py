@@ -16,7 +16,7 @@ from pydicom.pixels import get_decoder
 from pynetdicom import AE, build_context
 from sqlmodel import select
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.pacs import rules
 from candidscan.service.pacs.channels import node
 from candidscan.service.pacs.channels.negotiation import DECODED, granted
@@ -107,7 +107,7 @@ def test_tls_lets_in_only_a_trusted_caller_and_a_silent_one_stalls_nobody(site, 
         subprocess.run([*command.split(), f"{name}.key"], cwd=tmp_path, capture_output=True)
     (file := tmp_path / "image").write_bytes(dicom_bytes(images()[0]))
     own, key = tmp_path / "node", tmp_path / "node.key"
-    with pytest.raises(ReviewError, match="belong together"):
+    with pytest.raises(SiteError, match="belong together"):
         tls_context(own, tmp_path / "pacs.key", None)
     secured = Node("127.0.0.1", 0, "CANDIDSCAN", ["PACS"], tls_context(own, key, tmp_path / "pacs"))
 
@@ -230,7 +230,7 @@ def test_it_also_starts_while_an_idle_association_stays_open(site, monkeypatch):
 
 def test_a_port_in_use_is_named(site, port):
     with (
-        pytest.raises(ReviewError, match=f"port {port}: Address already in use"),
+        pytest.raises(SiteError, match=f"port {port}: Address already in use"),
         listening(Node("127.0.0.1", port, "OTHER", ["PACS"]), site.inbox, QUIET),
     ):
         pass

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.pacs.sending.destination import AE_TITLE, Destination
 from candidscan.service.pacs.sending.settings import SendSettings
 
@@ -33,7 +33,7 @@ def test_a_destination_is_read_as_it_is_typed(typed, stored):
     ],
 )
 def test_a_bad_destination_is_refused_without_repeating_it(typed, cause):
-    with pytest.raises(ReviewError, match=cause) as refused:
+    with pytest.raises(SiteError, match=cause) as refused:
         Destination.parse(typed)
     assert "hunter2" not in str(refused.value)
 
@@ -49,6 +49,6 @@ def test_every_ae_title_survives_being_stored(title, port):
 )
 def test_a_bad_variable_is_named_without_its_value(name, value, monkeypatch):
     monkeypatch.setenv(f"CANDIDSCAN_SEND_{name}", value)
-    with pytest.raises(ReviewError, match=f"CANDIDSCAN_SEND_{name}: It ") as refused:
+    with pytest.raises(SiteError, match=f"CANDIDSCAN_SEND_{name}: It ") as refused:
         SendSettings.read()
     assert "hunter2" not in str(refused.value)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.errors import ReviewError
+from candidscan.service.errors import SiteError
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.pacs.inbox import Inbox
 from candidscan.service.policy import Policies
@@ -14,8 +14,8 @@ from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.scan_files import ScanFiles
 
 
-class Reception:
-    """Raises ReviewError if the database or the folder cannot be used, or the key is wrong."""
+class SiteStorage:
+    """Raises SiteError if the database or the folder cannot be used, or the key is wrong."""
 
     def __init__(self, database: Database, scan_folder: Path, key: Key | None = None) -> None:
         self.database, self.policies = database, Policies(database)
@@ -32,4 +32,4 @@ class Reception:
         if expected is None and key:
             self.policies.change(OPERATOR, sealed_for=key.public)
         elif expected != (key and key.public):
-            raise ReviewError(f"This site's data cannot be opened. {NEEDS_KEY}")
+            raise SiteError(f"This site's data cannot be opened. {NEEDS_KEY}")

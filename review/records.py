@@ -1,0 +1,28 @@
+"""The parts of the review loop, added to those of the service."""
+
+from pathlib import Path
+
+from candidscan.inference.pipeline import Pipeline
+from candidscan.review.learning.clusters import Clusters
+from candidscan.review.learning.patterns import Patterns
+from candidscan.review.triage.decisions import Triage
+from candidscan.review.triage.queue import Queue
+from candidscan.review.triage.reads import Reads
+from candidscan.review.triage.reports import Reports
+from candidscan.review.truth.disagreements import send_to_review
+from candidscan.review.truth.importing import Truth
+from candidscan.service.records import Records
+from candidscan.service.storage.encryption import Key
+
+
+class RecordsWithReview(Records):
+    def __init__(
+        self, pipeline: Pipeline, *, database_url: str, scan_folder: Path, key: Key | None = None
+    ) -> None:
+        super().__init__(pipeline, database_url=database_url, scan_folder=scan_folder, key=key)
+        database = self.database
+        self.truth = Truth(database, self.hashes, self.analyses)
+        self.reports = Reports(database, self.scans, self.erasure)
+        self.queue, self.triage, self.reads = Queue(database), Triage(database), Reads(database)
+        self.clusters, self.patterns = Clusters(database), Patterns(database)
+        self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
