@@ -17,6 +17,7 @@ from candidscan.service.intake.admission import Admission, Ticket, Watch
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.intake.cases import Cases
 from candidscan.service.intake.preferences import Preferences
+from candidscan.service.intake.results import Results
 from candidscan.service.intake.studies import Studies
 from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.pacs.finding import Finder
@@ -55,6 +56,7 @@ class Records(SiteStorage):
         self.accounts, self.logins = Accounts(database), Logins(database)
         self.erasure = Erasure(database, self.scans.files)
         self.analyses = Analyses(database, self.scans, pipeline)
+        self.results = Results(database, self.scans, self.analyses)
         self.studies = Studies(self.analyses)
         self.cases = Cases(database, self.erasure, self.hashes)
         self.finder = Finder(database, self.hashes)

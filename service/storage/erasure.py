@@ -35,6 +35,7 @@ from candidscan.service.storage.tables import (
     PatientLink,
     StoredAnalysis,
     StoredCase,
+    StoredResult,
     as_code,
     now,
 )
@@ -56,7 +57,7 @@ def erase(session: Session, by: User, case: StoredCase, action: str = "deleted")
     for table in (Report, Read, Embedding, Profile):
         session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
     session.exec(delete(StoredAnalysis).where(in_case))
-    for of_case in (PatientLink, ImportedDiagnosis, CaseGrant):
+    for of_case in (PatientLink, ImportedDiagnosis, CaseGrant, StoredResult):
         session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
     forget_studies(session, col(ReceivedStudy.case_id) == case.id)
     session.delete(case)

@@ -10,8 +10,14 @@ from candidscan.service.errors import SiteError
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
 from candidscan.service.storage.scan_files import ScanFiles
-from candidscan.service.storage.scans import HEADER_FILE, OUTLINE_FILE, VOXELS_FILE, ScanStore
-from candidscan.service.storage.tables import Setting, StoredAnalysis, StoredCase
+from candidscan.service.storage.scans import (
+    HEADER_FILE,
+    OUTLINE_FILE,
+    RESULT_FILE,
+    VOXELS_FILE,
+    ScanStore,
+)
+from candidscan.service.storage.tables import Setting, StoredAnalysis, StoredCase, StoredResult
 
 
 @dataclass(frozen=True)
@@ -92,12 +98,25 @@ def _stored_series(connection: Connection) -> list[StoredSeries]:
     place = (StoredAnalysis.scan_id, StoredCase.id, StoredCase.code, StoredAnalysis.position)
     query = select(col(StoredAnalysis.id), col(StoredAnalysis.answer), *map(col, place))
     found: dict[str, StoredSeries] = {}
+    result_files = _result_files(connection)
     rows = query.join_from(StoredAnalysis, StoredCase).execution_options(yield_per=1000)
     for analysis_id, answer, scan_id, *rest in connection.execute(rows):
         series = found.setdefault(scan_id, StoredSeries(scan_id, *rest))
         if answer.get("lesions"):
             series.files.append(OUTLINE_FILE.format(analysis_id))
+        series.files.extend(result_files.get(analysis_id, ()))
     return sorted(found.values(), key=lambda series: (series.case_code, series.position))
+
+
+def _result_files(connection: Connection) -> dict[str, list[str]]:
+    """The names of the results' outline files, by the analysis of the series that holds them."""
+    files: dict[str, list[str]] = {}
+    if inspect(connection).has_table("result"):
+        query = select(col(StoredResult.id), col(StoredResult.outlined))
+        for result_id, analysis_ids in connection.execute(query):
+            for analysis_id in analysis_ids:
+                files.setdefault(analysis_id, []).append(RESULT_FILE.format(result_id))
+    return files
 
 
 def _site_key(connection: Connection) -> object:

@@ -1,10 +1,10 @@
-"""Stored scans: a folder each, with `voxels.npy`, `scan.json` and an outline for each analysis."""
+"""Stored scans: a folder each, with the voxels, the header, and every outline drawn on them."""
 
 import hashlib
 import io
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from tokenize import TokenError
 from typing import Any, Literal
@@ -27,6 +27,7 @@ from candidscan.service.storage.scan_files import ScanFiles
 VOXELS_FILE = "voxels.npy"
 HEADER_FILE = "scan.json"
 OUTLINE_FILE = "outline-{}.npz"
+RESULT_FILE = "result-{}.npz"
 OLDEST_STORED_AGE = 90  # a greater age can single a person out
 
 
@@ -158,8 +159,8 @@ class ScanStore:
         self, scan_id: str, analysis_id: str, outline_scores: NDArray[np.uint8]
     ) -> None:
         """Keep an analysis' score for each voxel, out of 255, as (slice, row, column)."""
-        np.savez_compressed(content := io.BytesIO(), firmness=outline_scores)
-        self.files.write(scan_id, OUTLINE_FILE.format(analysis_id), content.getbuffer())
+        content = pack_arrays({"firmness": outline_scores})
+        self.files.write(scan_id, OUTLINE_FILE.format(analysis_id), content)
 
     @_damage_named()
     def outline_scores(self, scan_id: str, analysis_id: str) -> NDArray[np.uint8]:
@@ -167,6 +168,17 @@ class ScanStore:
         content = self.files.read(scan_id, OUTLINE_FILE.format(analysis_id))
         with np.load(io.BytesIO(content)) as arrays:
             return np.asarray(arrays["firmness"])
+
+    def add_result_outlines(self, scan_id: str, result_id: str, packed: bytes) -> None:
+        """Keep what a series adds to a result's outlines, as `pack_arrays` gave it."""
+        self.files.write(scan_id, RESULT_FILE.format(result_id), packed)
+
+    @_damage_named()
+    def result_outlines(self, scan_id: str, result_id: str) -> dict[str, NDArray[Any]]:
+        """The arrays that were added, by name."""
+        content = self.files.read(scan_id, RESULT_FILE.format(result_id))
+        with np.load(io.BytesIO(content)) as arrays:
+            return dict(arrays)
 
     def is_whole(self, scan_id: str, name: str) -> bool:
         """Whether one of a scan's files can be read to its end."""
@@ -179,6 +191,13 @@ class ScanStore:
                 return ZipFile(io.BytesIO(self.files.read(scan_id, name))).testzip() is None
             return True
         return False
+
+
+def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:
+    """Return the content of a compressed `.npz` file with these arrays."""
+    content = io.BytesIO()
+    np.savez_compressed(content, allow_pickle=False, **arrays)
+    return content.getvalue()
 
 
 def _npy_parts(voxels: NDArray[Any]) -> tuple[bytes, memoryview]:

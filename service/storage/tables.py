@@ -3,12 +3,14 @@
 import secrets
 import uuid
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON
+from sqlalchemy import JSON, Index, text
 from sqlmodel import Field, SQLModel
 
 from candidscan.inference.analysis import Analysis
+from candidscan.inference.fusion.answer import StudyAnswer
 from candidscan.inference.supplied import Supplied
 from candidscan.service.vocabulary import Consent
 
@@ -171,6 +173,73 @@ class StoredAnalysis(SQLModel, table=True):
     def supplied(self) -> Supplied:
         """The user's latest word, which the answer may not follow yet."""
         return Supplied.model_validate(self.wanted) if self.wanted else self.analysis.supplied
+
+
+class Cause(StrEnum):
+    """Why a result was made."""
+
+    FIRST = "first analysis"
+    CORRECTION = "correction"
+    LATE_SERIES = "late series"
+    NEW_MODEL = "new model"
+    UPGRADE = "upgrade"
+    """The case was stored before results were, and this was built from its stored analyses."""
+
+
+class ResultStatus(StrEnum):
+    SERVED = "served"
+    """The one result of its case that pages, exports, deliveries and statistics give."""
+    SUPERSEDED = "superseded"
+    """It was served until the next version was made."""
+    SHADOW = "shadow"
+    """Another model's answer, which was never served. Only admins see it."""
+
+
+_IS_SERVED = text(f"status = '{ResultStatus.SERVED}'")
+
+
+class StoredResult(SQLModel, table=True):
+    """What the site said about a study. Nothing of it changes later, apart from its status."""
+
+    __tablename__ = "result"
+    __table_args__ = (
+        Index(
+            "ix_result_served",
+            "case_id",
+            unique=True,
+            sqlite_where=_IS_SERVED,
+            postgresql_where=_IS_SERVED,
+        ),
+    )
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    case_id: str = Field(foreign_key="scan_case.id", index=True)
+    version: int
+    """From 1 in each case. The results of a shadow model are numbered on their own."""
+    status: str
+    cause: str
+    created_at: datetime = Field(default_factory=now)
+    model: str
+    """The model that gave it, as its name and the start of its hash."""
+    models: list[dict[str, Any]] = Field(sa_type=JSON)
+    """Each `ModelUsed` that took part, the input check included."""
+    analysis_ids: list[str] = Field(sa_type=JSON)
+    """Of the series that it rests on. The answer names a series by its index in this list."""
+    finding: bool | None
+    label: str | None
+    verdict: str
+    headline: str
+    error_risk: float | None
+    """This and the four columns above repeat the answer's fields, for lists and statistics."""
+    answer_json: dict[str, Any] = Field(sa_type=JSON)
+    registrations: dict[str, Any] = Field(sa_type=JSON)
+    """By analysis ID, how each series that is in register lies on the reference series."""
+    outlined: list[str] = Field(sa_type=JSON)
+    """The IDs of the analyses whose scan's folder holds outlines of this result."""
+
+    @property
+    def answer(self) -> StudyAnswer:
+        return StudyAnswer.model_validate(self.answer_json)
 
 
 class UploadPreference(SQLModel, table=True):

@@ -1,0 +1,247 @@
+"""The stored answer about a study. A worker fuses and writes it, and all else reads it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from sqlmodel import Session, col, select
+
+from candidscan.data.scan import Scan
+from candidscan.inference.fusion.answer import Region, StudyResult
+from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.registration.fit import Fit
+from candidscan.inference.registration.rigid import Registration
+from candidscan.inference.study import Study
+from candidscan.service.errors import SiteError
+from candidscan.service.intake.analyses import GONE, Analyses
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.scans import ScanStore, pack_arrays
+from candidscan.service.storage.tables import (
+    Cause,
+    ResultStatus,
+    StoredAnalysis,
+    StoredCase,
+    StoredResult,
+    now,
+)
+
+TICK = timedelta(microseconds=1)
+REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
+
+
+class StoredRegistration(BaseModel):
+    """A good `Registration` to the reference series, without the two scans."""
+
+    fixed_to_moving_mm: list[list[float]]
+    fit: Fit
+    moved_mm: float
+
+    @classmethod
+    def of(cls, registration: Registration) -> Self:
+        matrix = registration.fixed_to_moving_mm.tolist()
+        return cls(fixed_to_moving_mm=matrix, fit=registration.fit, moved_mm=registration.moved_mm)
+
+    def between(self, reference: Scan, scan: Scan) -> Registration:
+        matrix = np.array(self.fixed_to_moving_mm)
+        return Registration(reference, scan, matrix, self.fit, self.moved_mm)
+
+
+@dataclass(frozen=True, eq=False)
+class FusedStudy:
+    """A result that is ready to be stored. All the slow work is done, so storing it is quick."""
+
+    series: Sequence[StoredAnalysis]
+    study: StudyResult
+    outline_files: Mapping[int, bytes]
+    """By the index of the series."""
+
+    @classmethod
+    def of(cls, series: Sequence[StoredAnalysis], study: StudyResult) -> Self:
+        arrays: dict[int, dict[str, NDArray[Any]]] = {}
+        for region, by_series in study.parts.items():
+            for index, numbers in by_series.items():
+                arrays.setdefault(index, {})[region.name] = numbers
+        return cls(series, study, {index: pack_arrays(own) for index, own in arrays.items()})
+
+    @property
+    def model(self) -> str:
+        """That of the reference series, or of the best series where nothing is outlined."""
+        index = self.study.answer.reference
+        if index is None:
+            index = next(iter(Study.of([each.analysis for each in self.study.series]).best), 0)
+        return self.series[index].model
+
+
+class Results:
+    """Nothing here checks access: `Cases.open` does that."""
+
+    def __init__(self, database: Database, scans: ScanStore, analyses: Analyses) -> None:
+        self._database, self._scans, self._analyses = database, scans, analyses
+
+    def fuse(self, series: Sequence[StoredAnalysis]) -> FusedStudy:
+        """Register and fuse a case's series, given by position. It is slow: only workers call it.
+
+        Raises DamagedScanError.
+        """
+        return FusedStudy.of(series, fuse([self._analyses.result_of(each) for each in series]))
+
+    def add(
+        self,
+        session: Session,
+        case_id: str,
+        fused: FusedStudy,
+        cause: Cause,
+        *,
+        shadow: bool = False,
+    ) -> StoredResult:
+        """Store the next version of a case's result. Unless it is a shadow's, it is now served.
+
+        The transaction must lock the case or the site, unless the case is still hidden. Raises
+        SiteError if the case is gone, and OSError if the disk is full.
+        """
+        if session.get(StoredCase, case_id) is None:  # or files would be left in a deleted folder
+            raise SiteError(GONE)
+        earlier = results_of(session, case_id, with_shadows=shadow)
+        if shadow:
+            own = (ResultStatus.SHADOW, fused.model)
+            earlier = [each for each in earlier if (each.status, each.model) == own]
+        status = ResultStatus.SHADOW if shadow else ResultStatus.SERVED
+        result = _row(case_id, fused, version=len(earlier) + 1, status=status, cause=cause)
+        if earlier:  # two machines' clocks can differ
+            result.created_at = max(now(), earlier[-1].created_at + TICK)
+        for index, content in fused.outline_files.items():
+            self._scans.add_result_outlines(fused.series[index].scan_id, result.id, content)
+        if earlier and not shadow:
+            earlier[-1].status = ResultStatus.SUPERSEDED
+            session.flush()
+        session.add(result)
+        session.flush()
+        return result
+
+    def update(self, case_id: str, *, first: Cause = Cause.UPGRADE) -> StoredResult:
+        """Return the case's served result, after adding one if its series have newer analyses.
+
+        `first` is the cause if the case has no result yet. It may fuse, so only workers call it.
+        Raises SiteError if the case is gone.
+        """
+        while True:
+            with self._database.session() as session:
+                series, served = latest_analyses(session, case_id), served_result(session, case_id)
+            if not series:
+                raise SiteError(GONE)
+            if served and served.analysis_ids == _ids(series):
+                return served
+            fused = self.fuse(series)
+            cause = _cause(self.series_of(served), series) if served else first
+            with self._database.writing(case_id) as session:
+                is_latest = _ids(latest_analyses(session, case_id)) == _ids(series)
+                if is_latest and _id(served_result(session, case_id)) == _id(served):
+                    return self.add(session, case_id, fused, cause)
+
+    def lacking(self) -> list[str]:
+        """The IDs of the cases from an earlier release that have no result yet, newest first."""
+        has_result = select(StoredResult.id).where(StoredResult.case_id == StoredCase.id).exists()
+        query = select(StoredCase.id).where(~col(StoredCase.arriving), ~has_result)
+        with self._database.session() as session:
+            return list(session.exec(query.order_by(col(StoredCase.created_at).desc())))
+
+    def of_case(self, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
+        """Oldest first."""
+        with self._database.session() as session:
+            return results_of(session, case_id, with_shadows=with_shadows)
+
+    def series_of(self, result: StoredResult) -> list[StoredAnalysis]:
+        """The analyses that it rests on, in its order. Raises SiteError if one is gone."""
+        query = select(StoredAnalysis).where(col(StoredAnalysis.id).in_(result.analysis_ids))
+        with self._database.session() as session:
+            found = {stored.id: stored for stored in session.exec(query)}
+        if len(found) < len(result.analysis_ids):
+            raise SiteError(REPLACED if found else GONE)
+        return [found[each] for each in result.analysis_ids]
+
+    def load(self, result: StoredResult) -> StudyResult:
+        """Read a result with its scans and outlines, to draw or export it. Nothing is worked out.
+
+        Raises DamagedScanError, or SiteError if one of its series is gone.
+        """
+        answer, stored_series = result.answer, self.series_of(result)
+        series = tuple(self._analyses.result_of(stored) for stored in stored_series)
+        registrations = {}
+        parts: dict[Region, dict[int, NDArray[Any]]] = {region: {} for region in Region}
+        for index, stored in enumerate(stored_series):
+            if stored.id in result.registrations:
+                kept = StoredRegistration.model_validate(result.registrations[stored.id])
+                reference = series[answer.reference or 0].scan
+                registrations[index] = kept.between(reference, series[index].scan)
+            if stored.id in result.outlined:
+                for name, numbers in self._scans.result_outlines(stored.scan_id, result.id).items():
+                    parts[Region[name]][index] = numbers
+        return StudyResult(answer, series, registrations, parts)
+
+
+def served_result(session: Session, case_id: str) -> StoredResult | None:
+    """None for a case from an earlier release, until a worker has built its result."""
+    is_served = (StoredResult.case_id == case_id, StoredResult.status == ResultStatus.SERVED)
+    return session.exec(select(StoredResult).where(*is_served)).first()
+
+
+def results_of(session: Session, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
+    """Every result of a case, oldest first."""
+    query = select(StoredResult).where(StoredResult.case_id == case_id)
+    if not with_shadows:
+        query = query.where(StoredResult.status != ResultStatus.SHADOW)
+    return list(session.exec(query.order_by(col(StoredResult.created_at))))
+
+
+def latest_analyses(session: Session, case_id: str) -> list[StoredAnalysis]:
+    """The newest analysis of each series of a case, by position."""
+    order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
+    query = select(StoredAnalysis).where(StoredAnalysis.case_id == case_id).order_by(*order)
+    return list({stored.position: stored for stored in session.exec(query)}.values())
+
+
+def _cause(before: Sequence[StoredAnalysis], after: Sequence[StoredAnalysis]) -> Cause:
+    if len(after) != len(before):
+        return Cause.LATE_SERIES
+    pairs = zip(before, after, strict=True)
+    is_corrected = any(old.analysis.supplied != new.analysis.supplied for old, new in pairs)
+    return Cause.CORRECTION if is_corrected else Cause.NEW_MODEL
+
+
+def _row(
+    case_id: str, fused: FusedStudy, *, version: int, status: ResultStatus, cause: Cause
+) -> StoredResult:
+    answer, analysis_ids = fused.study.answer, _ids(fused.series)
+    models = dict.fromkeys(used for each in fused.study.series for used in each.analysis.models)
+    return StoredResult(
+        case_id=case_id,
+        version=version,
+        status=status,
+        cause=cause,
+        model=fused.model,
+        models=[used.model_dump(mode="json") for used in models],
+        analysis_ids=analysis_ids,
+        finding=answer.finding,
+        label=answer.label,
+        verdict=answer.verdict,
+        headline=answer.headline,
+        error_risk=answer.error_risk,
+        answer_json=answer.model_dump(mode="json"),
+        registrations={
+            analysis_ids[index]: StoredRegistration.of(each).model_dump(mode="json")
+            for index, each in fused.study.registrations.items()
+        },
+        outlined=[analysis_ids[index] for index in sorted(fused.outline_files)],
+    )
+
+
+def _ids(series: Sequence[StoredAnalysis]) -> list[str]:
+    return [stored.id for stored in series]
+
+
+def _id(result: StoredResult | None) -> str | None:
+    return result.id if result else None

@@ -1,0 +1,117 @@
+"""The stored answer about a study."""
+
+import numpy as np
+import pytest
+
+from candidscan.data.vocabulary import Label
+from candidscan.inference.fusion.fuse import fuse
+from candidscan.service.errors import SiteError
+from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage.backup import back_up, restore
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.integrity import check_scans
+from candidscan.service.storage.scans import DamagedScanError
+from candidscan.service.storage.tables import Cause
+from tests.builders import open_site
+from tests.scripted import Clinic
+from tests.studies import LEFT_FRONTAL, answered, ball, head_scan, motion
+
+
+@pytest.fixture(scope="module")
+def two_series(pipeline):
+    """A core on contrast T1, and the abnormality around it on a FLAIR whose head has moved."""
+    moved = motion([0, 0, 6], [4, -3, 0])
+    t1c, flair = head_scan(), head_scan(moved, inverted=True)
+    return [
+        answered(pipeline, t1c, "T1c", ball(t1c, LEFT_FRONTAL, 10)),
+        answered(pipeline, flair, "FLAIR", ball(flair, LEFT_FRONTAL, 18, moved)),
+    ]
+
+
+def store_study(clinic, series, monkeypatch):
+    answers = iter(series)
+    monkeypatch.setattr(clinic.model, "analyze", lambda *_, **__: next(answers))
+    intake = Intake(clinic.site.analyses, clinic.clinician)
+    stored = [intake.add(each.scan) for each in series]
+    return clinic.site.results.update(stored[0].case_id, first=Cause.FIRST)
+
+
+def first_result(clinic, label=Label.NONE):
+    stored = clinic.upload(label)
+    return stored, clinic.site.results.update(stored.case_id, first=Cause.FIRST)
+
+
+def test_a_study_is_read_back_as_it_was_fused_from_an_encrypted_backup(
+    pipeline, tmp_path, migrated_url, two_series, monkeypatch
+):
+    key = Key.create(tmp_path / "key")
+    clinic = Clinic(pipeline, tmp_path / "home", migrated_url, key)
+    result, expected = store_study(clinic, two_series, monkeypatch), fuse(two_series)
+    assert {path.suffix for path in clinic.home.glob("scans/*/result-*")} == {".age"}
+    assert back_up(clinic.site.database, clinic.home, tmp_path / "backup", key).lacking == []
+    clinic.site.database.engine.dispose()
+    (home := tmp_path / "new").mkdir()
+    restore(tmp_path / "backup", Database(f"sqlite:///{home}/candidscan.db"), home, key)
+
+    monkeypatch.setattr("candidscan.inference.registration.rigid.search", None)
+    results = open_site(pipeline, home, key=key).results
+    (kept,) = results.of_case(result.case_id)
+    study = results.load(kept)
+    assert (kept.version, kept.cause, kept.status) == (1, "first analysis", "served")
+    assert (kept.finding, kept.headline) == (True, expected.answer.headline)
+    assert study.answer == expected.answer
+    assert study.answer.lesions[0].seen_on == ("T1c", "FLAIR")
+    for index in range(2):
+        assert set(np.unique(study.labels_on(index))) == {0, 1, 2}
+        assert np.array_equal(study.labels_on(index), expected.labels_on(index))
+
+
+def test_a_correction_and_a_new_model_each_add_a_version_and_the_earlier_stay(clinic):
+    site, (stored, first) = clinic.site, first_result(clinic, Label.GLIOMA)
+    assert site.results.update(stored.case_id).id == first.id
+    clinic.model.answer["label"] = Label.NONE
+    for changes in ({"child": True}, {}):
+        site.analyses.redo(stored, **changes)
+        site.results.update(stored.case_id)
+        clinic.model.replace_models("aa")
+    results = site.results.of_case(stored.case_id)
+    assert [(each.version, each.cause, each.status, each.label) for each in results] == [
+        (1, "first analysis", "superseded", "glioma"),
+        (2, "correction", "superseded", "none"),
+        (3, "new model", "served", "none"),
+    ]
+    assert [each.model == "tumour aa74756d" for each in results] == [False, False, True]
+    assert [used["name"] for used in results[2].models] == ["gate", "tumour"]
+    assert np.count_nonzero(site.results.load(results[0]).labels_on(0)) == 64
+
+
+def test_a_shadow_result_is_kept_beside_the_served_one_and_never_takes_its_place(clinic):
+    site, (stored, served) = clinic.site, first_result(clinic)
+    fused = site.results.fuse([stored])
+    with site.database.writing(stored.case_id) as session:
+        shadow = site.results.add(session, stored.case_id, fused, Cause.NEW_MODEL, shadow=True)
+    assert site.results.update(stored.case_id).id == served.id
+    assert [each.id for each in site.results.of_case(stored.case_id)] == [served.id]
+    every = site.results.of_case(stored.case_id, with_shadows=True)
+    assert [(each.id, each.version) for each in every] == [(served.id, 1), (shadow.id, 1)]
+
+
+def test_a_lost_outline_of_a_result_is_named(clinic):
+    _, result = first_result(clinic, Label.GLIOMA)
+    (file,) = clinic.home.glob("scans/*/result-*")
+    file.unlink()
+    _, (damage,) = check_scans(clinic.url, clinic.home / "scans", None)
+    assert f"{file.name} is missing" in str(damage)
+    with pytest.raises(DamagedScanError):
+        clinic.site.results.load(result)
+
+
+def test_results_go_with_their_case_and_none_is_added_afterwards(clinic):
+    site, (stored, _) = clinic.site, first_result(clinic, Label.GLIOMA)
+    fused = site.results.fuse([stored])
+    assert site.cases.delete(clinic.clinician, stored.case_id)
+    with pytest.raises(SiteError, match="deleted"), site.database.writing() as session:
+        site.results.add(session, stored.case_id, fused, Cause.CORRECTION)
+    assert site.results.of_case(stored.case_id) == []
+    assert list((clinic.home / "scans").iterdir()) == []
