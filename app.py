@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from candidscan.data.errors import CandidScanError
-from candidscan.data.quiet import silence_libraries
+from candidscan.data.process import silence_libraries
 from candidscan.models.bundle import BundleError
 from candidscan.pages import server
 from candidscan.pages.address_lookup import stop_address_lookup

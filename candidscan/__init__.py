@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from candidscan.bench.scoring.reporting.results import Evaluation
+    from candidscan.bench.scoring.evaluation_report.results import Evaluation
     from candidscan.data.errors import CandidScanError, OptionError, UnreadableError
     from candidscan.interface.analysis import analyze, analyze_study
     from candidscan.interface.duplicates import find_duplicates
@@ -39,7 +39,7 @@ else:
     _MODULES = {
         **dict.fromkeys(("CandidScanError", "OptionError", "UnreadableError"), "data.errors"),
         **dict.fromkeys(("compare", "evaluate"), "interface.evaluation"),
-        "Evaluation": "bench.scoring.reporting.results",
+        "Evaluation": "bench.scoring.evaluation_report.results",
         **dict.fromkeys(("SeriesResult", "StudyFindings"), "interface.series_result"),
         **dict.fromkeys(("analyze", "analyze_study"), "interface.analysis"),
         "find_duplicates": "interface.duplicates",

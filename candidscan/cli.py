@@ -16,6 +16,7 @@ from candidscan.commands import (
     backups,
     benchmarking,
     doctor,
+    experiments,
     fitting,
     following,
     governance,
@@ -28,7 +29,6 @@ from candidscan.commands import (
     scoring,
     sending,
     splitting,
-    studies,
     truth,
     working,
 )
@@ -206,4 +206,4 @@ app.add_typer(accounts.app, name="accounts")
 app.add_typer(importing.app, name="import")
 app.add_typer(splitting.app, name="split")
 app.add_typer(audits.app, name="audit")
-app.add_typer(studies.app, name="study")
+app.add_typer(experiments.app, name="study")

@@ -14,7 +14,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, as_completed
 
 from candidscan.bench.running.jobs import Runner
-from candidscan.data.quiet import silence_libraries
+from candidscan.data.process import silence_libraries
 from candidscan.terminal import tell
 
 CONNECT_SECONDS = 10

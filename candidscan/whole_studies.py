@@ -4,8 +4,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from candidscan.batch import FILE_FIELDS, BatchOutput, Line
-from candidscan.data.readers.reading import Part
-from candidscan.data.readers.studies import by_study
+from candidscan.data.readers.reading import Part, by_study
 from candidscan.inference.exports.study import study_fields
 from candidscan.inference.fusion.answer import StudyAnswer, StudyResult
 from candidscan.inference.fusion.fuse import fuse

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+from nibabel import orientations
 from numpy.typing import NDArray
 
 from candidscan.data.geometry import (
+    DISPLAY_AXES,
     EDGE_LETTERS,
     Grid,
     NiftiForms,
@@ -18,6 +20,8 @@ from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.vocabulary import FileKind, Plane, Purpose, Sequence
 
 LARGE_SERIES_VOXELS = 128_000_000
+
+FEWEST_SLICES = 8
 
 
 def voxel_type(stored: np.dtype[Any], voxels: int) -> np.dtype[Any]:
@@ -138,3 +142,17 @@ class Scan:
         if self.grid is None:
             return displayed
         return self.grid.to_source(displayed).transpose(self.grid.source_slice_row_col)
+
+
+def reformats(scan: Scan) -> dict[Plane, NDArray[np.int64]]:
+    """For each plane's slices, rows and columns: the displayed volume's axis, and 1 or -1.
+
+    Empty unless the scan is oriented and has enough evenly spaced slices.
+    """
+    if not (scan.grid and scan.plane and scan.evenly_spaced) or len(scan.voxels) < FEWEST_SLICES:
+        return {}
+    turns = {plane: orientations.axcodes2ornt(codes) for plane, codes in DISPLAY_AXES.items()}
+    shown = turns.pop(scan.plane)
+    return {
+        plane: orientations.ornt_transform(turn, shown).astype(int) for plane, turn in turns.items()
+    }

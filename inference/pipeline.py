@@ -8,7 +8,7 @@ import numpy as np
 
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.facts import SeriesFacts
-from candidscan.data.memory import release_freed_memory
+from candidscan.data.process import release_freed_memory
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Outline, Result, Verdict

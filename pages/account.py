@@ -8,9 +8,8 @@ from candidscan.pages.http.authentication import API_DESCRIPTION, LOGIN_COOKIE
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.user import act, user_with
-from candidscan.service.accounts.accounts import LONGEST_NAME
+from candidscan.service.accounts.accounts import LONGEST_NAME, digest
 from candidscan.service.accounts.logins import LONGEST_TOKEN_DAYS
-from candidscan.service.accounts.tokens import digest
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.tables import Login
 from candidscan.service.vocabulary import Role

@@ -7,17 +7,17 @@ import pandas as pd
 import streamlit as st
 
 from candidscan.bench.scoring.evaluate import Options
-from candidscan.bench.scoring.reporting import example
-from candidscan.bench.scoring.reporting.archive import (
+from candidscan.bench.scoring.evaluation_report import example
+from candidscan.bench.scoring.evaluation_report.archive import (
     AGAINST,
     MANIFEST,
     MOST_CASES,
     PREDICTIONS,
     EvaluatedZip,
+    ZipRun,
 )
-from candidscan.bench.scoring.reporting.background import ZipRun
-from candidscan.bench.scoring.reporting.report import GROUP_PREFIX
-from candidscan.bench.scoring.reporting.results import CASES_FILE
+from candidscan.bench.scoring.evaluation_report.contents import GROUP_PREFIX
+from candidscan.bench.scoring.evaluation_report.results import CASES_FILE
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import COARSEST_MM
 from candidscan.data.readers.files import InputFile

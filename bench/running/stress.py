@@ -15,17 +15,17 @@ from candidscan.bench.datasets.splits import DEVELOPMENT_SOURCES, cases_in
 from candidscan.bench.running.damage import DAMAGES, Pair
 from candidscan.bench.running.jobs import Workers, job_key
 from candidscan.bench.running.serving import Serving
+from candidscan.bench.running.stress_curves import CLEAN, draw_stress
 from candidscan.bench.running.uploads import read_upload
 from candidscan.bench.scoring.inputs.labels import with_certain_labels
 from candidscan.bench.scoring.overlap import overlap_counts, true_mask
+from candidscan.bench.stored_results import stamp_weights, write_cases
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.picture import read_picture
 from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.data.window import as_bytes, intensity_window
-from candidscan.experiments.measuring.store import stamp_weights, write_cases
-from candidscan.experiments.measuring.stress_curves import CLEAN, draw_stress
 from candidscan.models.tier import Tier
 
 Cells = dict[str, object]

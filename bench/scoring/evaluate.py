@@ -10,6 +10,13 @@ import pandas as pd
 from candidscan.bench.running.jobs import Workers, job_key
 from candidscan.bench.running.uploads import group_rows
 from candidscan.bench.scoring.cases import Job, Scored, score_upload
+from candidscan.bench.scoring.evaluation_report.contents import (
+    GROUP_PREFIX,
+    EvaluationReport,
+    Problem,
+    summarize,
+)
+from candidscan.bench.scoring.evaluation_report.results import AGAINST_FOLDER, Evaluation, Tables
 from candidscan.bench.scoring.factors import FACTORS, UNSTATED, factor_table, with_lesion_factors
 from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.bench.scoring.inputs.pairing import Pairing, pair_tables
@@ -25,13 +32,6 @@ from candidscan.bench.scoring.masks.regions import (
     parse_regions,
 )
 from candidscan.bench.scoring.overlap import COUNTS
-from candidscan.bench.scoring.reporting.report import (
-    GROUP_PREFIX,
-    EvaluationReport,
-    Problem,
-    summarize,
-)
-from candidscan.bench.scoring.reporting.results import AGAINST_FOLDER, Evaluation, Tables
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import COARSEST_MM
 from candidscan.data.tables.manifest import Case, cases_from

@@ -17,7 +17,7 @@ from typer import Argument, Option
 from candidscan.commands.options import failures_named, words_for
 from candidscan.commands.working import stop_signal
 from candidscan.data.errors import CandidScanError
-from candidscan.data.quiet import silence_libraries
+from candidscan.data.process import silence_libraries
 from candidscan.models.bundle import GATE, TUMOUR, Bundle
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell

@@ -88,9 +88,12 @@ def evaluate(
 ) -> None:
     """Score any model's predictions, overall and by subgroup. A rerun resumes."""
     from candidscan.bench.scoring.evaluate import Options, evaluate
+    from candidscan.bench.scoring.evaluation_report.results import (
+        EVERY_FILE,
+        HTML_FILE,
+        report_lines,
+    )
     from candidscan.bench.scoring.metrics import BY_KEY
-    from candidscan.bench.scoring.reporting.results import EVERY_FILE, HTML_FILE
-    from candidscan.bench.scoring.reporting.text import report_lines
 
     for written in EVERY_FILE:
         keep_inputs(out / written, manifest, predictions, against or predictions)
@@ -134,8 +137,8 @@ def stress(
 ) -> None:
     """Draw accuracy, Dice and the input check's response against rising damage. A rerun resumes."""
     from candidscan.bench.running.stress import choose_slices, run_stress
+    from candidscan.bench.stored_results import FIGURE_FILE
     from candidscan.data.tables.manifest import read_manifests
-    from candidscan.experiments.measuring.store import FIGURE_FILE
 
     cases = read_manifests(for_workers(each, scheduler) for each in manifests)
     chosen = choose_slices(cases, slices)

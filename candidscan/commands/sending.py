@@ -30,7 +30,7 @@ def send_to(
     check: Annotated[bool, Option(help="First make sure that the destination answers.")] = True,
 ) -> None:
     """Show or set where the results of received studies go. A new site is silent."""
-    from candidscan.data.quiet import silence_libraries
+    from candidscan.data.process import silence_libraries
     from candidscan.service.accounts.user import OPERATOR
     from candidscan.service.jobs.jobs import Jobs
     from candidscan.service.jobs.spool import Spool

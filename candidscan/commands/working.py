@@ -54,7 +54,7 @@ def _work_as_child(worker_id: str, after: str | None, stopping: threading.Event)
         stopping.set()
 
     threading.Thread(target=stop_with_parent, daemon=True).start()
-    from candidscan.data.quiet import silence_libraries
+    from candidscan.data.process import silence_libraries
     from candidscan.service.jobs.worker import work
 
     silence_libraries()

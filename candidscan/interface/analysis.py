@@ -19,8 +19,7 @@ from candidscan.data.limits import check_size
 from candidscan.data.readers.files import uploads_under
 from candidscan.data.readers.nifti import read_nifti
 from candidscan.data.readers.picture import to_grey
-from candidscan.data.readers.reading import NO_IMAGE, Part, Skipped, survey
-from candidscan.data.readers.studies import by_study
+from candidscan.data.readers.reading import NO_IMAGE, Part, Skipped, by_study, survey
 from candidscan.data.scan import Intensities, Scan
 from candidscan.inference.exports.kinds import answer_fields
 from candidscan.inference.fusion.answer import StudyResult

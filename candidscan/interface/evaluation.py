@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from candidscan.bench.scoring import evaluate as engine
-from candidscan.bench.scoring.reporting.results import Evaluation
+from candidscan.bench.scoring.evaluation_report.results import Evaluation
 from candidscan.data.errors import OptionError
 from candidscan.data.readers.masks import safe_stem
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, own_errors

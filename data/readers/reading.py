@@ -1,5 +1,6 @@
 """From whatever was uploaded to scans. One bad file never stops the others."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
@@ -14,10 +15,10 @@ from candidscan.data.readers.dicom.grouping import (
     group_series,
     shared_name,
 )
+from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.series import read_series
-from candidscan.data.readers.file_names import named_sequence
 from candidscan.data.readers.files import InputFile, Unpacker, files_under
-from candidscan.data.readers.nifti import nifti_size, read_nifti
+from candidscan.data.readers.nifti import named_sequence, nifti_size, read_nifti
 from candidscan.data.readers.picture import picture_size, read_picture
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind
@@ -240,3 +241,19 @@ def _identify_dicom(file: InputFile) -> Skipped | ImageHeader:
             return ImageHeader.of(file, dataset)
         name = kind.name.removesuffix(" Storage") if kind.keyword else "private object"
         return Skipped(file.name, f"a DICOM file without pixel data ({name})")
+
+
+def by_study(parts: Iterable[Part]) -> list[list[Part]]:
+    """DICOM by its patient and study, NIfTI by its folder, and each picture alone."""
+    studies = defaultdict(list)
+    for part in parts:
+        studies[_key(part)].append(part)
+    return list(studies.values())
+
+
+def _key(part: Part) -> Hashable:
+    file = part.files[0]
+    if part.kind is FileKind.DICOM:
+        with header.damage_named(file.name):
+            return StudyKey.of(header.read_dataset(file, pixels=False))
+    return Path(file.name).absolute().parent if part.kind is FileKind.NIFTI else id(part)

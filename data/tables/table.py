@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.numbers import decimal_marks, is_ambiguous, parse_number
+from candidscan.data.tables.cells import decimal_marks, is_ambiguous, parse_number
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES, as_typed
 from candidscan.data.tables.workbook import read_sheets
 

@@ -10,15 +10,15 @@ from pathlib import Path
 import pandas as pd
 
 from candidscan.bench.running.predictions import PREDICTIONS_FILE
+from candidscan.bench.stored_results import SUMMARY_FILE
 from candidscan.data.tables.manifest import Case, read_manifest, write_manifest
 from candidscan.data.tables.spreadsheet import write_frame
 from candidscan.experiments.benchmark.memory import maxrss_mb
-from candidscan.experiments.measuring.store import SUMMARY_FILE
 
 IDS = ("case_id", "patient_id", "series_id")
 
 
-def run_scale_study(manifest: Path, sizes: Sequence[int], out: Path) -> None:
+def run_scale_experiment(manifest: Path, sizes: Sequence[int], out: Path) -> None:
     """Every size repeats the same first rows, so that the mix of cases is the same."""
     if sys.platform == "win32":
         raise OSError("The scale study reads its commands' memory, which needs Linux or macOS.")

@@ -1,1 +1,1 @@
-"""Studies that train small networks to learn about evaluation itself."""
+"""Experiments that train small networks, to learn about evaluation itself."""

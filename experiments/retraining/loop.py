@@ -12,16 +12,16 @@ from candidscan.bench.datasets.partition import Split, hashed_order
 from candidscan.bench.datasets.splits import BRAIN_SOURCES, cases_in, read_sources
 from candidscan.bench.running.jobs import Track
 from candidscan.bench.running.predict import predict
+from candidscan.bench.stored_results import SUMMARY_FILE, write_cases
 from candidscan.data.tables.manifest import Case, write_manifest
 from candidscan.data.tables.spreadsheet import write_frame
-from candidscan.experiments.measuring.loop import (
+from candidscan.experiments.retraining.loop_summary import (
     HOME,
     NEW_SOURCE,
     REPORTS_FILE,
     STAGES,
     summarize_loop,
 )
-from candidscan.experiments.measuring.store import SUMMARY_FILE, write_cases
 from candidscan.inference.pipeline import MARK_FROM, Pipeline
 from candidscan.models.bundle import GATE, TUMOUR, WEIGHTS_FILE, write_card
 from candidscan.training.card_text import tumour_card
@@ -35,7 +35,7 @@ START_THRESHOLD = 0.9
 AUDIT_SHARE = 0.1
 
 
-def run_loop_study(
+def run_loop_experiment(
     corpus: Path, bundles: Path, out: Path, work: Path, *, uploads: int, steps: int, track: Track
 ) -> None:
     """The shipped network has seen every source, so the one that it started from serves here."""

@@ -20,7 +20,7 @@ from candidscan.bench.running.predictions import PREDICTIONS_FILE
 from candidscan.bench.scoring.evaluate import Options, evaluate
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.manifest import read_manifest, write_manifest
-from candidscan.experiments.measuring.store import store_report
+from candidscan.experiments.store import store_evaluation
 
 NUMBER, DATASET = "501", "Dataset501_Study"
 TRAINER = "nnUNetTrainer_1epoch"
@@ -29,7 +29,7 @@ BATCH = 8
 ONE_HELPER = {"nnUNet_n_proc_DA": "1", "nnUNet_def_n_proc": "1"}
 
 
-def run_nnunet_study(
+def run_nnunet_experiment(
     manifest: Path, programs: Path, out: Path, work: Path, workers: Workers
 ) -> None:
     """`programs` holds nnU-Net's commands, which need an environment of their own."""
@@ -72,4 +72,4 @@ def run_nnunet_study(
 
     note = f"nnU-Net in 2D after one of its usual 1,000 epochs, with batches of {BATCH}."
     tables = raw / TEST_MANIFEST, raw / PREDICTIONS_FILE
-    store_report(evaluate(*tables, Options(notes=(note,)), workers=workers), out)
+    store_evaluation(evaluate(*tables, Options(notes=(note,)), workers=workers), out)

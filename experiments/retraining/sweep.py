@@ -9,9 +9,9 @@ import pandas as pd
 from candidscan.bench.datasets.splits import trainable_cases
 from candidscan.bench.running.jobs import Workers, job_key
 from candidscan.data.tables.manifest import read_manifest
-from candidscan.experiments.measuring.plan import Trial
-from candidscan.experiments.measuring.store import POOLED, store_trials
+from candidscan.experiments.retraining.plan import Trial
 from candidscan.experiments.retraining.trial import run_trial
+from candidscan.experiments.store import POOLED, store_trials
 
 
 def run_sweep(trials: Sequence[Trial], out: Path, workers: Workers) -> None:

@@ -14,8 +14,8 @@ from candidscan.bench.datasets.partition import Split, held_out_fold, split_sha2
 from candidscan.bench.running.jobs import job_key
 from candidscan.bench.scoring.overlap import overlap_counts
 from candidscan.data.errors import UnreadableError
-from candidscan.experiments.measuring.plan import Recipe, Trial
 from candidscan.experiments.retraining.networks import build_network
+from candidscan.experiments.retraining.plan import Recipe, Trial
 from candidscan.experiments.retraining.slices import Slice, outlined_slices
 from candidscan.training.augment import other_scanner, place, random_placement
 

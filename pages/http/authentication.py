@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from candidscan.pages.http.faults import fault_response
 from candidscan.pages.site import Site
-from candidscan.service.accounts.tokens import new_token
+from candidscan.service.accounts.accounts import new_token
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.database import Unavailable
 from candidscan.service.vocabulary import Role

@@ -22,7 +22,7 @@ from candidscan.pages.http.authentication import bearer_token
 from candidscan.pages.http.faults import fault_response
 from candidscan.pages.http.request_log import ANSWERED, SECONDS
 from candidscan.pages.site import Site
-from candidscan.service.accounts.tokens import digest
+from candidscan.service.accounts.accounts import digest
 from candidscan.service.monitoring.metrics import gauge, site_metrics
 from candidscan.service.monitoring.readiness import CHECKS
 from candidscan.service.storage.database import Unavailable

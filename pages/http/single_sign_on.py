@@ -21,8 +21,8 @@ from starlette.routing import Route
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.http.sign_in import form_page, signed_in
 from candidscan.pages.site import Site
+from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.provider import SHARED_ISSUER, TENANT_PLACEHOLDER, Provider
-from candidscan.service.accounts.tokens import digest
 
 CALLBACK = "/oidc/callback"
 FLOW_SECONDS = 600

@@ -2,8 +2,14 @@
 
 import streamlit as st
 
-from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence, figure_words
-from candidscan.bench.cards.evidence.tiers import Row, candidate_words, side_by_side
+from candidscan.bench.cards.evidence.stored import (
+    NOT_MEASURED,
+    Evidence,
+    Row,
+    candidate_words,
+    figure_words,
+    side_by_side,
+)
 from candidscan.models.card import FEWEST_PATIENTS, Metric, ModelCard
 from candidscan.models.figures import population_words, sample_words
 from candidscan.models.tier import Tier

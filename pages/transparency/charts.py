@@ -11,8 +11,7 @@ from candidscan.bench.cards.evidence import confidence
 from candidscan.bench.cards.evidence.stored import Evidence
 from candidscan.bench.running.damage import DAMAGES
 from candidscan.bench.scoring.metrics import BY_KEY
-from candidscan.experiments.measuring.store import SUBGROUPS_FILE
-from candidscan.experiments.measuring.transfer import ABLATION_DESIGN, TRANSFER_DESIGN
+from candidscan.bench.stored_results import ABLATION_DESIGN, SUBGROUPS_FILE, TRANSFER_DESIGN
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.models.tier import Tier
 from candidscan.pages.transparency import plots

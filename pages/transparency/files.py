@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from candidscan.bench.cards.evidence.files import public_files
+from candidscan.bench.cards.evidence.downloads import public_files
 from candidscan.bench.cards.evidence.stored import Evidence
 from candidscan.pages.site import Site
 

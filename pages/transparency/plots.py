@@ -10,12 +10,10 @@ from plotly.graph_objects import Figure
 from candidscan.bench.cards.evidence import confidence
 from candidscan.bench.charts import GREEN, GREY, ORANGE, PINK
 from candidscan.bench.running.damage import Damage
+from candidscan.bench.running.stress_curves import CLEAN, COLOURS
 from candidscan.bench.scoring.metrics import MetricDefinition
+from candidscan.bench.stored_results import ANSWERS, GAP, dice_matrix
 from candidscan.data.vocabulary import Label
-from candidscan.experiments.measuring.diseases import ANSWERS
-from candidscan.experiments.measuring.leakage import GAP
-from candidscan.experiments.measuring.stress_curves import CLEAN, COLOURS
-from candidscan.experiments.measuring.transfer import dice_matrix
 
 HEIGHT_PX, ROW_PX, MARGINS_PX = 460, 26, 130
 # So many letters fit across a phone's screen, and beside a plot on it.

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.data.geometry import edge_letters
-from candidscan.data.reformats import reformats
-from candidscan.data.scan import Scan
+from candidscan.data.scan import Scan, reformats
 from candidscan.data.vocabulary import Plane
 from candidscan.data.window import scaled
 from candidscan.inference.analysis import Analysis

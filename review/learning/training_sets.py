@@ -19,7 +19,7 @@ from candidscan.data.vocabulary import Label, Plane
 from candidscan.review.diagnoses import Diagnosis, label_of
 from candidscan.review.learning.set_files import SCANS, write_part
 from candidscan.review.triage.marks import Marks
-from candidscan.service.accounts.tokens import digest
+from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import Analyses

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from candidscan.bench.datasets.metadata.table import LONGEST_REPORT
-from candidscan.data.tables.labels import means_no_tumour
+from candidscan.data.tables.cells import means_no_tumour
 from candidscan.data.vocabulary import Label
 from candidscan.review.diagnoses import Diagnosis, Reading, as_reading, label_of, narrowest
 from candidscan.review.truth.assertion import (

@@ -1,12 +1,13 @@
 """Accounts: making them from one-time links, and changing their password, role or state."""
 
+import hashlib
+import secrets
 from datetime import timedelta
 from itertools import count
 
 from argon2 import PasswordHasher
 from sqlmodel import Session, col, delete, select
 
-from candidscan.service.accounts.tokens import digest, new_token
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.storage.audit_log import note
@@ -22,6 +23,15 @@ SPENT = "This link has been used or replaced, or has expired."
 HASHER = PasswordHasher()
 SERVICE = "!"
 """In place of the password's hash, for an account that acts only through API tokens."""
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def digest(token: str) -> str:
+    """Tokens are stored hashed, so a copy of the database signs nobody in."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def canonical(name: str) -> str:

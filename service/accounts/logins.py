@@ -11,8 +11,9 @@ from candidscan.service.accounts.accounts import (
     SERVICE,
     as_user,
     canonical,
+    digest,
+    new_token,
 )
-from candidscan.service.accounts.tokens import digest, new_token
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.storage.audit_log import note

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from candidscan.data.memory import release_freed_memory
+from candidscan.data.process import release_freed_memory
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.engine import Engine

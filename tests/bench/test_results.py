@@ -3,23 +3,18 @@
 import pandas as pd
 import pytest
 
-from candidscan.bench.scoring.reporting.report import summarize
-from candidscan.experiments.measuring.diseases import summarize_diseases
-from candidscan.experiments.measuring.duplicates import summarize_duplicates
-from candidscan.experiments.measuring.fusion import summarize_fusion
-from candidscan.experiments.measuring.leakage import summarize_leakage
-from candidscan.experiments.measuring.loop import summarize_loop
-from candidscan.experiments.measuring.metadata import summarize_metadata
-from candidscan.experiments.measuring.noise import floors_in, summarize_noise
-from candidscan.experiments.measuring.store import (
-    CASES_FILE,
-    RESULTS,
-    SUMMARY_FILE,
-    stored_trials,
-    summarize_shares,
-)
-from candidscan.experiments.measuring.stress_curves import summarize_stress
-from candidscan.experiments.measuring.transfer import summarize_ablation, summarize_transfer
+from candidscan.bench.running.stress_curves import summarize_stress
+from candidscan.bench.scoring.evaluation_report.contents import summarize
+from candidscan.bench.stored_results import CASES_FILE, RESULTS, SUMMARY_FILE
+from candidscan.experiments.datasets.duplicates import summarize_duplicates
+from candidscan.experiments.datasets.metadata import summarize_metadata
+from candidscan.experiments.retraining.leakage import summarize_leakage
+from candidscan.experiments.retraining.loop_summary import summarize_loop
+from candidscan.experiments.retraining.transfer import summarize_ablation, summarize_transfer
+from candidscan.experiments.shipped_models.diseases import summarize_diseases
+from candidscan.experiments.shipped_models.fusion import summarize_fusion
+from candidscan.experiments.shipped_models.noise import floors_in, summarize_noise
+from candidscan.experiments.store import stored_trials, summarize_shares
 from candidscan.models.bundle import SHIPPED, TUMOUR, Bundle
 from candidscan.models.noise_floor import shipped_floor
 

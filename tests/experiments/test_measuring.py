@@ -9,10 +9,11 @@ import pytest
 from candidscan.bench.cards.evidence.stored import Evidence
 from candidscan.bench.datasets.partition import Split
 from candidscan.bench.datasets.splits import BRAIN_SOURCES, EXTERNAL_SOURCES, cases_in, read_sources
+from candidscan.bench.stored_results import BLANKED, INTACT, SHAPE, TYPE
 from candidscan.data.tables.manifest import write_manifest
 from candidscan.data.vocabulary import TUMOUR_TYPES
-from candidscan.experiments.measuring import duplicates, shortcuts
-from candidscan.experiments.measuring.copies import CHANGES
+from candidscan.experiments.datasets import duplicates
+from candidscan.experiments.datasets.duplicates import CHANGES
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from tests.builders import sample_png
 from tests.command_line import run
@@ -72,8 +73,8 @@ def test_shortcuts_are_scored_on_test_patients_with_and_without_the_lesion(small
     summary = study("shortcuts", tmp_path, "--corpus", small_corpus)
     cases = pd.read_csv(tmp_path / "cases.csv.gz")
     assert set(cases.patient_id) == patients_in(Split.TEST, small_corpus, BRAIN_SOURCES)
-    typed = summary[summary.measure == shortcuts.TYPE].set_index("given").cases
-    assert typed[[shortcuts.INTACT, shortcuts.BLANKED, shortcuts.SHAPE]].tolist() == [3, 3, 3]
+    typed = summary[summary.measure == TYPE].set_index("given").cases
+    assert typed[[INTACT, BLANKED, SHAPE]].tolist() == [3, 3, 3]
 
 
 def test_each_teaching_image_gets_one_answer(small_corpus, tmp_path):

@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch", reason="the train extra is not installed")
 import onnx  # noqa: E402
 from monai.networks.nets import UNet  # noqa: E402
 
-from candidscan.bench.cards.evidence.files import public_files  # noqa: E402
+from candidscan.bench.cards.evidence.downloads import public_files  # noqa: E402
 from candidscan.bench.cards.evidence.stored import Evidence  # noqa: E402
 from candidscan.data.readers.reading import read_one  # noqa: E402
 from candidscan.data.sample import sample_pixels  # noqa: E402

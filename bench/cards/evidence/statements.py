@@ -4,11 +4,20 @@ from dataclasses import dataclass
 from functools import partial
 
 from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence
+from candidscan.bench.running.stress_curves import RIGHT, UNWARNED
+from candidscan.bench.stored_results import (
+    APART,
+    BLANKED,
+    BY_CASE,
+    BY_DOMAIN,
+    COMMONEST,
+    MIXED,
+    SHAPE,
+    SOURCE,
+    THUMBNAIL,
+    TYPE,
+)
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
-from candidscan.experiments.measuring import shortcuts
-from candidscan.experiments.measuring.leakage import APART, MIXED
-from candidscan.experiments.measuring.stress_curves import RIGHT, UNWARNED
-from candidscan.experiments.measuring.transfer import BY_CASE, BY_DOMAIN
 
 IN_SCOPE_ROW, CAUTION_ROW = "Wrong answers when in scope", "Wrong answers under caution"
 HEADLINES = {
@@ -92,13 +101,13 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
             "network can learn a collection's look instead of the disease.",
             (
                 "The collection is named from a thumbnail alone in "
-                f"{shortcut(measure=shortcuts.SOURCE, given=shortcuts.THUMBNAIL)} of slices.",
+                f"{shortcut(measure=SOURCE, given=THUMBNAIL)} of slices.",
                 "When a type must be chosen, it is guessed from the head's silhouette alone in "
-                f"{shortcut(measure=shortcuts.TYPE, given=shortcuts.SHAPE)}, and by our network "
+                f"{shortcut(measure=TYPE, given=SHAPE)}, and by our network "
                 "with the lesion painted out in "
-                f"{shortcut(measure=shortcuts.TYPE, given=shortcuts.BLANKED)}. Always giving the "
+                f"{shortcut(measure=TYPE, given=BLANKED)}. Always giving the "
                 "commonest type scores "
-                f"{shortcut(measure=shortcuts.TYPE, given=shortcuts.COMMONEST)}.",
+                f"{shortcut(measure=TYPE, given=COMMONEST)}.",
             ),
         ),
         Reason(

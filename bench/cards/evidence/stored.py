@@ -1,21 +1,22 @@
 """Looking up stored figures. What is absent, or was measured on other weights, says so."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from candidscan.experiments.measuring.store import (
-    RESULTS,
-    SUMMARY_FILE,
-    WEIGHTS_FILE,
-    measured_with,
-)
+from candidscan.bench.stored_results import RESULTS, SUMMARY_FILE, WEIGHTS_FILE, measured_with
+from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import Bundle
 from candidscan.models.card import Metric, ModelCard
 from candidscan.models.figures import interval_words, value_words
+from candidscan.models.tier import Tier
 
 NOT_MEASURED = "not measured"
+
+TITLES = {Sequence.T1C: "Contrast T1", Sequence.T1: "Plain T1", None: "Mixed sequences"}
+Row = dict[Tier, list[Metric]]
 
 
 @dataclass(frozen=True)
@@ -63,3 +64,20 @@ def figure_words(metric: Metric) -> str:
     if metric.value is None:
         return value_words(metric)
     return f"**{value_words(metric)}** ({interval_words(metric)})"
+
+
+def side_by_side(card: ModelCard) -> dict[str, dict[str, Row]]:
+    """By sequence, then by measure. A tier's list is empty where nothing was measured."""
+    tables: dict[str, dict[str, Row]] = defaultdict(dict)
+    for metric in card.metrics:
+        rows = tables[TITLES.get(metric.sequence, str(metric.sequence))]
+        rows.setdefault(metric.name, {tier: [] for tier in Tier})[metric.tier].append(metric)
+    return dict(tables)
+
+
+def candidate_words(card: ModelCard) -> str:
+    count = len(card.external_candidates)
+    if not count:
+        return "How many candidates were scored on external sets is not recorded."
+    scored = "One candidate has" if count == 1 else f"{count} candidates have"
+    return f"{scored} been scored on the external sets."

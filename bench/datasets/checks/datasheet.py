@@ -3,33 +3,48 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from candidscan.bench.datasets.checks.agreement import PairAgreement, Reader, agreements
+from candidscan.bench.datasets.checks.agreement import (
+    PairAgreement,
+    Reader,
+    agreements,
+    dice_column,
+)
 from candidscan.bench.datasets.checks.choices import Consensus, Wanted
-from candidscan.bench.datasets.checks.inspection import Inspection, inspect_case
 from candidscan.bench.datasets.checks.population import MakeUp, Target, make_up
-from candidscan.bench.datasets.checks.quality import MEANINGS, unusual
+from candidscan.bench.datasets.checks.quality import MEANINGS, measure_quality, unusual
 from candidscan.bench.datasets.checks.readers import (
     LABEL_PREFIX,
+    consensus_mask,
     majority_label,
+    pairwise_dice,
     reader_labels,
+    reader_masks,
     reader_names,
 )
 from candidscan.bench.datasets.checks.sample_size import Need, needs
 from candidscan.bench.rendering import render
 from candidscan.bench.running.jobs import Workers, job_key
+from candidscan.bench.running.uploads import read_upload
+from candidscan.bench.scoring.evaluation_report.contents import Problem
 from candidscan.bench.scoring.factors import factor_table, with_lesion_factors
 from candidscan.bench.scoring.inputs.labels import (
     Vocabulary,
     labels_state_findings,
     with_named_labels,
 )
-from candidscan.bench.scoring.reporting.report import Problem
+from candidscan.bench.scoring.outlines import describe_lesion
+from candidscan.bench.scoring.overlap import true_mask
 from candidscan.bench.scoring.resampling import Figure, Resamples
 from candidscan.bench.scoring.statistics import ratio
+from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.masks import read_mask, safe_stem, write_mask
 from candidscan.data.tables.manifest import Case, write_manifest
 from candidscan.data.tables.spreadsheet import write_frame
 from candidscan.data.vocabulary import Label
@@ -208,3 +223,46 @@ def _least_agreed(cases: Sequence[Case], dice: pd.Series) -> list[Disputed]:
         return len(set(each.labels.values())) < 2, 1 if each.dice is None else each.dice
 
     return sorted((each for each in every if agreement(each) < (True, 1)), key=agreement)[:LISTED]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    case: Case
+    position: int
+    consensus: Consensus
+    disputed_is_uncertain: bool
+    folder: Path
+    """Where consensus masks go."""
+
+
+def inspect_case(job: Inspection) -> dict[str, Any]:
+    cells: dict[str, Any] = {}
+    try:
+        _inspect(job, cells)
+    except UnreadableError as error:
+        cells["problem"] = str(error)
+    return cells
+
+
+def _inspect(job: Inspection, cells: dict[str, Any]) -> None:
+    case = job.case
+    scan = read_upload([case]).scan
+    cells |= measure_quality(scan)
+    truth, masks, doubted = (
+        true_mask(case, scan),
+        reader_masks(case, scan),
+        case.row.file("uncertain"),
+    )
+    uncertain = read_mask(doubted, scan) if doubted else np.zeros(scan.voxels.shape, bool)
+    if masks:
+        dice = pairwise_dice({name: mask & ~uncertain for name, mask in masks.items()})
+        cells |= {dice_column(*pair): value for pair, value in dice.items()}
+        cells["reader_dice"] = fmean(dice.values()) if dice else None
+        votes, stem = np.array(list(masks.values())), safe_stem(job.position, case.case_id)
+        truth = consensus_mask(votes, job.consensus)
+        cells["consensus_mask"] = write_mask(scan, truth, job.folder, stem).name
+        if job.disputed_is_uncertain:
+            uncertain = uncertain | (votes.any(axis=0) & ~votes.all(axis=0))
+            cells["uncertain"] = write_mask(scan, uncertain, job.folder, f"{stem}-uncertain").name
+    if truth is not None:
+        cells |= {"true_px": int(truth.sum()), **describe_lesion(truth, scan.spacing)}

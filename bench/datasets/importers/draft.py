@@ -16,7 +16,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.masks import read_mask, safe_stem, write_mask
 from candidscan.data.readers.reading import IMAGE_SUFFIXES, read_one
 from candidscan.data.scan import Scan
-from candidscan.data.tables.labels import means_no_tumour
+from candidscan.data.tables.cells import means_no_tumour
 from candidscan.data.tables.manifest import read_manifest, write_manifest
 from candidscan.data.tables.table import column_name
 from candidscan.data.vocabulary import Label

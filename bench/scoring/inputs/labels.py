@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from candidscan.bench.scoring.inputs.sources import IMAGE_SUFFIX
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.labels import means_no_tumour, names_a_lesion
+from candidscan.data.tables.cells import means_no_tumour, names_a_lesion
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import column_name
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label

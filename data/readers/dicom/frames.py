@@ -12,7 +12,6 @@ from pydicom.pixels.decoders import JPEGExtended12BitDecoder
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_PIXEL_ASPECT
-from candidscan.data.readers.dicom.codestreams import check_codestreams
 from candidscan.data.readers.dicom.header import (
     decoded_size,
     image_type,
@@ -20,6 +19,7 @@ from candidscan.data.readers.dicom.header import (
     storage_class,
     uih_tiles,
 )
+from candidscan.data.readers.dicom.jpeg import check_codestreams
 from candidscan.data.readers.dicom.origin import SourceImage
 from candidscan.data.readers.dicom.values import decimal, decimals, text, whole_number
 from candidscan.data.readers.picture import to_grey
@@ -28,7 +28,7 @@ from candidscan.data.scan import Intensities
 PIXEL_KEYWORDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 COMPONENTS = {"P": "PHASE", "R": "REAL", "I": "IMAGINARY"}
 
-JPEGExtended12BitDecoder.add_plugin("gdcm12", (f"{__package__}.jpeg12", "decode_frame"))
+JPEGExtended12BitDecoder.add_plugin("gdcm12", (f"{__package__}.jpeg", "decode_frame"))
 # A geometry beyond these is damage, and would overflow the matrices made from it.
 SMALLEST_SPACING_MM, LARGEST_MM = 1e-5, 1e5
 

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.data.geometry import edge_letters
-from candidscan.data.reformats import reformats
-from candidscan.data.scan import Scan
+from candidscan.data.scan import Scan, reformats
 from candidscan.data.window import reading_window
 from candidscan.inference.exports.overlay import EDGES, drawable
 from candidscan.inference.measure.diameters import (

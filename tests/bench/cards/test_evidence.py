@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 
 from candidscan.bench.cards.evidence import confidence, statements
-from candidscan.bench.cards.evidence.files import public_files
-from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence
-from candidscan.bench.cards.evidence.tiers import side_by_side
-from candidscan.experiments.measuring.store import RESULTS
+from candidscan.bench.cards.evidence.downloads import public_files
+from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence, side_by_side
+from candidscan.bench.stored_results import RESULTS
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 
 BUNDLES = tuple(Bundle.open(SHIPPED / name) for name in (TUMOUR, GATE))

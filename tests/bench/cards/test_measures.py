@@ -12,8 +12,8 @@ from candidscan.bench.datasets.splits import (
     assign_patients,
     read_sources,
 )
+from candidscan.bench.scoring.evaluation_report.contents import summarize
 from candidscan.bench.scoring.overlap import dice, overlap_counts, overlap_scores
-from candidscan.bench.scoring.reporting.report import summarize
 from candidscan.models.figures import value_words
 
 

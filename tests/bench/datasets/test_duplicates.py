@@ -3,7 +3,7 @@ import numpy as np
 
 from candidscan.bench.datasets.checks.duplicates import find_duplicates
 from candidscan.bench.datasets.splits import read_sources
-from candidscan.experiments.measuring.copies import CHANGES
+from candidscan.experiments.datasets.duplicates import CHANGES
 from tests.command_line import run
 from tests.tables import read_csv, save, texture, write_csv
 

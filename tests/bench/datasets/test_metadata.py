@@ -7,7 +7,7 @@ import pytest
 from candidscan.bench.datasets.metadata.fields import FIELDS
 from candidscan.bench.datasets.metadata.llm import supported_statements
 from candidscan.bench.datasets.metadata.rules import extract_by_rules
-from candidscan.experiments.measuring.metadata import SYNTHETIC_REPORTS
+from candidscan.experiments.datasets.metadata import SYNTHETIC_REPORTS
 from tests.command_line import run
 from tests.tables import read_csv, write_csv
 

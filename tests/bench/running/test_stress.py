@@ -8,7 +8,7 @@ from candidscan.bench.running.damage import DAMAGES
 from candidscan.bench.running.stress import choose_slices
 from candidscan.data.errors import UnreadableError
 from candidscan.data.sample import sample_pixels
-from candidscan.experiments.measuring.shortcuts import painted_out
+from candidscan.experiments.shipped_models.shortcuts import painted_out
 from tests.command_line import run
 from tests.tables import save, square, texture, write_csv
 

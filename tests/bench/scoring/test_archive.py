@@ -4,7 +4,7 @@ import pytest
 
 from candidscan.bench.running.jobs import Workers
 from candidscan.bench.scoring.evaluate import Options
-from candidscan.bench.scoring.reporting.archive import evaluate_zip
+from candidscan.bench.scoring.evaluation_report.archive import evaluate_zip
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile
 from tests.builders import picture_bytes, zip_bytes

@@ -11,8 +11,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from candidscan.bench.scoring.boxes import LesionBox, match
+from candidscan.bench.scoring.evaluation_report.curves import froc
 from candidscan.bench.scoring.metrics import BY_KEY
-from candidscan.bench.scoring.reporting.curves import froc
 from candidscan.bench.scoring.resampling import Resamples
 
 CLASSES = ["a", "b", "none"]

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from candidscan.bench.scoring.evaluation_report.contents import summarize
 from candidscan.bench.scoring.factors import factor_table
-from candidscan.bench.scoring.reporting.report import summarize
 from candidscan.bench.scoring.resampling import Draws, Resamples
 from candidscan.bench.scoring.statistics import ratio
 from candidscan.bench.scoring.subgroups import find_groups, group_figures

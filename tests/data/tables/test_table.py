@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.numbers import parse_number
+from candidscan.data.tables.cells import parse_number
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.tables.table import read_table
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from candidscan.data.readers.file_names import named_sequence
+from candidscan.data.readers.nifti import named_sequence
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.gate.sequence import choose_sequence
 from tests.builders import noise, plain_scan

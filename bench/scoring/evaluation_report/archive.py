@@ -1,0 +1,125 @@
+"""Evaluating an uploaded zip. It is unpacked for the run alone, and no path may lead out of it."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from candidscan.bench.running.jobs import Workers
+from candidscan.bench.scoring.evaluate import Options, evaluate
+from candidscan.bench.scoring.evaluation_report.contents import EvaluationReport
+from candidscan.bench.scoring.evaluation_report.page import report_body
+from candidscan.bench.scoring.evaluation_report.results import Evaluation
+from candidscan.data.errors import UnreadableError
+from candidscan.data.limits import MAX_FILES
+from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
+from candidscan.data.tables.manifest import read_manifest
+from candidscan.data.tables.table import read_table
+
+MANIFEST, PREDICTIONS, AGAINST = "manifest.csv", "predictions.csv", "against.csv"
+MOST_CASES = MAX_FILES
+
+# Further zips wait, which leaves the processor to the scans.
+_threads = ThreadPoolExecutor(2, thread_name_prefix="evaluate")
+
+
+@dataclass(frozen=True)
+class EvaluatedZip:
+    report: EvaluationReport
+    body: str
+    """The report as HTML."""
+    files: dict[str, bytes]
+    """What `candidscan evaluate` writes, by name."""
+
+
+def evaluate_zip(upload: InputFile, options: Options, workers: Workers) -> EvaluatedZip:
+    """Raises UnreadableError, whose paths are those inside the zip."""
+    with tempfile.TemporaryDirectory(prefix="candidscan-audit-") as scratch:
+        root = Path(scratch).resolve() / "zip"
+        prefix = f"{root}{os.sep}"
+        try:
+            scored = _evaluate(upload, root, replace(options, hidden_prefix=prefix), workers)
+        except UnreadableError as error:
+            raise UnreadableError(*(part.replace(prefix, "") for part in error.args)) from error
+    files = {name: content for name, content in scored.files().items() if "/" not in name}
+    return EvaluatedZip(scored.report, report_body(scored.report, scored.charts), files)
+
+
+def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers) -> Evaluation:
+    files = _unpack(upload, root)
+    manifest, predictions, against = (
+        _only(upload, files, name) for name in (MANIFEST, PREDICTIONS, AGAINST)
+    )
+    if not manifest or not predictions:
+        raise UnreadableError(upload.name, f"it holds no {PREDICTIONS if manifest else MANIFEST}")
+    cases = read_manifest(manifest, needs_images=False)
+    if len(cases) > MOST_CASES:
+        cause = f"the page takes {MOST_CASES:,} cases; use candidscan evaluate for more"
+        raise UnreadableError(str(manifest), cause)
+    for case in cases:
+        _keep_inside(root, manifest, case.case_id, case.files.values())
+    for table in filter(None, (predictions, against)):
+        for row in read_table(table, ["case_id"]):
+            _keep_inside(root, table, row.text("case_id"), filter(None, [row.file("mask")]))
+    return evaluate(cases, predictions, options, against=against, workers=workers)
+
+
+def _unpack(upload: InputFile, root: Path) -> list[Path]:
+    """Every member becomes a plain file, so no link can lead elsewhere."""
+    files = []
+    for member in Unpacker().members(upload):
+        name = member.name.removeprefix(f"{upload.name}/").replace("\\", "/")
+        _keep_inside(root, Path(upload.name), name, [path := root / name])
+        if not is_system_litter(name):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(member.open().read())
+            except OSError as error:
+                raise UnreadableError(
+                    member.name, f"cannot be unpacked ({error.strerror})"
+                ) from error
+            files.append(path)
+    return files
+
+
+def _only(upload: InputFile, files: list[Path], name: str) -> Path | None:
+    found = [path for path in files if path.name.lower() == name]
+    if len(found) > 1:
+        raise UnreadableError(upload.name, f"it holds {len(found)} files named {name}")
+    return found[0] if found else None
+
+
+def _keep_inside(root: Path, table: Path, name: str, paths: Iterable[Path]) -> None:
+    for path in paths:
+        if "\0" in str(path) or not Path(os.path.normpath(path)).is_relative_to(root):
+            cause = (
+                f"a path of {name!r} leads out of the zip; paths must be relative and stay in it"
+            )
+            raise UnreadableError(str(table), cause)
+
+
+class ZipRun:
+    """Starts at once. `outcome` is the future of `evaluate_zip`."""
+
+    def __init__(self, upload: InputFile, options: Options) -> None:
+        self.name, self.options = upload.name, options
+        self.progress = 0.0
+        """The share of the current model's cases that is scored."""
+        self._stopped = threading.Event()
+        self.outcome = _threads.submit(evaluate_zip, upload, options, Workers(track=self._track))
+
+    def stop(self) -> None:
+        """After the case at hand."""
+        self._stopped.set()
+        self.outcome.cancel()
+
+    def _track(self, items: Iterable[Any], _title: str, total: int) -> Iterator[Any]:
+        for done, item in enumerate(items, start=1):
+            if self._stopped.is_set() or not threading.main_thread().is_alive():
+                raise CancelledError
+            self.progress = done / total
+            yield item

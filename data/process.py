@@ -1,0 +1,34 @@
+"""Settings of the whole process: what libraries may log, and giving memory back to the system."""
+
+import ctypes
+import gc
+import logging
+import platform
+import warnings
+
+UNHEARD = ("pydicom", "pynetdicom", "dicomweb_client", "urllib3", "httpx2", "python_multipart")
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def silence_libraries() -> None:
+    """This holds for the whole process, so the Python interface never calls it."""
+    logging.getLogger("pydicom").disabled = True
+    logging.getLogger("pydicom").propagate = False
+    for name in ("highdicom", "nibabel.global", "PIL"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    for name in UNHEARD:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    warnings.filterwarnings("ignore", module="pydicom|highdicom|pynetdicom|dicomweb_client")
+    warnings.filterwarnings("ignore", message=".*person name|.*decompression bomb")
+
+
+def release_freed_memory() -> None:
+    """After work on large arrays.
+
+    Python collects cycles by their number and not their size, and a matplotlib figure is one that
+    holds a scan. And glibc would keep a process as large as it has ever been.
+    """
+    gc.collect()
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -1,0 +1,1 @@
+"""Experiments on the tools for data sets: the duplicate finder and the metadata extractors."""

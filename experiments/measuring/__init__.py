@@ -1,1 +1,0 @@
-"""The design of each study, and its stored results. What trains lives in `training`."""

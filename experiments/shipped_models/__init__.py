@@ -1,0 +1,1 @@
+"""Experiments on the shipped models and the registration, run on the corpus."""
