@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
-from candidscan.review.learning.clusters import Clusters
-from candidscan.review.learning.patterns import Patterns
-from candidscan.review.triage.decisions import Triage
-from candidscan.review.triage.queue import Queue
-from candidscan.review.triage.reads import Reads
-from candidscan.review.triage.reports import Reports
-from candidscan.review.truth.disagreements import send_to_review
-from candidscan.review.truth.importing import Truth
+from candidscan.review.blind_reads import Reads
+from candidscan.review.diagnoses.disagreements import send_to_review
+from candidscan.review.diagnoses.importing import Truth
+from candidscan.review.patterns.clusters import Clusters
+from candidscan.review.patterns.ranking import Patterns
+from candidscan.review.reports.decisions import Triage
+from candidscan.review.reports.filing import Reports
+from candidscan.review.reports.queue import Queue
 from candidscan.service.records import Records
 from candidscan.service.storage.encryption import Key
 

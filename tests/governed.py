@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import insert
 
-from candidscan.review.diagnoses import label_of
-from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
+from candidscan.review.readings import label_of
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.storage.queue_tables import ReceivedStudy
 from candidscan.service.storage.review_tables import ImportedDiagnosis, Profile, Read, Report

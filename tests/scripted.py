@@ -8,8 +8,8 @@ import numpy as np
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import ModelUsed, Verdict
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.reports import Claim
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role

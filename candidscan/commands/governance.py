@@ -38,7 +38,7 @@ def report(
 ) -> None:
     """Say how the site did in a period, by default in all time, for its governance board."""
     from candidscan.review.governance.figures.counts import count_studies
-    from candidscan.review.governance.period import Period
+    from candidscan.review.statistics.period import Period
 
     try:
         period = Period.of(first, last, time_zone)

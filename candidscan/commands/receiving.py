@@ -137,7 +137,7 @@ def pull(
     accession = accession.strip()
     _require(first or last or days or accession, "--from", "give it, --to, --days or --accession")
     _require(not (days and (first or last)), "--days", "it does not go with --from or --to")
-    from candidscan.review.governance.period import Period
+    from candidscan.review.statistics.period import Period
     from candidscan.service.jobs.supervision import supervised_workers
     from candidscan.service.pacs.channels.pull import Puller, Search, dicomweb_client
 

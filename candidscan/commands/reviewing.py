@@ -55,7 +55,7 @@ def replay(
 @failures_named()
 def export(out: OutFolder) -> None:
     """Write the reviewed scans that were given for training, as train.csv and regression.csv."""
-    from candidscan.review.learning.training_sets import export_set
+    from candidscan.review.reports.training_sets import export_set
 
     site = Settings().site()
     parts = export_set(OPERATOR, site.database, site.analyses, out, track)

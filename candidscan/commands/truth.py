@@ -13,7 +13,7 @@ from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines
 
 if TYPE_CHECKING:
-    from candidscan.review.truth.concordance import Concordance
+    from candidscan.review.diagnoses.concordance import Concordance
 
 app = typer.Typer()
 
@@ -30,10 +30,10 @@ def truth(
     as_json: AsJson = False,
 ) -> None:
     """Import final diagnoses or reports, and send disagreements with the model to review."""
-    from candidscan.review.truth import wording
-    from candidscan.review.truth.concordance import APART, by_source
-    from candidscan.review.truth.diagnosed import diagnosed_cases
-    from candidscan.review.truth.rows import read_entries
+    from candidscan.review.diagnoses import wording
+    from candidscan.review.diagnoses.concordance import APART, by_source
+    from candidscan.review.diagnoses.diagnosed import diagnosed_cases
+    from candidscan.review.diagnoses.rows import read_entries
 
     entries, records = read_entries(file), Settings().records()
     summary = records.truth.take(OPERATOR, entries, dry_run=dry_run)
@@ -57,7 +57,7 @@ def truth(
 
 
 def _fields(concordance: "Concordance") -> dict[str, object]:
-    from candidscan.review.truth.wording import MEASURES
+    from candidscan.review.diagnoses.wording import MEASURES
 
     fields = asdict(concordance)
     for name in MEASURES:

@@ -15,7 +15,7 @@ from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.experiments.simulation import replay
 from candidscan.review.records import RecordsWithReview
-from candidscan.review.triage.decisions import Seen
+from candidscan.review.reports.decisions import Seen
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Reporters, ReportStatus, Role

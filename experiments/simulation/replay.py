@@ -18,10 +18,10 @@ from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label, labels_conflict
 from candidscan.inference.pipeline import Pipeline
-from candidscan.review.learning.field import Field
+from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.records import RecordsWithReview
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.reports import Claim
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError

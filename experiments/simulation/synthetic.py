@@ -12,13 +12,13 @@ from candidscan.data.sample import built_in_sample
 from candidscan.data.vocabulary import VENDORS, FileKind, Label, Plane, Sequence
 from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import Verdict
-from candidscan.review.learning.clusters import packed
 from candidscan.review.records import RecordsWithReview
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.profiles import week_of
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.storage.audit_log import SAW_SCAN
+from candidscan.service.storage.embeddings import packed
 from candidscan.service.storage.review_tables import Embedding, Event, Profile, Read, Report
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, new_id, now
 from candidscan.service.vocabulary import (

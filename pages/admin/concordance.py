@@ -11,11 +11,16 @@ from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.user import act
-from candidscan.review.truth.concordance import APART, by_source
-from candidscan.review.truth.diagnosed import diagnosed_cases
-from candidscan.review.truth.importing import Summary
-from candidscan.review.truth.rows import MOST_BYTES, read_entries
-from candidscan.review.truth.wording import SOURCES, concordance_words, row_ranges, summary_lines
+from candidscan.review.diagnoses.concordance import APART, by_source
+from candidscan.review.diagnoses.diagnosed import diagnosed_cases
+from candidscan.review.diagnoses.importing import Summary
+from candidscan.review.diagnoses.rows import MOST_BYTES, read_entries
+from candidscan.review.diagnoses.wording import (
+    SOURCES,
+    concordance_words,
+    row_ranges,
+    summary_lines,
+)
 from candidscan.service.accounts.user import User
 
 COLUMNS = (

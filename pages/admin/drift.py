@@ -5,7 +5,7 @@ import streamlit as st
 
 from candidscan.pages.admin.plots import mix_over_time
 from candidscan.pages.site import Site
-from candidscan.review.learning.drift import FALSE_ALARMS_A_WEEK, MEASURES, Drift, measure_drift
+from candidscan.review.statistics.drift import FALSE_ALARMS_A_WEEK, MEASURES, Drift, measure_drift
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.profiles import monday_of
 from candidscan.service.storage.tables import now

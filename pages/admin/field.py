@@ -5,9 +5,9 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import METHOD, figure_cells
 from candidscan.pages.widgets.review_words import TOO_FEW, share_words, shows_words
-from candidscan.review.learning.agreement import agreement
-from candidscan.review.learning.field import Accuracy, Field
-from candidscan.review.learning.other_diagnoses import count_other_diagnoses
+from candidscan.review.field_accuracy.accuracy import Accuracy, Field
+from candidscan.review.field_accuracy.agreement import agreement
+from candidscan.review.field_accuracy.other_diagnoses import count_other_diagnoses
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Factor
 

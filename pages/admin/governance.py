@@ -15,8 +15,8 @@ from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
 from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
-from candidscan.review.governance.period import YEARS, Period
 from candidscan.review.governance.report import GovernanceReport, make_report
+from candidscan.review.statistics.period import YEARS, Period
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.policy import LONGEST_MINUTES

@@ -11,8 +11,8 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.review.governance.figures.counts import count_studies, last_received
 from candidscan.review.governance.layout.words import counted
-from candidscan.review.governance.period import Period
-from candidscan.review.learning.drift import measure_drift
+from candidscan.review.statistics.drift import measure_drift
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.tables import now
 

@@ -14,14 +14,14 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import TOO_FEW
 from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.user import act
-from candidscan.review.learning.patterns import (
+from candidscan.review.patterns.ranking import (
     FALSE_DISCOVERY_RATE,
     LONGEST_CAVEAT,
     LONGEST_NAME,
     over_time,
 )
-from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.triage.queue import Filters
+from candidscan.review.reports.queue import Filters
+from candidscan.review.statistics.uploads import read_uploads
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Factor, ReportStatus
 

@@ -8,7 +8,7 @@ from plotly.graph_objects import Bar, Figure
 
 from candidscan.bench.charts import GREY, ORANGE
 from candidscan.pages.transparency.plots import PALETTE, SHARE, finished, whiskers
-from candidscan.review.learning.drift import OTHER_GATE, Drift
+from candidscan.review.statistics.drift import OTHER_GATE, Drift
 from candidscan.service.intake.profiles import monday_of
 
 GROUPS = {True: "This pattern", False: "All other uploads"}

@@ -13,8 +13,8 @@ from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
 from candidscan.pages.widgets.user import act, current_user
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
-from candidscan.review.triage.identifiers import identifiers_in
-from candidscan.review.triage.reports import LONGEST_COMMENT, Claim
+from candidscan.review.reports.filing import LONGEST_COMMENT, Claim
+from candidscan.review.reports.identifiers import identifiers_in
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.tables import StoredAnalysis
 from candidscan.service.vocabulary import Basis, ReportKind

@@ -7,7 +7,7 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.user import act
-from candidscan.review.triage.decisions import Seen, change_each
+from candidscan.review.reports.decisions import Seen, change_each
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Priority, ReportStatus
 

@@ -11,8 +11,8 @@ from candidscan.pages.reviewing.bulk import offer_bulk_actions
 from candidscan.pages.reviewing.report import show_report
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.queue import NOBODY, Filters
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.queue import NOBODY, Filters
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus
 

@@ -12,9 +12,9 @@ from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.review_words import READINGS, shows_words, time_words
 from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.viewer import show_viewer
-from candidscan.review.triage.decisions import Seen, implied_reading
-from candidscan.review.triage.identifiers import identifiers_in, redacted
-from candidscan.review.triage.reports import LONGEST_COMMENT
+from candidscan.review.reports.decisions import Seen, implied_reading
+from candidscan.review.reports.filing import LONGEST_COMMENT
+from candidscan.review.reports.identifiers import identifiers_in, redacted
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.audit_log import SAW_ANSWER
 from candidscan.service.storage.review_tables import Report

@@ -4,8 +4,8 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import share_words
-from candidscan.review.learning.field import READS_FOR_A_GROUP, Accuracy
-from candidscan.review.learning.published import PublishedField
+from candidscan.review.field_accuracy.accuracy import READS_FOR_A_GROUP, Accuracy
+from candidscan.review.field_accuracy.published import PublishedField
 
 FRESH_SECONDS = 30
 METHOD = (

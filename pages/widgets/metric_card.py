@@ -16,8 +16,8 @@ from candidscan.models.figures import (
     value_words,
 )
 from candidscan.models.tier import Tier
-from candidscan.review.learning.estimate import Share
-from candidscan.review.learning.published import PublishedField
+from candidscan.review.field_accuracy.estimate import Share
+from candidscan.review.field_accuracy.published import PublishedField
 
 FIELD = "field"
 LEGEND = {

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.diagnoses import Diagnosis, Reading, as_reading
-from candidscan.review.learning.estimate import Share
+from candidscan.review.field_accuracy.estimate import Share
+from candidscan.review.readings import Diagnosis, Reading, as_reading
 from candidscan.service.storage.review_tables import Report
 from candidscan.service.vocabulary import ReportStatus
 

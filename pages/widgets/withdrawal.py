@@ -5,7 +5,7 @@ import streamlit as st
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import WITHDRAWAL
 from candidscan.pages.widgets.user import act
-from candidscan.review.triage.decisions import Seen
+from candidscan.review.reports.decisions import Seen
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.review_tables import Report
 

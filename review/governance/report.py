@@ -12,6 +12,7 @@ from sqlmodel import col
 
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
+from candidscan.review.diagnoses.diagnosed import diagnosed_cases
 from candidscan.review.governance.figures import accuracy, frames, history, limits, patterns
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.governance.figures.changes import Change, list_changes
@@ -31,10 +32,9 @@ from candidscan.review.governance.figures.findings import (
     follow_course,
 )
 from candidscan.review.governance.figures.turnaround import Turnaround, measure_turnaround
-from candidscan.review.governance.period import Period
-from candidscan.review.learning.patterns import FACTORS
-from candidscan.review.learning.uploads import read_uploads
-from candidscan.review.truth.diagnosed import diagnosed_cases
+from candidscan.review.patterns.ranking import FACTORS
+from candidscan.review.statistics.period import Period
+from candidscan.review.statistics.uploads import read_uploads
 from candidscan.service.accounts.user import User
 from candidscan.service.policy import Policies
 from candidscan.service.storage.database import Database

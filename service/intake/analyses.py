@@ -16,7 +16,6 @@ from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import Supplied
 from candidscan.models.card import ModelCard
-from candidscan.review.learning.clusters import cluster_of, packed
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake import profiles
@@ -24,6 +23,7 @@ from candidscan.service.intake.access import Access, access_of
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import is_disk_full
+from candidscan.service.storage.embeddings import cluster_of, packed
 from candidscan.service.storage.review_tables import Embedding, NamedPattern, Profile
 from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
 from candidscan.service.storage.tables import (

@@ -11,7 +11,6 @@ from sqlmodel import Session, col, delete, func, or_, select, update
 from sqlmodel.sql.expression import SelectOfScalar
 
 from candidscan.data.errors import UnreadableError
-from candidscan.review.learning.set_files import remove_from_set
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.profiles import recount
@@ -39,6 +38,7 @@ from candidscan.service.storage.tables import (
     as_code,
     now,
 )
+from candidscan.service.storage.training_set_files import remove_from_set
 from candidscan.service.vocabulary import OF_A_REPORT, REVIEWABLE, Consent, Role
 
 BRIEF_HOURS = 24

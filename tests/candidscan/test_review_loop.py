@@ -13,9 +13,9 @@ from candidscan.data.tables.manifest import read_manifest, write_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.data.vocabulary import Label, labels_conflict
 from candidscan.experiments.simulation.replay import simulated_account
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.marks import Loop, Marks
-from candidscan.review.triage.reports import Claim
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import Claim
+from candidscan.review.reports.marks import Loop, Marks
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role

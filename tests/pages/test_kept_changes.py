@@ -13,7 +13,7 @@ from candidscan.pages.admin.people import show_people
 from candidscan.pages.admin.settings import show_settings
 from candidscan.pages.analyze.page import analyze_page
 from candidscan.pages.reviewing.queue import show_queue
-from candidscan.review.triage.decisions import Seen
+from candidscan.review.reports.decisions import Seen
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, ReportStatus, Role
 from tests.builders import dicom_files, head_volume, zip_bytes

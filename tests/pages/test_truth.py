@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.triage.queue import Filters
+from candidscan.review.reports.queue import Filters
 from candidscan.service.policy import Accessions
 from tests.builders import head_volume
 from tests.pages.driving import click, expect_heading, expect_slice, expect_text, wait_until_idle

@@ -9,9 +9,9 @@ from starlette.responses import Response
 from candidscan.data.tables.spreadsheet import frame_text
 from candidscan.pages.http.api.context import PREFIX, Call
 from candidscan.review.governance.layout.files import MEDIA_TYPES, Format, report_file
-from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
-from candidscan.review.triage.queue import Filters
+from candidscan.review.reports.queue import Filters
+from candidscan.review.statistics.period import Period
 from candidscan.service.vocabulary import Role
 
 router = APIRouter(tags=["exports"])

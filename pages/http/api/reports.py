@@ -7,11 +7,11 @@ from fastapi import APIRouter, HTTPException, Path
 from pydantic import BaseModel, Field
 
 from candidscan.pages.http.api.context import LARGEST_NUMBER, Call, Caller, Page, Paging
-from candidscan.review.diagnoses import Reading
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.identifiers import identifiers_in
-from candidscan.review.triage.queue import Filters
-from candidscan.review.triage.reports import LONGEST_COMMENT, Claim
+from candidscan.review.readings import Reading
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import LONGEST_COMMENT, Claim
+from candidscan.review.reports.identifiers import identifiers_in
+from candidscan.review.reports.queue import Filters
 from candidscan.service.storage.audit_log import SAW_ANSWER
 from candidscan.service.storage.review_tables import Report
 from candidscan.service.vocabulary import Priority, ReportStatus, Role

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from candidscan.review.diagnoses.concordance import Concordance
+from candidscan.review.field_accuracy.accuracy import Accuracy, Field
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.small_groups import hidden_groups, shown_count
-from candidscan.review.learning.estimate import Share
-from candidscan.review.learning.field import Accuracy, Field
-from candidscan.review.truth.concordance import Concordance
 
 ALL = "all"
 

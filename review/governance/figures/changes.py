@@ -11,7 +11,7 @@ from candidscan.review.governance.figures.history import (
     mode_of,
 )
 from candidscan.review.governance.figures.limits import KINDS, wanted_words
-from candidscan.review.governance.period import Period
+from candidscan.review.statistics.period import Period
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from sqlalchemy import distinct
 from sqlmodel import col, func, select
 
 from candidscan.review.governance.figures.small_groups import shown_count
-from candidscan.review.governance.period import Period
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import PACS
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import ReceivedStudy

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from candidscan.data.vocabulary import Label
+from candidscan.review.diagnoses.concordance import Tally
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.frames import ANALYSED, arrival
 from candidscan.review.governance.figures.small_groups import hidden_groups, may_show, shown_counts
 from candidscan.review.governance.figures.turnaround import Waits, waits
-from candidscan.review.learning.estimate import Share
-from candidscan.review.truth.concordance import Tally
 
 MOST_STEPS, SMALLEST_STEP = 12, 20
 

@@ -10,7 +10,7 @@ from sqlmodel import col
 
 from candidscan.bench.scoring.factors import AGE_BANDS, band
 from candidscan.data.vocabulary import Label
-from candidscan.review.governance.period import Period
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import PACS
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import ReceivedStudy

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, select
 from sqlmodel import col, func
 
-from candidscan.review.governance.period import Period
+from candidscan.review.statistics.period import Period
 from candidscan.service.policy import CHANGED_A_SETTING, Policy
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import Event, Profile

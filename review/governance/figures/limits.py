@@ -7,12 +7,12 @@ from enum import StrEnum
 
 import pandas as pd
 
+from candidscan.review.diagnoses.concordance import Tally
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.governance.figures.counts import StudyCounts
 from candidscan.review.governance.figures.frames import ANALYSED
 from candidscan.review.governance.figures.history import SettingChange
-from candidscan.review.learning.estimate import Share
-from candidscan.review.truth.concordance import Tally
 from candidscan.service.policy import Policy
 from candidscan.service.vocabulary import Outcome, Source
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.small_groups import hidden_groups
-from candidscan.review.learning.estimate import Share
-from candidscan.review.learning.patterns import rank
+from candidscan.review.patterns.ranking import rank
 
 
 @dataclass(frozen=True)

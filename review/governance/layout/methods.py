@@ -2,7 +2,7 @@
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.governance.figures import drift
-from candidscan.review.learning.patterns import FALSE_DISCOVERY_RATE
+from candidscan.review.patterns.ranking import FALSE_DISCOVERY_RATE
 
 METHODS = {
     "Words": (

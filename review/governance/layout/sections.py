@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.diagnoses.concordance import APART
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.accuracy import (
     ConcordanceFigures,
     FieldAccuracy,
@@ -14,8 +16,6 @@ from candidscan.review.governance.figures.limits import Status
 from candidscan.review.governance.figures.turnaround import Seconds
 from candidscan.review.governance.layout.words import duration, factor_words, value_words
 from candidscan.review.governance.report import GovernanceReport
-from candidscan.review.learning.estimate import Share
-from candidscan.review.truth.concordance import APART
 from candidscan.service.vocabulary import Source
 
 HIDDEN = "\N{EN DASH}"

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.drift import MEASURES, Against, Shift
 from candidscan.review.governance.figures.history import Mode
 from candidscan.review.governance.figures.limits import Status
 from candidscan.review.governance.layout.words import counted, duration, value_words
 from candidscan.review.governance.report import GovernanceReport, Population
-from candidscan.review.learning.estimate import Share
 
 SIMULATED = "Simulated site. Its studies were made up or replayed, and say nothing of any hospital."
 

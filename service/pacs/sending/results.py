@@ -12,7 +12,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY
 from candidscan.inference.fusion.answer import StudyResult
-from candidscan.review.learning.published import PublishedField
+from candidscan.review.field_accuracy.published import PublishedField
 from candidscan.service.accounts.user import PACS
 from candidscan.service.records import Records
 from candidscan.service.storage.database import Database, is_database_fault

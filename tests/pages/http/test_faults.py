@@ -16,7 +16,7 @@ from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Label
 from candidscan.models.bundle import SHIPPED
 from candidscan.pages.http.faults import DISK_FULL, FAULTS, NO_DATABASE, fault_words
-from candidscan.review.triage.queue import Filters
+from candidscan.review.reports.queue import Filters
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.storage import erasure

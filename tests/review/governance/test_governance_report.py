@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 from sqlmodel import update
 
+from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.governance.figures.counts import count_studies
-from candidscan.review.governance.period import Period
 from candidscan.review.governance.report import make_report
-from candidscan.review.learning.field import Field
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
 from candidscan.service.policy import Policies

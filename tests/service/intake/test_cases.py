@@ -1,6 +1,6 @@
 from candidscan.data.vocabulary import Sequence
-from candidscan.review.triage.queue import Filters
-from candidscan.review.triage.reports import Claim
+from candidscan.review.reports.filing import Claim
+from candidscan.review.reports.queue import Filters
 from candidscan.service.intake.cases import answers_hidden, takes_scale
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent, ReportKind

@@ -11,9 +11,9 @@ from candidscan.data.readers.reading import read_one
 from candidscan.data.tables.manifest import read_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.data.vocabulary import Label
-from candidscan.review.diagnoses import Diagnosis
-from candidscan.review.learning.training_sets import export_set
-from candidscan.review.triage.marks import Loop, Marks
+from candidscan.review.readings import Diagnosis
+from candidscan.review.reports.marks import Loop, Marks
+from candidscan.review.reports.training_sets import export_set
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, SetPart

@@ -9,11 +9,11 @@ from sqlalchemy import create_engine, text
 
 from candidscan.data.vocabulary import Export, Label
 from candidscan.inference.exports.kinds import export
-from candidscan.review.learning.drift import measure_drift
-from candidscan.review.learning.field import Field
-from candidscan.review.triage.decisions import Seen
-from candidscan.review.triage.queue import Filters
-from candidscan.review.triage.reports import Claim
+from candidscan.review.field_accuracy.accuracy import Field
+from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import Claim
+from candidscan.review.reports.queue import Filters
+from candidscan.review.statistics.drift import measure_drift
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError

@@ -3,7 +3,7 @@ import pytest
 
 from candidscan.data.facts import SeriesFacts
 from candidscan.data.vocabulary import Sequence
-from candidscan.review.triage.reports import Claim
+from candidscan.review.reports.filing import Claim
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import ScanStore
 from candidscan.service.vocabulary import ReportKind

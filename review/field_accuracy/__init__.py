@@ -1,0 +1,1 @@
+"""How often each model is right at this site, by blind reads and decided reports."""

@@ -1,1 +1,0 @@
-"""What the reviewed uploads show: field accuracy, failure patterns and drift."""

@@ -1,0 +1,1 @@
+"""Reports of incorrect results: filing, listing and deciding them."""

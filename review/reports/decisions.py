@@ -1,0 +1,231 @@
+"""Deciding reports. A change names the version that it saw, so nobody overwrites anyone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement
+from sqlmodel import Session, col, delete, select, update
+
+from candidscan.data.vocabulary import Label
+from candidscan.review.blind_reads import reads_agree
+from candidscan.review.readings import Reading, as_reading
+from candidscan.review.reports.filing import storable
+from candidscan.service.accounts.accounts import as_user
+from candidscan.service.accounts.user import User
+from candidscan.service.errors import ConflictError, SiteError
+from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import Profile, Read, Report
+from candidscan.service.storage.tables import Account, now
+from candidscan.service.vocabulary import (
+    DECIDED,
+    OF_A_REPORT,
+    Priority,
+    ReadPurpose,
+    ReportKind,
+    ReportStatus,
+    Role,
+)
+
+IMPLIED = {ReportKind.MISSED_TUMOUR: Label.TUMOUR, ReportKind.NORMAL_MARKED: Label.NONE}
+
+
+class Seen(NamedTuple):
+    """A report as someone saw it."""
+
+    number: int
+    version: int
+
+    @classmethod
+    def of(cls, report: Report) -> "Seen":
+        assert report.id is not None
+        return cls(report.id, report.version)
+
+
+def implied_reading(report: Report, answered: str | None, status: ReportStatus) -> Reading | None:
+    """What the scan shows, if the decision is all that is known. None if that does not tell.
+
+    Raises SiteError for a disputed report, whose adjudicator has to say.
+    """
+    if report.status == ReportStatus.DISPUTED:
+        raise SiteError(f"Report {report.id} is disputed: say what the scan shows.")
+    if status is ReportStatus.CONFIRMED and report.stated_label:
+        return as_reading(report.stated_label)
+    if status is ReportStatus.DISMISSED or report.kind == ReportKind.POOR_OUTLINE:
+        return Label(answered) if answered else None
+    return IMPLIED.get(ReportKind(report.kind))
+
+
+def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: User) -> str:
+    """Changes those that it can, and says so. Raises SiteError, with causes, if any is left."""
+    left = []
+    for each in seen:
+        try:
+            change(by, each)
+        except SiteError as error:
+            left.append(str(error))
+    done = f"Changed {len(seen) - len(left)} of {len(seen)} reports."
+    if left:
+        raise SiteError(" ".join([done, *left[:3]]))
+    return done
+
+
+class Triage:
+    """Every change raises PermissionError below the role of reviewer, ConflictError if the report
+    is no longer as it was seen, and SiteError if its status does not allow the change.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def mark_read(self, reviewer: User, report: Report) -> None:
+        reviewer.require(Role.REVIEWER)
+        if report.unread:
+            with self._database.writing() as session:
+                session.exec(update(Report).where(col(Report.id) == report.id).values(unread=False))
+
+    def decide(
+        self,
+        reviewer: User,
+        seen: Seen,
+        status: ReportStatus,
+        shows: Reading | None,
+        reply: str = "",
+    ) -> Report:
+        """`shows` is None when the reviewer cannot tell."""
+        with self._changing(reviewer, seen, status) as (session, report):
+            _decide(session, reviewer, report, status, shows, reply)
+        return report
+
+    def decide_as_implied(self, reviewer: User, seen: Seen, status: ReportStatus) -> Report:
+        """With `implied_reading`, and without a reply."""
+        with self._changing(reviewer, seen, status) as (session, report):
+            answered = session.get_one(Profile, report.analysis_id).label
+            _decide(session, reviewer, report, status, implied_reading(report, answered, status))
+        return report
+
+    def ask_second_read(
+        self,
+        reviewer: User,
+        seen: Seen,
+        status: ReportStatus,
+        shows: Reading | None,
+        reply: str = "",
+    ) -> Report:
+        """The decision stands if a blind reader finds the same; else it goes to adjudication."""
+        with self._changing(reviewer, seen, "asked for a second read of") as (session, report):
+            if report.status != ReportStatus.OPEN or status not in DECIDED:
+                raise SiteError("Only an open report can go to a second read.")
+            session.exec(delete(Read).where(*_reads_of(report)))
+            session.add(
+                Read(
+                    analysis_id=report.analysis_id,
+                    purpose=ReadPurpose.FIRST,
+                    reader_id=reviewer.id,
+                    label=shows,
+                )
+            )
+            report.status, report.proposed = ReportStatus.SECOND_READ, status
+            report.reply, report.unread = storable(reply), False
+        return report
+
+    def call_off_second_read(self, admin: User, seen: Seen) -> Report:
+        """For a report that nobody is left to read blind. The first read is dropped."""
+        admin.require(Role.ADMIN)
+        with self._changing(admin, seen, "called off the second read of") as (session, report):
+            if report.status != ReportStatus.SECOND_READ:
+                raise SiteError(f"Report {report.id} awaits no second read.")
+            session.exec(delete(Read).where(*_reads_of(report)))
+            report.status, report.proposed = ReportStatus.OPEN, None
+        return report
+
+    def reopen(self, reviewer: User, seen: Seen) -> Report:
+        """An adjudicated report is disputed again, so that neither reader can settle it alone."""
+        with self._changing(reviewer, seen, "reopened") as (session, report):
+            if report.status not in DECIDED:
+                raise SiteError(f"Report {report.id} is not decided.")
+            labels = session.exec(select(Read.label).where(*_reads_of(report))).all()
+            differed = len(labels) == 2 and not reads_agree(*labels)
+            report.status = ReportStatus.DISPUTED if differed else ReportStatus.OPEN
+            report.true_label = report.decided_by = report.decided_at = report.proposed = None
+            report.independent = False
+        return report
+
+    def assignable(self, reviewer: User) -> dict[str, Account]:
+        """Those who can be given a report, by name."""
+        reviewer.require(Role.REVIEWER)
+        with self._database.session() as session:
+            accounts = session.exec(select(Account).order_by(Account.name))
+            return {each.name: each for each in accounts if _reviews(each)}
+
+    def prioritize(self, reviewer: User, seen: Seen, priority: Priority) -> Report:
+        with self._changing(reviewer, seen, f"gave {priority} priority to") as (_, report):
+            report.priority = priority
+        return report
+
+    def assign(self, reviewer: User, seen: Seen, assignee: Account | None) -> Report:
+        if assignee and not _reviews(assignee):
+            raise SiteError("Only a reviewer or an admin can be given a report.")
+        action = f"assigned {assignee.name if assignee else 'nobody'} to"
+        with self._changing(reviewer, seen, action) as (_, report):
+            report.assignee_id = assignee.id if assignee else None
+        return report
+
+    def redact(self, admin: User, seen: Seen, comment: str, reply: str) -> Report:
+        """The earlier text is kept nowhere."""
+        admin.require(Role.ADMIN)
+        with self._changing(admin, seen, "redacted") as (_, report):
+            report.comment, report.reply = storable(comment), storable(reply)
+        self._database.forget_old_pages()
+        return report
+
+    @contextmanager
+    def _changing(
+        self, reviewer: User, seen: Seen, action: str
+    ) -> Iterator[tuple[Session, Report]]:
+        reviewer.require(Role.REVIEWER)
+        with self._database.writing() as session:
+            report = session.get(Report, seen.number)
+            if report is None:
+                raise ConflictError(f"Report {seen.number} has been withdrawn or deleted.")
+            if report.version != seen.version:
+                raise ConflictError(
+                    f"Someone else changed report {seen.number} meanwhile. Nothing was overwritten."
+                )
+            yield session, report
+            report.version += 1
+            note(session, reviewer, action, f"report {report.id}", report.analysis_id)
+
+
+def _reviews(account: Account) -> bool:
+    return account.active and as_user(account).is_at_least(Role.REVIEWER)
+
+
+def _reads_of(report: Report) -> tuple[ColumnElement[bool], ...]:
+    return col(Read.analysis_id) == report.analysis_id, col(Read.purpose).in_(OF_A_REPORT)
+
+
+def _decide(
+    session: Session,
+    reviewer: User,
+    report: Report,
+    status: ReportStatus,
+    shows: Reading | None,
+    reply: str = "",
+) -> None:
+    """Only the reply that comes with a decision is sent, never an earlier reader's."""
+    if status not in DECIDED:
+        raise SiteError("A report is either confirmed or dismissed.")
+    if report.status in DECIDED:
+        raise ConflictError(f"Report {report.id} is decided. Reopen it first.")
+    if report.status == ReportStatus.SECOND_READ:
+        raise SiteError(f"Report {report.id} awaits its blind second read, which decides it.")
+    if report.status == ReportStatus.DISPUTED and reviewer.role is not Role.ADMIN:
+        readers = session.exec(select(Read.reader_id).where(*_reads_of(report))).all()
+        if reviewer.id in readers:
+            raise SiteError("You were one of the two readers. A third, or an admin, adjudicates.")
+    report.status, report.true_label, report.unread = status, shows, False
+    report.decided_by, report.decided_at, report.reply = reviewer.id, now(), storable(reply)
+    involved = {session.get_one(Profile, report.analysis_id).owner_id, report.reporter_id}
+    report.independent = involved.isdisjoint(reviewer.owner_ids)

@@ -1,0 +1,1 @@
+"""What every figure is computed from: the table of studies, periods, intervals and drift."""

@@ -1,1 +1,0 @@
-"""Reports, blind reads and the decisions on them."""
