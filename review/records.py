@@ -1,18 +1,24 @@
 """The parts of the review loop, added to those of the service."""
 
+import time
+from functools import lru_cache
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
 from candidscan.review.blind_reads import Reads
 from candidscan.review.diagnoses.disagreements import send_to_review
 from candidscan.review.diagnoses.importing import Truth
+from candidscan.review.field_accuracy.published import PublishedField
 from candidscan.review.patterns.clusters import Clusters
 from candidscan.review.patterns.ranking import Patterns
 from candidscan.review.reports.decisions import Triage
 from candidscan.review.reports.filing import Reports
 from candidscan.review.reports.queue import Queue
 from candidscan.service.records import Records
+from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
+
+FIELD_FRESH_SECONDS = 600
 
 
 class RecordsWithReview(Records):
@@ -26,3 +32,12 @@ class RecordsWithReview(Records):
         self.queue, self.triage, self.reads = Queue(database), Triage(database), Reads(database)
         self.clusters, self.patterns = Clusters(database), Patterns(database)
         self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
+
+    def field_accuracy(self, model: str) -> str | None:
+        return _published(self.database, time.monotonic() // FIELD_FRESH_SECONDS).words(model)
+
+
+@lru_cache(maxsize=1)
+def _published(database: Database, _period: float) -> PublishedField:
+    """It reads every upload, which is too much to do for each study that is delivered."""
+    return PublishedField.of(database)

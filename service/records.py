@@ -21,7 +21,6 @@ from candidscan.service.intake.results import Results
 from candidscan.service.intake.studies import Studies
 from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.pacs.finding import Finder
-from candidscan.service.patients.follow_ups import FollowUps
 from candidscan.service.patients.links import Links
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.audit_log import AuditLog
@@ -61,7 +60,6 @@ class Records(SiteStorage):
         self.cases = Cases(database, self.erasure, self.hashes)
         self.finder = Finder(database, self.hashes)
         self.links = Links(database, self.scans.files, self.cases)
-        self.follow_ups = FollowUps(self.analyses, self.links, self.turn_to_export)
         self.preferences = Preferences(database)
         self.upkeep: list[Callable[[], object]] = [
             self.erasure.expire,
@@ -70,6 +68,10 @@ class Records(SiteStorage):
             database.fill_reserve,
         ]
         """What `tidy` does, in this order. A subclass may add to it."""
+
+    def field_accuracy(self, model: str) -> str | None:
+        """One sentence on a model's accuracy at this site. The review loop measures it."""
+        return None
 
     def turn_at(self, user: User, stored: StoredAnalysis) -> AbstractContextManager[Ticket]:
         """Admission to analyse a stored series again. It waits, or raises ThrottledError."""

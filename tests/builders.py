@@ -25,6 +25,7 @@ from candidscan.inference.measure.lesions import TOUCHING, measure_lesions
 from candidscan.pages.site import Site
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.sorting import Intake
+from candidscan.service.storage.tables import Cause
 from candidscan.service.vocabulary import Role
 
 AXIAL = (1, 0, 0, 0, 1, 0)
@@ -159,7 +160,13 @@ def make_admin(site):
 
 
 def add_sample(site, user=GUEST, **options):
-    return Intake(site.analyses, user, **options).add(sample_scan())
+    return with_result(site, Intake(site.analyses, user, **options).add(sample_scan()))
+
+
+def with_result(site, stored):
+    """The same analysis, once its case has the result that a worker would have given it."""
+    site.results.update(stored.case_id, first=Cause.FIRST)
+    return stored
 
 
 def head_volume(slices):

@@ -24,6 +24,7 @@ from candidscan.pages.widgets.viewer import mount_viewer, note_stored_copies, pa
 from candidscan.pages.widgets.viewer_data import Encoding, link_between
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase, answers_hidden
+from candidscan.service.patients.follow_ups import follow_up_of
 from candidscan.service.storage.tables import StoredAnalysis
 
 WITHIN_ERROR = "Two typical errors of the model could add up to this change."
@@ -49,7 +50,7 @@ def show_comparison(site: Site, user: User) -> None:
         first = _choose_series(cases[0], "A", next((s for s in usable if s in shared), None))
         second = _choose_series(cases[1], "B", first.sequence)
         with st.spinner("Registering the two scans"):
-            follow_up = site.follow_ups.between(user, first, second)
+            follow_up = follow_up_of(site, user, first, second)
         view = follow_up.has_subtraction and st.segmented_control(
             "View",
             (SIDE_BY_SIDE, SUBTRACTION),

@@ -28,7 +28,7 @@ from candidscan.pages.widgets.viewer_data import Encoding
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.admission import SMALL_VOXELS
-from candidscan.service.patients.study_change import study_change
+from candidscan.service.patients.follow_ups import since_prior, study_change
 from candidscan.service.storage.audit_log import SAW_ANSWER, SAW_SCAN
 from candidscan.service.storage.tables import StoredAnalysis
 
@@ -131,7 +131,7 @@ def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | 
         return None
     kind = Export(request.path_params["kind"])
     user = request.state.user
-    change = site.follow_ups.since_prior(user, stored) if kind is Export.PDF else ()
+    change = since_prior(site, user, stored) if kind is Export.PDF else ()
     with _turn(site, stored, request):
         result, code = site.analyses.result_of(stored), site.cases.code_of(stored)
         cards = site.analyses.cards_of(result.analysis)
@@ -167,7 +167,7 @@ def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Respo
         return None
     kind, code = Export(request.path_params["kind"]), case.row.code
     user = request.state.user
-    change = study_change(site.follow_ups, user, case) if kind is Export.PDF else []
+    change = study_change(site, user, case) if kind is Export.PDF else []
     with _turn(site, stored, request):
         study = site.studies.of(case.series)
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]

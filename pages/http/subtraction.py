@@ -6,6 +6,7 @@ from starlette.responses import Response, StreamingResponse
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer_data import Encoding
 from candidscan.service.intake.access import Access
+from candidscan.service.patients.follow_ups import follow_up_of
 from candidscan.service.storage.audit_log import SAW_SCAN
 from candidscan.service.storage.tables import StoredAnalysis
 
@@ -22,7 +23,7 @@ def subtraction_voxels(site: Site, later: StoredAnalysis, request: Request) -> R
     if earlier is None:
         return None
     site.audit_log.saw(user, SAW_SCAN, earlier)
-    follow_up = site.follow_ups.between(user, earlier, later)
+    follow_up = follow_up_of(site, user, earlier, later)
     before, now = (site.scans.load(each.scan_id) for each in (earlier, later))
     end, step = min(first + count, len(now.voxels)), 1 + SLAB_VOXELS // now.voxels[0].size
     if first >= end or not follow_up.has_subtraction:

@@ -16,6 +16,7 @@ from candidscan.service.accounts.user import PACS, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
 from candidscan.service.intake.analyses import GONE
+from candidscan.service.intake.results import IS_SERVED
 from candidscan.service.storage.audit_log import SAW_ANSWER, AuditLog, note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.erasure import (
@@ -26,7 +27,7 @@ from candidscan.service.storage.erasure import (
     withdraw_report,
 )
 from candidscan.service.storage.keyed_hashes import KeyedHashes
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase, as_code, now
+from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult, as_code, now
 from candidscan.service.vocabulary import REVIEWABLE, Consent, Role
 
 LONGEST_LABEL = 60
@@ -62,7 +63,15 @@ class ConsentChange:
 class UserCase:
     row: StoredCase
     series: list[StoredAnalysis]
-    """The latest answer for each, by position."""
+    """The latest analysis of each, by position."""
+    result: StoredResult | None
+    """The served one. None for a case from an earlier release, until a worker has built it."""
+
+    @property
+    def current_result(self) -> StoredResult | None:
+        """The served result if it rests on `series`, as it does unless a worker is adding one."""
+        analysis_ids = [stored.id for stored in self.series]
+        return self.result if self.result and self.result.analysis_ids == analysis_ids else None
 
     @property
     def is_received(self) -> bool:
@@ -294,13 +303,15 @@ class Cases:
 
 
 def user_cases(session: Session, rows: Sequence[StoredCase]) -> list[UserCase]:
-    """Each with its latest answers. It checks no access."""
+    """Each with its latest analyses and its served result. It checks no access."""
     latest: dict[str, dict[int, StoredAnalysis]] = {row.id: {} for row in rows}
     answers = select(StoredAnalysis).where(col(StoredAnalysis.case_id).in_(latest))
     order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
     for stored in session.exec(answers.order_by(*order)):
         latest[stored.case_id][stored.position] = stored
-    return [UserCase(row, list(latest[row.id].values())) for row in rows]
+    served = select(StoredResult).where(col(StoredResult.case_id).in_(latest), IS_SERVED)
+    results = {result.case_id: result for result in session.exec(served)}
+    return [UserCase(row, list(latest[row.id].values()), results.get(row.id)) for row in rows]
 
 
 def _owned(user: User) -> ColumnElement[bool]:

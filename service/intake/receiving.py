@@ -19,12 +19,13 @@ from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.admission import WATCH_SECONDS, Limiter, Ticket, Watch
 from candidscan.service.intake.problems import count_causes
+from candidscan.service.intake.results import FusedStudy, Results
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.policy import Accessions
 from candidscan.service.records import Records
 from candidscan.service.storage.disk import require_room
 from candidscan.service.storage.scans import fingerprint
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase
+from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase
 
 UPLOAD = "The upload"
 FILES_IN_A_TURN = 200
@@ -61,6 +62,13 @@ class Received:
         if scan.origin:
             self.origins[stored.scan_id] = scan.origin
 
+    def fuse(self, results: Results) -> dict[str, FusedStudy]:
+        """The result of each case, by its ID. It is slow, so call it outside a transaction."""
+        series: dict[str, list[StoredAnalysis]] = {}
+        for stored in self.analyses:
+            series.setdefault(stored.case_id, []).append(stored)
+        return {case_id: results.fuse(own) for case_id, own in series.items()}
+
     def reveal(self, session: Session) -> None:
         """Lets the upload's cases be seen, now that all its series are stored."""
         for case in session.exec(select(StoredCase).where(StoredCase.upload_id == self.upload_id)):
@@ -78,11 +86,12 @@ def receive(
     watch: Watch = lambda: None,
 ) -> Received:
     """`receiving` in one call, here and now rather than by a worker."""
-    with (
-        receiving(records, intake, files, advance, watch=watch) as received,
-        records.database.writing(intake.upload_id) as session,
-    ):
-        received.reveal(session)
+    with receiving(records, intake, files, advance, watch=watch) as received:
+        studies = received.fuse(records.results)
+        with records.database.writing(intake.upload_id) as session:
+            for case_id, fused in studies.items():
+                records.results.add(session, case_id, fused, Cause.FIRST)
+            received.reveal(session)
     return received
 
 

@@ -1,7 +1,8 @@
 """The stored answer about a study. A worker fuses and writes it, and all else reads it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
 
@@ -10,16 +11,20 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from sqlmodel import Session, col, select
 
-from candidscan.data.scan import Scan
+from candidscan.data.geometry import Grid
+from candidscan.data.scan import Intensities, Scan
+from candidscan.data.vocabulary import FileKind, Plane
+from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
 from candidscan.inference.study import Study
+from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import GONE, Analyses
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.scans import ScanStore, pack_arrays
+from candidscan.service.storage.scans import DamagedScanError, ScanStore, pack_arrays
 from candidscan.service.storage.tables import (
     Cause,
     ResultStatus,
@@ -30,7 +35,13 @@ from candidscan.service.storage.tables import (
 )
 
 TICK = timedelta(microseconds=1)
+IS_SERVED = col(StoredResult.status) == ResultStatus.SERVED
 REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
+
+LACKED_SERIES = (
+    "The stored copy of {} was missing or damaged when this result was made, so it is left out of "
+    "the study's lesions and volumes."
+)
 
 
 class StoredRegistration(BaseModel):
@@ -58,6 +69,7 @@ class FusedStudy:
     study: StudyResult
     outline_files: Mapping[int, bytes]
     """By the index of the series."""
+    lacks_series: bool = False
 
     @classmethod
     def of(cls, series: Sequence[StoredAnalysis], study: StudyResult) -> Self:
@@ -123,31 +135,70 @@ class Results:
         return result
 
     def update(self, case_id: str, *, first: Cause = Cause.UPGRADE) -> StoredResult:
-        """Return the case's served result, after adding one if its series have newer analyses.
+        """Return the case's served result, after adding one if that is missing or out of date.
 
-        `first` is the cause if the case has no result yet. It may fuse, so only workers call it.
-        Raises SiteError if the case is gone.
+        `first` is the cause if the case has no result yet. A damaged series adds only its stored
+        finding. This may fuse, so only workers call it. Raises SiteError if the case is gone.
         """
         while True:
             with self._database.session() as session:
                 series, served = latest_analyses(session, case_id), served_result(session, case_id)
             if not series:
                 raise SiteError(GONE)
-            if served and served.analysis_ids == _ids(series):
+            if served is None:
+                cause = first
+            elif served.analysis_ids != _ids(series):
+                cause = _cause(self.series_of(served), series)
+            elif self.is_restored(served):
+                cause = Cause.RESTORED_SCAN
+            else:
                 return served
-            fused = self.fuse(series)
-            cause = _cause(self.series_of(served), series) if served else first
+            fused = self._fuse_despite_damage(series)
             with self._database.writing(case_id) as session:
                 is_latest = _ids(latest_analyses(session, case_id)) == _ids(series)
                 if is_latest and _id(served_result(session, case_id)) == _id(served):
                     return self.add(session, case_id, fused, cause)
 
     def lacking(self) -> list[str]:
-        """The IDs of the cases from an earlier release that have no result yet, newest first."""
+        """Return the IDs of the cases that wait for `update`, the newest first.
+
+        Those are cases from an earlier release, and cases whose damaged scans are whole again.
+        """
         has_result = select(StoredResult.id).where(StoredResult.case_id == StoredCase.id).exists()
-        query = select(StoredCase.id).where(~col(StoredCase.arriving), ~has_result)
+        old = select(StoredCase.id).where(~col(StoredCase.arriving), ~has_result)
+        partial = select(StoredResult).where(IS_SERVED, StoredResult.lacks_series)
         with self._database.session() as session:
-            return list(session.exec(query.order_by(col(StoredCase.created_at).desc())))
+            old_ids = session.exec(old.order_by(col(StoredCase.created_at).desc())).all()
+            partial_results = session.exec(partial).all()
+        return [*old_ids, *(each.case_id for each in partial_results if self.is_restored(each))]
+
+    def complete(self) -> None:
+        """Give every case that is `lacking` its result now, for a command that counts cases."""
+        for case_id in self.lacking():
+            with suppress(SiteError):  # it was deleted meanwhile
+                self.update(case_id)
+
+    def is_restored(self, result: StoredResult) -> bool:
+        """Whether it lacks a series, although all of them can be read now."""
+        if result.lacks_series:
+            with suppress(SiteError):
+                for stored in self.series_of(result):
+                    self._analyses.result_of(stored)
+                return True
+        return False
+
+    def _fuse_despite_damage(self, series: Sequence[StoredAnalysis]) -> FusedStudy:
+        analyses, loaded, warnings = [stored.analysis for stored in series], [], []
+        for index, stored in enumerate(series):
+            try:
+                loaded.append(self._analyses.result_of(stored))
+            except DamagedScanError:
+                loaded.append(_without_pixels(analyses[index]))
+                warnings.append(LACKED_SERIES.format(series_name(analyses, index)))
+        study = fuse(loaded)
+        answer = study.answer.model_copy(update={"warnings": (*warnings, *study.answer.warnings)})
+        fused = FusedStudy.of(series, replace(study, answer=answer))
+        return replace(fused, lacks_series=bool(warnings))
 
     def of_case(self, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
         """Oldest first."""
@@ -185,8 +236,8 @@ class Results:
 
 def served_result(session: Session, case_id: str) -> StoredResult | None:
     """None for a case from an earlier release, until a worker has built its result."""
-    is_served = (StoredResult.case_id == case_id, StoredResult.status == ResultStatus.SERVED)
-    return session.exec(select(StoredResult).where(*is_served)).first()
+    query = select(StoredResult).where(StoredResult.case_id == case_id, IS_SERVED)
+    return session.exec(query).first()
 
 
 def results_of(session: Session, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
@@ -202,6 +253,14 @@ def latest_analyses(session: Session, case_id: str) -> list[StoredAnalysis]:
     order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
     query = select(StoredAnalysis).where(StoredAnalysis.case_id == case_id).order_by(*order)
     return list({stored.position: stored for stored in session.exec(query)}.values())
+
+
+def _without_pixels(analysis: Analysis) -> Result:
+    """Fusion takes the finding of a series that has no outline, and registers nothing to it."""
+    kind, voxels = analysis.facts.file_kind, np.zeros((1, 1, 1), np.float32)
+    grid = Grid(np.eye(4), voxels.shape, Plane.AXIAL, oriented=False)
+    scan = Scan("", kind, voxels, Intensities.of(voxels), grid=grid)
+    return Result(analysis, replace(scan, grid=None) if kind is FileKind.PICTURE else scan)
 
 
 def _cause(before: Sequence[StoredAnalysis], after: Sequence[StoredAnalysis]) -> Cause:
@@ -236,6 +295,7 @@ def _row(
             for index, each in fused.study.registrations.items()
         },
         outlined=[analysis_ids[index] for index in sorted(fused.outline_files)],
+        lacks_series=fused.lacks_series,
     )
 
 

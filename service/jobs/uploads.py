@@ -20,7 +20,7 @@ from candidscan.service.intake.sorting import Intake
 from candidscan.service.jobs.receipts import Receipt, leave_receipt
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import Cause, StoredAnalysis
 from candidscan.service.vocabulary import OPEN_JOB, Consent, JobKind, JobState, QueueName
 
 ORDER_FILE = "order"
@@ -159,7 +159,10 @@ def analyse_upload(records: Records, run: Job) -> None:
             leave_receipt(records.spool, run.id, receipt, order.receipt_for)
         if not received.analyses:
             raise SiteError("\n".join(problem_lines(count_causes(received.errors))))
+        studies = received.fuse(records.results)
         with records.jobs.finishing(run) as session:
+            for case_id, fused in studies.items():
+                records.results.add(session, case_id, fused, Cause.FIRST)
             received.reveal(session)
 
 

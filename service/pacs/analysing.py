@@ -8,8 +8,6 @@ from sqlmodel import Session, select
 
 from candidscan.data.readers.files import InputFile
 from candidscan.data.scan import Scan
-from candidscan.inference.fusion.answer import StudyResult
-from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.networks.candidates import Progress
 from candidscan.service.accounts.user import PACS
 from candidscan.service.errors import SiteError
@@ -22,7 +20,7 @@ from candidscan.service.pacs.repeats import Fresh, fresh_series
 from candidscan.service.pacs.sending.results import Outgoing, spooled_results
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
+from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase, StoredResult, now
 from candidscan.service.vocabulary import Consent, Outcome
 
 REMAINDER = (
@@ -77,8 +75,8 @@ def analyse_study(records: Records, run: Job) -> None:
         with records.database.session() as session:
             earlier = staying_series(session, case_id, going)
         series = [*earlier, *received.analyses]
-        result = fuse([records.analyses.result_of(stored) for stored in series])
-        outgoing = Outgoing(result, series, received.origins, case_id, has_replaced=bool(going))
+        fused = records.results.fuse(series)
+        outgoing = Outgoing(fused, received.origins, case_id, has_replaced=bool(going))
         with (
             spooled_results(records, run, outgoing) as deliveries,
             records.jobs.finishing(run, alone=case_id is not None) as session,
@@ -89,10 +87,12 @@ def analyse_study(records: Records, run: Job) -> None:
                 raise TryLaterError(CASE_CHANGED)
             received.reveal(session)
             _file_case(session, study, series, [*known, *parts])
+            cause = Cause.LATE_SERIES if case_id else Cause.FIRST
+            result = records.results.add(session, case_id or series[-1].case_id, fused, cause)
             for old in replaced:
                 session.delete(session.merge(old))
             session.add_all([*parts, *deliveries])
-            _note_answer(study, result, series, _causes(received))
+            _note_answer(study, result, _causes(received))
     if going:
         records.erasure.sweep()
 
@@ -144,15 +144,12 @@ def _file_case(
     case.accession_hash, case.reference_hash = study.accession_hash, study.reference_hash
 
 
-def _note_answer(
-    study: ReceivedStudy, result: StudyResult, series: list[StoredAnalysis], causes: list[str]
-) -> None:
-    answer = result.answer
+def _note_answer(study: ReceivedStudy, result: StoredResult, causes: list[str]) -> None:
     if study.outcome not in (Outcome.ANALYSED, Outcome.REFUSED):
         study.finished_at = now()
-    study.outcome = Outcome.REFUSED if answer.finding is None else Outcome.ANALYSED
-    study.finding, study.label, study.verdict = answer.finding, answer.label, answer.verdict
-    study.model = series[answer.reference or 0].model
+    study.outcome = Outcome.REFUSED if result.finding is None else Outcome.ANALYSED
+    study.finding, study.label, study.verdict = result.finding, result.label, result.verdict
+    study.model = result.model
     study.reasons = sorted({*study.reasons, *causes})
 
 

@@ -1,66 +1,113 @@
-"""Following one stored series from another."""
+"""Comparing two stored series. A worker registers them, and the outcome is kept for a day."""
 
-from collections import OrderedDict
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from threading import Lock
+import numpy as np
+from pydantic import BaseModel
 
+from candidscan.inference.follow.changes import LesionChange
 from candidscan.inference.follow.follow_up import FollowUp, follow
 from candidscan.inference.follow.pairing import best_of_each_sequence
 from candidscan.inference.follow.words import follow_up_lines
 from candidscan.inference.measure.comparison import NOT_A_VERDICT
+from candidscan.inference.registration.fit import Fit
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.analyses import Analyses
-from candidscan.service.patients.links import Links
+from candidscan.service.errors import SiteError
+from candidscan.service.intake.analyses import GONE
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.records import Records
 from candidscan.service.storage.scans import DamagedScanError
-from candidscan.service.storage.tables import StoredAnalysis
-
-REMEMBERED = 64
-Turn = Callable[[User, StoredAnalysis], AbstractContextManager[object]]
+from candidscan.service.storage.tables import Comparison, StoredAnalysis
 
 
-class FollowUps:
-    """Nothing is stored: registration repeats exactly, so any process can work a pair out again."""
+class _Outcome(BaseModel):
+    """A `FollowUp` without its two analyses."""
 
-    def __init__(self, analyses: Analyses, links: Links, turn: Turn) -> None:
-        self._analyses, self._links, self._turn = analyses, links, turn
-        self._known: OrderedDict[tuple[str, str], FollowUp] = OrderedDict()
-        self._lock = Lock()
+    fit: Fit
+    later_to_earlier_mm: list[list[float]] | None
+    compared: bool
+    lesions: tuple[LesionChange, ...]
+    different_people: bool
+    warnings: tuple[str, ...]
 
-    def between(self, user: User, earlier: StoredAnalysis, later: StoredAnalysis) -> FollowUp:
-        """For two series that the user may see. It waits for a turn, so the caller must hold
-        none. Raises ThrottledError or DamagedScanError."""
-        pair = (earlier.id, later.id)
-        if known := self._known.get(pair):
-            return known
-        with self._turn(user, max(earlier, later, key=lambda each: each.analysis.facts.slices)):
-            found = follow(self._analyses.result_of(earlier), self._analyses.result_of(later))
-        with self._lock:
-            self._known[pair] = found
-            if len(self._known) > REMEMBERED:
-                self._known.popitem(last=False)
-        return found
 
-    def since_prior(self, user: User, stored: StoredAnalysis) -> tuple[str, ...]:
-        """Plain sentences on the change since the patient's last earlier study with this sequence.
+def work_out(records: Records, earlier_id: str, later_id: str) -> None:
+    """Register two analysed series, match their lesions and store that. Only workers call it.
 
-        Empty without one, and for anyone but the owner. It waits for a turn, as `between` does.
-        """
-        visits = self._links.visits(user, stored.case_id)
-        today = next((each.day for each in visits if each.case.row.id == stored.case_id), None)
-        for prior in reversed(visits):
-            if today is None or prior.day is None or prior.day >= today:
-                continue
-            best = best_of_each_sequence([each.analysis for each in prior.case.series])
-            if (index := best.get(stored.analysis.sequence)) is None:
-                continue
-            days = today - prior.day
-            named = f"Prior: case {prior.case.row.code}, {days:,} day{'s' * (days > 1)} earlier."
-            if prior.case.row.answer_hidden:
-                return named, "Its answer is hidden until it has been read."
-            try:
-                found = self.between(user, prior.case.series[index], stored)
-            except DamagedScanError:
-                return named, "A stored scan is missing or damaged, so they are not compared."
-            return named, *follow_up_lines(found), NOT_A_VERDICT
-        return ()
+    Raises DamagedScanError, or SiteError if either case is gone.
+    """
+    with records.database.session() as session:
+        if session.get(Comparison, (earlier_id, later_id)):
+            return
+        earlier, later = (session.get(StoredAnalysis, each) for each in (earlier_id, later_id))
+    if earlier is None or later is None:
+        raise SiteError(GONE)
+    found = follow(records.analyses.result_of(earlier), records.analyses.result_of(later))
+    matrix = None if found.later_to_earlier_mm is None else found.later_to_earlier_mm.tolist()
+    outcome = _Outcome.model_validate(vars(found) | {"later_to_earlier_mm": matrix})
+    with records.database.writing(earlier_id, later_id) as session:
+        if not all(session.get(StoredAnalysis, each) for each in (earlier_id, later_id)):
+            raise SiteError(GONE)
+        fields = outcome.model_dump(mode="json")
+        session.merge(Comparison(earlier_id=earlier_id, later_id=later_id, outcome=fields))
+
+
+def follow_up_of(
+    records: Records, user: User, earlier: StoredAnalysis, later: StoredAnalysis
+) -> FollowUp:
+    """Return what changed between two series that the user may see, waiting for it if need be.
+
+    Raises DamagedScanError, ThrottledError, or SiteError if no worker could compare them.
+    """
+    if known := _stored(records, earlier, later):
+        return known
+    with records.turn_to_export(user, later):
+        work_out(records, earlier.id, later.id)
+    if known := _stored(records, earlier, later):
+        return known
+    raise SiteError(GONE)
+
+
+def since_prior(records: Records, user: User, stored: StoredAnalysis) -> tuple[str, ...]:
+    """Plain sentences on the change since the patient's last earlier study with this sequence.
+
+    There are none without such a study, and for anyone but the owner. It waits as `follow_up_of`.
+    """
+    visits = records.links.visits(user, stored.case_id)
+    today = next((each.day for each in visits if each.case.row.id == stored.case_id), None)
+    for prior in reversed(visits):
+        if today is None or prior.day is None or prior.day >= today:
+            continue
+        best = best_of_each_sequence([each.analysis for each in prior.case.series])
+        index = best.get(stored.analysis.sequence)
+        if index is None:
+            continue
+        days = today - prior.day
+        named = f"Prior: case {prior.case.row.code}, {days:,} day{'s' * (days > 1)} earlier."
+        if prior.case.row.answer_hidden:
+            return named, "Its answer is hidden until it has been read."
+        try:
+            found = follow_up_of(records, user, prior.case.series[index], stored)
+        except DamagedScanError:
+            return named, "A stored scan is missing or damaged, so they are not compared."
+        return named, *follow_up_lines(found), NOT_A_VERDICT
+    return ()
+
+
+def study_change(records: Records, user: User, case: UserCase) -> list[str]:
+    """`since_prior` for each of a study's best series, with the sequence before each sentence."""
+    best = (case.series[index] for index in case.study.best)
+    return [
+        f"{stored.sequence}: {line}"
+        for stored in best
+        for line in since_prior(records, user, stored)
+    ]
+
+
+def _stored(records: Records, earlier: StoredAnalysis, later: StoredAnalysis) -> FollowUp | None:
+    with records.database.session() as session:
+        comparison = session.get(Comparison, (earlier.id, later.id))
+    if comparison is None:
+        return None
+    outcome = _Outcome.model_validate(comparison.outcome)
+    matrix = None if outcome.later_to_earlier_mm is None else np.array(outcome.later_to_earlier_mm)
+    fields = dict(outcome) | {"later_to_earlier_mm": matrix}
+    return FollowUp(earlier.analysis, later.analysis, **fields)

@@ -22,8 +22,9 @@ from candidscan.service.patients.pseudonyms import (
 from candidscan.service.policy import Linking, change_policy, read_policy
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
+from candidscan.service.storage.erasure import forget_comparisons
 from candidscan.service.storage.scan_files import ScanFiles
-from candidscan.service.storage.tables import PatientLink, StoredCase, now
+from candidscan.service.storage.tables import Comparison, PatientLink, StoredCase, now
 from candidscan.service.vocabulary import Role
 
 IS_OFF = "Linking is off at this site. An admin can turn it on."
@@ -46,6 +47,7 @@ class Links:
             change_policy(session, admin, linking=linking)
             if linking == Linking.OFF:
                 session.exec(delete(PatientLink))
+                session.exec(delete(Comparison))
         with self._database.writing() as session:
             if read_policy(session).linking is Linking.OFF:
                 self._files.delete(SECRET_FOLDER)
@@ -117,12 +119,9 @@ class Links:
         with self._database.writing() as session:
             for link in _own_links(session, user, case_ids):
                 session.delete(link)
-                note(
-                    session,
-                    user,
-                    "unlinked",
-                    f"case {session.get_one(StoredCase, link.case_id).code}",
-                )
+                forget_comparisons(session, link.case_id)
+                case = session.get_one(StoredCase, link.case_id)
+                note(session, user, "unlinked", f"case {case.code}")
         self._database.forget_old_pages()
 
     def patients(self, user: User) -> list[list[str]]:

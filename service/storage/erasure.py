@@ -30,6 +30,7 @@ from candidscan.service.storage.review_tables import (
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.tables import (
     CaseGrant,
+    Comparison,
     Leftover,
     PatientLink,
     StoredAnalysis,
@@ -42,6 +43,7 @@ from candidscan.service.storage.training_set_files import remove_from_set
 from candidscan.service.vocabulary import OF_A_REPORT, REVIEWABLE, Consent, Role
 
 BRIEF_HOURS = 24
+COMPARISON_KEPT = timedelta(days=1)
 ABANDONED = timedelta(hours=6)
 """An upload that is still arriving by then was cut off by a crash."""
 
@@ -56,6 +58,7 @@ def erase(session: Session, by: User, case: StoredCase, action: str = "deleted")
     analyses = select(StoredAnalysis.id).where(in_case)
     for table in (Report, Read, Embedding, Profile):
         session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
+    forget_comparisons(session, case.id)
     session.exec(delete(StoredAnalysis).where(in_case))
     for of_case in (PatientLink, ImportedDiagnosis, CaseGrant, StoredResult):
         session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
@@ -63,6 +66,13 @@ def erase(session: Session, by: User, case: StoredCase, action: str = "deleted")
     session.delete(case)
     recount(session, fingerprints)
     note(session, by, action, f"case {case.code}")
+
+
+def forget_comparisons(session: Session, case_id: str) -> None:
+    """Delete the comparisons in which a series of this case takes part."""
+    own = select(StoredAnalysis.id).where(StoredAnalysis.case_id == case_id)
+    takes_part = col(Comparison.earlier_id).in_(own) | col(Comparison.later_id).in_(own)
+    session.exec(delete(Comparison).where(takes_part))
 
 
 def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
@@ -173,7 +183,10 @@ class Erasure:
         return case is not None
 
     def expire(self) -> None:
-        """Deletes the cases whose time is up."""
+        """Delete the cases and the comparisons whose time is up."""
+        is_old = col(Comparison.created_at) < now() - COMPARISON_KEPT
+        with self._database.writing("comparisons") as session:
+            session.exec(delete(Comparison).where(is_old))
         with self._database.session() as session:
             brief = col(StoredCase.created_at) < now() - timedelta(hours=BRIEF_HOURS)
             due: list[ColumnElement[bool]] = [brief & (col(StoredCase.consent) == Consent.BRIEF)]

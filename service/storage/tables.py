@@ -184,6 +184,8 @@ class Cause(StrEnum):
     NEW_MODEL = "new model"
     UPGRADE = "upgrade"
     """The case was stored before results were, and this was built from its stored analyses."""
+    RESTORED_SCAN = "restored scan"
+    """The version before it lacked a series whose files were missing or damaged."""
 
 
 class ResultStatus(StrEnum):
@@ -236,10 +238,21 @@ class StoredResult(SQLModel, table=True):
     """By analysis ID, how each series that is in register lies on the reference series."""
     outlined: list[str] = Field(sa_type=JSON)
     """The IDs of the analyses whose scan's folder holds outlines of this result."""
+    lacks_series: bool = False
+    """True if a series' files were missing or damaged, so that only its finding counted."""
 
     @property
     def answer(self) -> StudyAnswer:
         return StudyAnswer.model_validate(self.answer_json)
+
+
+class Comparison(SQLModel, table=True):
+    """What changed between two series. It hints that they show one patient, so it soon expires."""
+
+    earlier_id: str = Field(foreign_key="analysis.id", primary_key=True)
+    later_id: str = Field(foreign_key="analysis.id", primary_key=True)
+    created_at: datetime = Field(default_factory=now)
+    outcome: dict[str, Any] = Field(sa_type=JSON)
 
 
 class UploadPreference(SQLModel, table=True):

@@ -17,7 +17,7 @@ from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.transparency.field import public_field
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.cases import UserCase
-from candidscan.service.patients.study_change import study_change
+from candidscan.service.patients.follow_ups import study_change
 
 router = APIRouter(tags=["studies"])
 
@@ -38,7 +38,7 @@ def get_study_export(
     """`mask` is a label map on the reference series' grid: 1 core, 2 rest of the abnormality."""
     site, case = call.site, _opened(call, case_id)
     main, code = case.main_series, case.row.code
-    change = study_change(site.follow_ups, call.user, case) if kind == "pdf" else []
+    change = study_change(site, call.user, case) if kind == "pdf" else []
     with site.turn_to_export(call.user, main, partial(stop_if_gone, request)):
         study = site.studies.of(case.series)
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]

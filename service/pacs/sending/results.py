@@ -1,29 +1,26 @@
 """Building a study's results once, so that every try at delivering them sends the same UIDs."""
 
 import logging
-import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY
-from candidscan.inference.fusion.answer import StudyResult
-from candidscan.review.field_accuracy.published import PublishedField
 from candidscan.service.accounts.user import PACS
+from candidscan.service.intake.results import FusedStudy
 from candidscan.service.records import Records
-from candidscan.service.storage.database import Database, is_database_fault
+from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
+from candidscan.service.storage.tables import StoredCase, now
 from candidscan.service.vocabulary import JobKind, JobState, QueueName
 
 if TYPE_CHECKING:
     from candidscan.inference.exports.pacs.objects import PacsObjects
 
-FIELD_FRESH_SECONDS = 600
 NOT_BUILT = "The {} of {} could not be built: {}. Its analysis is stored."
 BAD_SOURCE = "the source's UIDs or geometry are not valid"
 LOG = logging.getLogger("candidscan.jobs")
@@ -31,10 +28,9 @@ LOG = logging.getLogger("candidscan.jobs")
 
 @dataclass(frozen=True, repr=False)
 class Outgoing:
-    """A study's answer, with what is known only until its job ends."""
+    """The result that a job is about to store, with what is known only until the job ends."""
 
-    result: StudyResult
-    series: Sequence[StoredAnalysis]
+    fused: FusedStudy
     origins: Mapping[str, Origin]
     """By scan ID, of the series that came just now."""
     earlier_case_id: str | None
@@ -43,7 +39,7 @@ class Outgoing:
     @property
     def is_news(self) -> bool:
         """Late series that gave no answer leave the earlier results standing."""
-        new = (stored.analysis for stored in self.series if stored.scan_id in self.origins)
+        new = (stored.analysis for stored in self.fused.series if stored.scan_id in self.origins)
         has_answer = any(analysis.finding is not None for analysis in new)
         return self.earlier_case_id is None or self.has_replaced or has_answer
 
@@ -101,22 +97,14 @@ def _objects(records: Records, outgoing: Outgoing) -> "PacsObjects":
     # A silent site's workers never load matplotlib, ReportLab or highdicom.
     from candidscan.inference.exports.pacs.objects import PacsObjects
 
-    series, origins = outgoing.series, outgoing.origins
+    series, origins = outgoing.fused.series, outgoing.origins
     with records.database.session() as session:
         code = session.get_one(StoredCase, outgoing.earlier_case_id or series[-1].case_id).code
-    field = _field(records.database, time.monotonic() // FIELD_FRESH_SECONDS)
-    model = series[outgoing.result.answer.reference or 0].model
     return PacsObjects(
-        outgoing.result,
+        outgoing.fused.study,
         {n: origins[each.scan_id] for n, each in enumerate(series) if each.scan_id in origins},
         [card for each in series for card in records.analyses.cards_of(each.analysis)],
         f"case {code}",
-        field.words(model) or NO_FIELD_ACCURACY,
+        records.field_accuracy(outgoing.fused.model) or NO_FIELD_ACCURACY,
         is_update=outgoing.earlier_case_id is not None,
     )
-
-
-@lru_cache(maxsize=1)
-def _field(database: Database, _period: float) -> PublishedField:
-    """It reads every upload, which is too much for each study."""
-    return PublishedField.of(database)

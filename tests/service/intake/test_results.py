@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sqlmodel import delete
 
 from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.fuse import fuse
@@ -12,7 +13,7 @@ from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.integrity import check_scans
 from candidscan.service.storage.scans import DamagedScanError
-from candidscan.service.storage.tables import Cause
+from candidscan.service.storage.tables import Cause, StoredResult
 from tests.builders import open_site
 from tests.scripted import Clinic
 from tests.studies import LEFT_FRONTAL, answered, ball, head_scan, motion
@@ -115,3 +116,19 @@ def test_results_go_with_their_case_and_none_is_added_afterwards(clinic):
         site.results.add(session, stored.case_id, fused, Cause.CORRECTION)
     assert site.results.of_case(stored.case_id) == []
     assert list((clinic.home / "scans").iterdir()) == []
+
+
+def test_a_damaged_scan_gives_its_stored_finding_and_a_whole_result_once_restored(clinic, tmp_path):
+    results, stored = clinic.site.results, clinic.upload(Label.GLIOMA)
+    with clinic.site.database.writing() as session:
+        session.exec(delete(StoredResult))
+    (clinic.home / "scans" / stored.scan_id).rename(tmp_path / "away")
+    assert results.lacking() == [stored.case_id]
+    results.complete()
+    assert results.lacking() == []
+    (tmp_path / "away").rename(clinic.home / "scans" / stored.scan_id)
+    results.complete()
+    partial, whole = results.of_case(stored.case_id)
+    assert (partial.cause, partial.label, partial.answer.lesions) == ("upgrade", "glioma", ())
+    assert "missing or damaged" in partial.answer.warnings[0]
+    assert (whole.cause, whole.label, len(whole.answer.lesions)) == ("restored scan", "glioma", 1)

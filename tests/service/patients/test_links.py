@@ -11,6 +11,7 @@ from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
+from candidscan.service.patients.follow_ups import since_prior
 from candidscan.service.patients.timeline import timelines
 from candidscan.service.policy import Linking
 from candidscan.service.storage.backup import back_up, restore
@@ -160,13 +161,13 @@ def test_the_prior_and_the_timeline_follow_the_dates_and_keep_answers_hidden(pip
     def points():
         return timelines(site.links.visits(GUEST, later.case_id), site.analyses.cards_of)["FLAIR"]
 
-    said = site.follow_ups.since_prior(GUEST, later)
+    said = since_prior(site, GUEST, later)
     assert ("91 days earlier" in said[0], "1 matched" in said[1]) == (True, True)
-    assert site.follow_ups.since_prior(GUEST, earlier) == ()
-    assert site.follow_ups.since_prior(STRANGER, later) == ()
+    assert since_prior(site, GUEST, earlier) == ()
+    assert since_prior(site, STRANGER, later) == ()
     volumes = [each.volume_ml for each in points()]
     assert [each.value for each in volumes] == pytest.approx(np.array([12, 16]) ** 3 * 4.19e-3, 0.1)
     assert all(each.band[0] < each.value < each.band[1] for each in volumes)
     site.cases.hide_answer(GUEST, earlier.case_id, hidden=True)
     assert [each.day for each in points()] == [91]
-    assert "hidden" in site.follow_ups.since_prior(GUEST, later)[-1]
+    assert "hidden" in since_prior(site, GUEST, later)[-1]

@@ -1,4 +1,4 @@
-"""The stored answer about a study. Workers build one for each earlier case, from its files."""
+"""Results and comparisons. Workers build the result of each earlier case, from its files."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -27,6 +27,7 @@ def upgrade() -> None:
         sa.Column("answer_json", sa.JSON, nullable=False),
         sa.Column("registrations", sa.JSON, nullable=False),
         sa.Column("outlined", sa.JSON, nullable=False),
+        sa.Column("lacks_series", sa.Boolean, nullable=False),
     )
     is_served = sa.text("status = 'served'")
     op.create_index(
@@ -36,4 +37,11 @@ def upgrade() -> None:
         unique=True,
         sqlite_where=is_served,
         postgresql_where=is_served,
+    )
+    op.create_table(
+        "comparison",
+        sa.Column("earlier_id", sa.String, sa.ForeignKey("analysis.id"), primary_key=True),
+        sa.Column("later_id", sa.String, sa.ForeignKey("analysis.id"), primary_key=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("outcome", sa.JSON, nullable=False),
     )
