@@ -137,27 +137,27 @@ class Results:
     def update(self, case_id: str, *, first: Cause = Cause.UPGRADE) -> StoredResult:
         """Return the case's served result, after adding one if that is missing or out of date.
 
-        `first` is the cause if the case has no result yet. A damaged series adds only its stored
-        finding. This may fuse, so only workers call it. Raises SiteError if the case is gone.
+        A case without one gets a version for each state that corrections left it in, all with the
+        cause `first`. A damaged series adds only its stored finding. This may fuse, so only workers
+        call it. Raises SiteError if the case is gone.
         """
         while True:
             with self._database.session() as session:
-                series, served = latest_analyses(session, case_id), served_result(session, case_id)
-            if not series:
-                raise SiteError(GONE)
+                states, served = _states(session, case_id), served_result(session, case_id)
             if served is None:
                 cause = first
-            elif served.analysis_ids != _ids(series):
-                cause = _cause(self.series_of(served), series)
+            elif served.analysis_ids != _ids(states[-1]):
+                cause = _cause(self.series_of(served), states[-1])
             elif self.is_restored(served):
                 cause = Cause.RESTORED_SCAN
             else:
                 return served
-            fused = self._fuse_despite_damage(series)
+            versions = list(map(self._fuse_despite_damage, states[-1:] if served else states))
             with self._database.writing(case_id) as session:
-                is_latest = _ids(latest_analyses(session, case_id)) == _ids(series)
+                is_latest = _ids(latest_analyses(session, case_id)) == _ids(states[-1])
                 if is_latest and _id(served_result(session, case_id)) == _id(served):
-                    return self.add(session, case_id, fused, cause)
+                    added = [self.add(session, case_id, fused, cause) for fused in versions]
+                    return added[-1]
 
     def lacking(self) -> list[str]:
         """Return the IDs of the cases that wait for `update`, the newest first.
@@ -253,6 +253,24 @@ def latest_analyses(session: Session, case_id: str) -> list[StoredAnalysis]:
     order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))
     query = select(StoredAnalysis).where(StoredAnalysis.case_id == case_id).order_by(*order)
     return list({stored.position: stored for stored in session.exec(query)}.values())
+
+
+def _states(session: Session, case_id: str) -> list[list[StoredAnalysis]]:
+    """A case's series by position, as they stood before each correction and as they stand now.
+
+    A correction of several series counts once. Raises SiteError if the case is gone.
+    """
+    query = select(StoredAnalysis).where(StoredAnalysis.case_id == case_id)
+    states: list[dict[int, StoredAnalysis]] = []
+    latest: dict[int, StoredAnalysis] = {}
+    for stored in session.exec(query.order_by(col(StoredAnalysis.created_at))):
+        replaced = latest.get(stored.position)
+        if replaced and not (states and states[-1].get(stored.position) is replaced):
+            states.append(dict(latest))
+        latest[stored.position] = stored
+    if not latest:
+        raise SiteError(GONE)
+    return [[state[position] for position in sorted(state)] for state in (*states, latest)]
 
 
 def _without_pixels(analysis: Analysis) -> Result:

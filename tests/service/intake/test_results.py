@@ -132,3 +132,15 @@ def test_a_damaged_scan_gives_its_stored_finding_and_a_whole_result_once_restore
     assert (partial.cause, partial.label, partial.answer.lesions) == ("upgrade", "glioma", ())
     assert "missing or damaged" in partial.answer.warnings[0]
     assert (whole.cause, whole.label, len(whole.answer.lesions)) == ("restored scan", "glioma", 1)
+
+
+def test_an_old_case_gets_a_version_for_each_correction_and_not_for_each_series(clinic):
+    site, intake = clinic.site, Intake(clinic.site.analyses, clinic.clinician)
+    one, other = (intake.add(clinic.scan()) for _ in range(2))
+    ticked = [site.analyses.redo(stored, child=True) for stored in (one, other)]
+    last = site.analyses.redo(other, sequence="T2")
+    site.results.complete()
+    expected = [(one, other), ticked, (ticked[0], last)]
+    results = site.results.of_case(one.case_id)
+    assert [each.analysis_ids for each in results] == [[a.id, b.id] for a, b in expected]
+    assert [each.status for each in results] == ["superseded", "superseded", "served"]
