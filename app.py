@@ -8,7 +8,7 @@ from candidscan.data.errors import CandidScanError
 from candidscan.data.process import silence_libraries
 from candidscan.models.bundle import BundleError
 from candidscan.pages import server
-from candidscan.pages.address_lookup import stop_address_lookup
+from candidscan.pages.launch import stop_address_lookup
 from candidscan.settings import Settings
 
 silence_libraries()

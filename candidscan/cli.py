@@ -1,8 +1,6 @@
 """The command line. Commands import what they need, so that `--help` is quick."""
 
 import os
-import runpy
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -98,12 +96,9 @@ def serve(
         reviewing.switch_to_demo(demo_manifest or [])
     if samples:
         os.environ["CANDIDSCAN_SAMPLES"] = str(samples.resolve())
-    from candidscan.pages.address_lookup import stop_address_lookup
+    from candidscan.pages.launch import run_app
 
-    stop_address_lookup()  # Streamlit prints its addresses before it loads the app
-    options = [f"--server.port={port}", f"--server.address={host}"]
-    sys.argv = ["streamlit", "run", str(APP_FOLDER / "app.py"), *options]
-    runpy.run_module("streamlit", run_name="__main__")
+    run_app(APP_FOLDER / "app.py", host=host, port=port)
 
 
 @app.command()

@@ -1,6 +1,4 @@
-import runpy
 import shutil
-import sys
 import threading
 
 import pytest
@@ -125,6 +123,7 @@ def test_requests_are_counted_by_route_whatever_is_asked_for(site):
 
 def test_serve_keeps_streamlit_from_asking_for_the_public_address(monkeypatch):
     monkeypatch.setattr(net_util, "get_external_ip", lambda: "asked")
-    monkeypatch.setattr(sys, "argv", [])
-    monkeypatch.setattr(runpy, "run_module", lambda *_, **__: print(net_util.get_external_ip()))
+    monkeypatch.setattr(
+        "streamlit.web.cli.main", lambda *_, **__: print(net_util.get_external_ip())
+    )
     assert run("serve").stdout == "None\n"
