@@ -5,43 +5,57 @@ words of its source code are written, and of an exception only its type and plac
 """
 
 import logging
+import os
 import sys
 import threading
 import traceback
 import warnings
 from contextlib import suppress
 from contextvars import ContextVar
+from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
+from queue import SimpleQueue
 from types import TracebackType
 from typing import Any, Literal
 
 from pythonjsonlogger.core import RESERVED_ATTRS, merge_record_extra
 from pythonjsonlogger.json import JsonFormatter
 
-from candidscan.service.monitoring.log_writer import LogWriter
-
 LogFormat = Literal["auto", "json", "text"]
 LogLevel = Literal["info", "debug"]
 OWN, REQUESTS = "candidscan", "candidscan.requests"
 QUOTES_ONLY_SETTINGS = ("streamlit.config", "streamlit.web.server.starlette.starlette_server")
 WITHHELD = "The library's words are withheld."
+STDERR = 2
+MOST_WAITING_LINES, FLUSH_SECONDS = 5000, 1
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 LOG = logging.getLogger(OWN)
 
 
 def start_logging(log_format: LogFormat, level: LogLevel = "info") -> None:
-    """For the whole process. `auto` is text on a terminal, and JSON anywhere else."""
+    """Send the whole process's log to standard error. `auto` is text on a terminal, else JSON.
+
+    The waiting lines are written at exit. Before `os._exit`, call `logging.shutdown`.
+    """
     is_text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
-    formatter, writer = _TextFormatter() if is_text else _json_formatter(), LogWriter()
+    backlog = _Backlog(_TextFormatter() if is_text else _json_formatter())
 
-    def write(_logger: logging.Logger, record: logging.LogRecord) -> None:
+    def divert(record: logging.LogRecord) -> bool:
         if _is_own(record) or record.levelno >= logging.WARNING:
-            with suppress(TypeError, ValueError):  # a message that its arguments do not fit
-                line = formatter.format(_without_identifiers(record, writer.dropped))
-                writer.write(line, wait=record.name != REQUESTS)
+            backlog.handle(_with_allowed_fields(record, backlog.dropped))
+        return False
 
-    # Streamlit, uvicorn and DBOS add handlers of their own at any time, past the root logger.
-    logging.Logger.callHandlers = write  # type: ignore[method-assign, assignment]
+    def new_record(name: str | None, *args: Any, **kwargs: Any) -> logging.LogRecord:
+        # Streamlit, uvicorn and DBOS add loggers and handlers of their own at any time, which
+        # never reach the root logger. A logger's filter runs before any of its handlers.
+        record = logging.LogRecord(name or "", *args, **kwargs)
+        if name:
+            logging.getLogger(name).addFilter(divert)
+            _remove_identifiers(record)
+        return record
+
+    logging.setLogRecordFactory(new_record)
+    logging.raiseExceptions = False  # or a message that does not fit its arguments prints them
     LOG.setLevel(level.upper())
     if is_text and level == "info":
         logging.getLogger(REQUESTS).setLevel(logging.WARNING)
@@ -49,6 +63,39 @@ def start_logging(log_format: LogFormat, level: LogLevel = "info") -> None:
     threading.excepthook = lambda each: _uncaught(each.exc_type, each.exc_value, None)
     sys.unraisablehook = lambda each: _uncaught(each.exc_type, each.exc_value, None)
     warnings.showwarning = _warned
+
+
+class _Backlog(QueueHandler):
+    """Lines that wait to be written, so that a full pipe holds up only the listener's thread."""
+
+    queue: SimpleQueue[Any]
+
+    def __init__(self, formatter: logging.Formatter) -> None:
+        super().__init__(SimpleQueue())
+        self.setFormatter(formatter)
+        self.dropped = 0
+        _ToStandardError(self.queue).start()
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        if self.queue.qsize() < MOST_WAITING_LINES:
+            self.queue.put(record)
+        else:
+            self.dropped += 1
+
+    def flush(self) -> None:
+        reached = threading.Event()
+        self.queue.put(reached)
+        reached.wait(FLUSH_SECONDS)
+
+
+class _ToStandardError(QueueListener):
+    def handle(self, record: logging.LogRecord | threading.Event) -> None:
+        if isinstance(record, threading.Event):
+            record.set()
+            return
+        # Not through sys.stderr, whose lock the interpreter needs in order to exit.
+        with suppress(OSError):
+            os.write(STDERR, f"{record.msg}\n".encode(errors="replace"))
 
 
 def _json_formatter() -> logging.Formatter:
@@ -71,15 +118,25 @@ def _is_own(record: logging.LogRecord) -> bool:
     return record.name.partition(".")[0] == OWN
 
 
-def _without_identifiers(record: logging.LogRecord, dropped: int) -> logging.LogRecord:
+def _remove_identifiers(record: logging.LogRecord) -> None:
+    """Change a new record in place, so that it is safe in any handler."""
+    if not _is_own(record):
+        record.msg, record.args = _library_words(record), ()
+    if record.exc_info and record.exc_info[1]:
+        record.exc_text = _places(record.exc_info[1])
+    record.exc_info = None
+
+
+def _with_allowed_fields(record: logging.LogRecord, dropped: int) -> logging.LogRecord:
+    """Return the record to write: without a library's extra fields, and with the log's own."""
     fields: dict[str, Any]
     if _is_own(record):
-        fields = vars(record) | {"exc_info": None, "exc_text": None}
+        fields = vars(record) | {"exc_text": None}
     else:
-        fields = {name: vars(record)[name] for name in ("name", "levelno", "levelname")}
-        fields |= {"msg": _library_words(record), "at": f"{record.filename}:{record.lineno}"}
-    if record.exc_info and (error := record.exc_info[1]):
-        fields |= {"error": type(error).__name__, "exception": _places(error)}
+        fields = {name: vars(record)[name] for name in ("name", "levelno", "levelname", "msg")}
+        fields["at"] = f"{record.filename}:{record.lineno}"
+    if record.exc_text:
+        fields |= {"error": record.exc_text.rpartition("\n")[2], "exception": record.exc_text}
     if request := request_id.get():
         fields["request"] = request
     if dropped:
@@ -88,6 +145,7 @@ def _without_identifiers(record: logging.LogRecord, dropped: int) -> logging.Log
 
 
 def _library_words(record: logging.LogRecord) -> str:
+    """Return the message if it is a constant in the calling code, with no value filled in."""
     if record.name in QUOTES_ONLY_SETTINGS:
         return record.getMessage()
     callers = (frame.f_code for frame, _ in traceback.walk_stack(None))

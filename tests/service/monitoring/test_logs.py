@@ -43,6 +43,16 @@ thread.start()
 thread.join()
 fail()
 """
+UNLISTED = """
+import logging
+from candidscan.service.monitoring.logs import start_logging
+
+NAME = "".join(["Doe", "^Jane"])
+start_logging("json")
+logger = logging.Logger("unlisted")
+logger.addHandler(logging.StreamHandler())
+logger.error("Cannot read %s", NAME, exc_info=ValueError(NAME))
+"""
 FLOOD = """
 import logging, sys
 from candidscan.service.monitoring.logs import start_logging
@@ -75,6 +85,12 @@ def test_no_library_warning_or_exception_gets_a_name_into_the_log(log_format):
     assert (log.count("Retrying %s"), log.count("withheld")) == (4, 8)
     assert (log.count("uncaught exception"), log.count("KeyError")) == (3, 3)
     assert "UserWarning" in log
+
+
+def test_a_logger_outside_the_tree_gets_no_name_into_its_own_handler():
+    ran = subprocess.run([sys.executable, "-c", UNLISTED], capture_output=True, text=True)
+    assert ran.stderr.startswith("Cannot read %s\nTraceback")
+    assert "Doe" not in ran.stderr
 
 
 def test_the_log_is_json_off_a_terminal():
