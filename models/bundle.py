@@ -20,6 +20,7 @@ FLOATS_FILE = "floats.safetensors"
 """In a tumour bundle: the float weights that `model.onnx` was made from, for training further."""
 VALIDATION_FILE = "validation.csv.gz"
 """In a tumour bundle: the validation answers, with estimates by fits that left out their source."""
+ABOVE_ANY_SCORE = 2.0
 REPAIR = "restore this bundle, or install it again"
 
 
@@ -34,6 +35,20 @@ def weights_hash(folder: Path) -> str:
 
 def write_card(folder: Path, card: ModelCard) -> None:
     (folder / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def _upgraded(card: ModelCard) -> ModelCard:
+    """Give a card from an earlier release the thresholds that were added since.
+
+    Each has the value with which the model answers as it did when its card was measured. The file
+    stays as it is, since a folder of bundles may be read-only.
+    """
+    mark_from = card.thresholds.get("mark_from")
+    if mark_from is None:  # the input check
+        return card
+    added = {"mark_alone_from": mark_from, "mark_strongest_from": mark_from}
+    added["other_kind_from"] = ABOVE_ANY_SCORE
+    return card.model_copy(update={"thresholds": added | card.thresholds})
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,7 @@ class Bundle:
         if actual != card.weights_sha256:
             cause = "the weights are not those that the card describes"
             raise BundleError(f"{folder}: {cause}; {REPAIR}")
-        return cls(folder, card)
+        return cls(folder, _upgraded(card))
 
     @property
     def weights(self) -> Path:

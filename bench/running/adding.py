@@ -21,7 +21,14 @@ from candidscan.inference.networks.added import AddedModel
 from candidscan.inference.networks.runtime import ForeignNetwork
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import Supplied
-from candidscan.models.bundle import GATE, WEIGHTS_FILE, Bundle, BundleError, weights_hash
+from candidscan.models.bundle import (
+    GATE,
+    WEIGHTS_FILE,
+    Bundle,
+    BundleError,
+    weights_hash,
+    write_card,
+)
 from candidscan.models.card import ModelCard
 from candidscan.models.description import Description
 from candidscan.models.registry import Registry
@@ -51,7 +58,8 @@ def add_model(
     cases = _usable([case for case in cases if sequences[case.case_id]], described, cases[0])
     with registry.adding(described.name) as folder:
         shutil.copyfile(weights, folder / WEIGHTS_FILE)
-        model = AddedModel(Bundle(folder, _card(folder, described)))
+        write_card(folder, _card(folder, described))
+        model = AddedModel(Bundle.open(folder))
         _check_responds(model, cases)
         pipeline = Pipeline(bundles, lambda: dict.fromkeys(described.sequences, model))
         answers = predict(pipeline, cases, lambda case: Supplied(sequence=sequences[case.case_id]))
