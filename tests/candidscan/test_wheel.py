@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 from candidscan import APP_FOLDER
+from candidscan.models.bundle import FLOATS_FILE, TUMOUR
 from tests.builders import sample_png
 from tests.server import serve
 
@@ -17,6 +18,10 @@ def test_the_wheel_analyses_and_serves_outside_the_checkout(tmp_path):
     assert [path.name for path in installed.iterdir() if path.suffix != ".dist-info"] == [
         "candidscan"
     ]
+
+    # `finetune` goes on from the shipped model's floats. No other weights for training belong here.
+    floats = installed / "candidscan/models/shipped" / TUMOUR / FLOATS_FILE
+    assert list(installed.rglob("*.safetensors")) == [floats]
 
     (tmp_path / "sample.png").write_bytes(sample_png())
     path = {"PYTHONPATH": str(installed)}
