@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from candidscan.bench.datasets.checks.choices import Consensus, Wanted
+from candidscan.bench.choices import Consensus, Wanted
 from candidscan.commands.options import (
     Manifests,
     OutFile,

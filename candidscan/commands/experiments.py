@@ -1,11 +1,12 @@
-"""`candidscan study`: each study is one command."""
+"""`candidscan study`: one command for each experiment. Each imports its experiment when it runs."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
+from candidscan.bench.choices import Architecture, Budget
 from candidscan.commands.metadata import LlmModel, LlmUrl, Reports, language_model
 from candidscan.commands.options import (
     Corpus,
@@ -18,18 +19,13 @@ from candidscan.commands.options import (
     needs_extra,
     workers_at,
 )
-from candidscan.experiments.retraining.plan import (
-    Architecture,
-    Budget,
-    Trial,
-    ablation_trials,
-    leakage_trials,
-    transfer_trials,
-)
 from candidscan.settings import Settings
 from candidscan.terminal import track
 
-app = typer.Typer(help="Run a study, and store its per-case results.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from candidscan.experiments.retraining.plan import Trial
+
+app = typer.Typer(help="Run an experiment, and store its per-case results.", no_args_is_help=True)
 
 
 def _multiple_of_32(value: int) -> int:
@@ -48,7 +44,7 @@ TestOnly = Annotated[
 COMPARED = (Architecture.CNN, Architecture.TRANSFORMER, Architecture.HYBRID)
 
 
-def _sweep(trials: list[Trial], out: Path, scheduler: str | None) -> None:
+def _sweep(trials: list["Trial"], out: Path, scheduler: str | None) -> None:
     with needs_extra("train"):
         from candidscan.experiments.retraining.sweep import run_sweep
     with workers_at(scheduler) as workers:
@@ -71,10 +67,11 @@ def leakage(
     scheduler: Scheduler = None,
 ) -> None:
     """Train with slices mixed and with patients apart, on outlines and on boxes."""
+    from candidscan.experiments.retraining.leakage import draw_leakage
+    from candidscan.experiments.retraining.plan import leakage_trials
+
     budget = Budget(steps=steps, size_px=size_px)
     _sweep(leakage_trials(_resolved(manifests), network, budget, seeds), out, scheduler)
-    from candidscan.experiments.retraining.leakage import draw_leakage
-
     draw_leakage(out)
     finish(out)
 
@@ -95,14 +92,13 @@ def transfer(
     scheduler: Scheduler = None,
 ) -> None:
     """Train on each manifest and on all of them, test on each, and compare architectures."""
-    sources, others = _resolved(manifests), _resolved(test_only)
-    budget, networks = (
-        Budget(steps=steps, size_px=size_px),
-        list(dict.fromkeys(network or COMPARED)),
-    )
-    _sweep(transfer_trials(sources, others, networks, budget, seeds), out, scheduler)
+    from candidscan.experiments.retraining.plan import transfer_trials
     from candidscan.experiments.retraining.transfer import draw_transfer
 
+    sources, others = _resolved(manifests), _resolved(test_only)
+    budget = Budget(steps=steps, size_px=size_px)
+    networks = list(dict.fromkeys(network or COMPARED))
+    _sweep(transfer_trials(sources, others, networks, budget, seeds), out, scheduler)
     draw_transfer(out)
     finish(out)
 
@@ -119,11 +115,12 @@ def ablation(
     scheduler: Scheduler = None,
 ) -> None:
     """Train with and without normalization and augmentation."""
+    from candidscan.experiments.retraining.plan import ablation_trials
+    from candidscan.experiments.retraining.transfer import draw_ablation
+
     budget = Budget(steps=steps, size_px=size_px)
     trials = ablation_trials(_resolved(manifests), _resolved(test_only), budget, seeds)
     _sweep(trials, out, scheduler)
-    from candidscan.experiments.retraining.transfer import draw_ablation
-
     draw_ablation(out)
     finish(out)
 
@@ -151,7 +148,7 @@ def nnunet(
 def subgroups(
     corpus: Corpus, out: OutFolder, work: Work = Path("runs/subgroups"), scheduler: Scheduler = None
 ) -> None:
-    """Report on the models in use: on their test patients, and on the external sets."""
+    """Evaluate the models in use on their test patients, and on the external sets."""
     from candidscan.experiments.shipped_models.subgroups import run_subgroups_experiment
 
     with workers_at(scheduler) as workers:

@@ -1,4 +1,4 @@
-"""The leakage study's summary and figure, from its stored per-slice results."""
+"""The leakage experiment's summary and figure, from its stored per-slice results."""
 
 from pathlib import Path
 

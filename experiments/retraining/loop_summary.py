@@ -1,4 +1,4 @@
-"""The summary of the review loop's study: each measure before and after fine-tuning."""
+"""The summary of the review loop's experiment: each measure before and after fine-tuning."""
 
 from pathlib import Path
 

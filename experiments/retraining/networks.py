@@ -6,7 +6,7 @@ from monai.networks.nets import UNETR, EfficientNetBNFeatures, UNet, ViT
 from torch import Tensor, nn
 from torch.nn import functional
 
-from candidscan.experiments.retraining.plan import Architecture
+from candidscan.bench.choices import Architecture
 
 PATCH_PX = 8
 TOKEN_WIDTH = 96

@@ -1,16 +1,11 @@
-"""What one training run of a study is asked to do. The command line reads this without torch."""
+"""The trials of each experiment: what one training run is asked to do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-
-class Architecture(StrEnum):
-    CNN = "cnn"
-    TRANSFORMER = "transformer"
-    HYBRID = "hybrid"
-    FPN_EFFICIENTNET_B0 = "fpn-efficientnet-b0"
+from candidscan.bench.choices import Architecture, Budget
 
 
 class Recipe(StrEnum):
@@ -20,13 +15,6 @@ class Recipe(StrEnum):
     NO_NORMALIZATION = "no normalization"
     GEOMETRY_ONLY = "geometric augmentation only"
     NO_AUGMENTATION = "no augmentation"
-
-
-@dataclass(frozen=True)
-class Budget:
-    steps: int = 1000
-    batch: int = 16
-    size_px: int = 64
 
 
 @dataclass(frozen=True)

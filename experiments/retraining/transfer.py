@@ -1,4 +1,4 @@
-"""Matrices of models against domains, from the transfer and ablation studies' stored results."""
+"""Matrices of models against domains, from the stored results of transfer and ablation."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The Charts tab: one study at a time, with what it shows and how to read it."""
+"""The Charts tab: one experiment at a time, with what it shows and how to read it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,12 +18,12 @@ from candidscan.pages.transparency import plots
 
 Plot = Callable[[pd.DataFrame], Figure]
 
-SMALL = "These are small study networks, not the model in use."
+SMALL = "These are small networks trained for the experiment, not the model in use."
 OTHER_MODELS = "Not measured for the models in use."
 SUBGROUPS = (
     "The tumour model in each group, with 95% intervals. An orange diamond differs from all cases "
     "by more than chance, allowing for the many groups searched. Groups overlap with sources, so a "
-    "gap need not be caused by its factor. Intersections are in the full report, under Downloads."
+    "gap need not be caused by its factor. The evaluation under Downloads has intersections."
 )
 RELIABILITY = (
     "Is the stated error risk true? Findings are grouped by their stated chance of being right, "
@@ -69,19 +69,19 @@ ABLATION = f"Dice when a step of the training recipe is left out. {SMALL}"
 
 @st.fragment
 def show_charts(evidence: Evidence) -> None:
-    study = partial(_study, evidence)
+    summary = partial(_summary, evidence)
     charts = {
         "Subgroups": partial(_subgroups, evidence),
         "Reliability": partial(_confidence, evidence, RELIABILITY, plots.reliability),
         "Risk and coverage": partial(_confidence, evidence, RISK, plots.risk_and_coverage),
         "Whole study": partial(_fusion, evidence),
-        "Location": partial(study, "location", LOCATION, plots.location),
+        "Location": partial(summary, "location", LOCATION, plots.location),
         "Damaged images": partial(_stress, evidence),
-        "Other diseases": partial(study, "diseases", DISEASES, plots.diseases),
-        "Shortcuts": partial(study, "shortcuts", SHORTCUTS, plots.shortcuts),
-        "Leakage": partial(study, "leakage", LEAKAGE, plots.leakage),
-        "Transfer": partial(study, "transfer", TRANSFER, partial(plots.matrix, TRANSFER_DESIGN)),
-        "Ablation": partial(study, "ablation", ABLATION, partial(plots.matrix, ABLATION_DESIGN)),
+        "Other diseases": partial(summary, "diseases", DISEASES, plots.diseases),
+        "Shortcuts": partial(summary, "shortcuts", SHORTCUTS, plots.shortcuts),
+        "Leakage": partial(summary, "leakage", LEAKAGE, plots.leakage),
+        "Transfer": partial(summary, "transfer", TRANSFER, partial(plots.matrix, TRANSFER_DESIGN)),
+        "Ablation": partial(summary, "ablation", ABLATION, partial(plots.matrix, ABLATION_DESIGN)),
     }
     chosen = st.pills(
         "Chart", charts, default="Subgroups", required=True, label_visibility="collapsed"
@@ -98,7 +98,7 @@ def _show(explanation: str, table: pd.DataFrame | None, plot: Plot) -> None:
     st.plotly_chart(figure, height=figure.layout.height, config={"displayModeBar": False})
 
 
-def _study(evidence: Evidence, name: str, explanation: str, plot: Plot) -> None:
+def _summary(evidence: Evidence, name: str, explanation: str, plot: Plot) -> None:
     _show(explanation, evidence.table(name), plot)
 
 
@@ -109,7 +109,7 @@ def _confidence(evidence: Evidence, explanation: str, plot: Plot) -> None:
 def _stress(evidence: Evidence) -> None:
     damages = {damage.name.capitalize(): damage for damage in DAMAGES}
     damage = damages[st.selectbox("Damage", damages, width=200)]
-    _study(evidence, "stress", STRESS, partial(plots.stress, damage))
+    _summary(evidence, "stress", STRESS, partial(plots.stress, damage))
 
 
 def _fusion(evidence: Evidence) -> None:

@@ -22,7 +22,7 @@ ROUNDED = {"check_dtype": False, "atol": 6e-4}
 
 
 @pytest.mark.parametrize(
-    ("study", "summary_of"),
+    ("experiment", "summary_of"),
     [
         ("leakage", summarize_leakage),
         ("transfer", summarize_transfer),
@@ -39,8 +39,11 @@ ROUNDED = {"check_dtype": False, "atol": 6e-4}
         ("identity", summarize_shares),
     ],
 )
-def test_a_studys_summary_is_that_of_its_cases(study, summary_of):
-    stored, again = pd.read_csv(RESULTS / study / SUMMARY_FILE), summary_of(RESULTS / study)
+def test_an_experiments_summary_is_that_of_its_cases(experiment, summary_of):
+    stored, again = (
+        pd.read_csv(RESULTS / experiment / SUMMARY_FILE),
+        summary_of(RESULTS / experiment),
+    )
     pd.testing.assert_frame_equal(again.reset_index(drop=True), stored, **ROUNDED)
 
 
@@ -57,7 +60,7 @@ def test_the_noise_floor_in_use_is_the_measured_one():
 
 def test_no_patient_was_on_both_sides_unless_slices_were_mixed():
     cases = pd.concat(
-        stored_trials(RESULTS / study) for study in ("leakage", "transfer", "ablation")
+        stored_trials(RESULTS / experiment) for experiment in ("leakage", "transfer", "ablation")
     )
     assert set(cases.split[cases.patient_seen]) == {"slices mixed"}
 

@@ -1,4 +1,4 @@
-"""Each study from its command to its summary, on a few cases."""
+"""Each experiment from its command to its summary, on a few cases."""
 
 import sys
 from types import SimpleNamespace
@@ -59,7 +59,7 @@ def small_corpus(corpus, tmp_path_factory):
     return folder
 
 
-def study(name, out, *arguments):
+def experiment(name, out, *arguments):
     result = run("study", name, *arguments, "--out", out)
     assert result.exit_code == 0, result.stderr
     return pd.read_csv(out / "summary.csv") if name != "subgroups" else None
@@ -70,7 +70,7 @@ def patients_in(split, corpus, sources):
 
 
 def test_shortcuts_are_scored_on_test_patients_with_and_without_the_lesion(small_corpus, tmp_path):
-    summary = study("shortcuts", tmp_path, "--corpus", small_corpus)
+    summary = experiment("shortcuts", tmp_path, "--corpus", small_corpus)
     cases = pd.read_csv(tmp_path / "cases.csv.gz")
     assert set(cases.patient_id) == patients_in(Split.TEST, small_corpus, BRAIN_SOURCES)
     typed = summary[summary.measure == TYPE].set_index("given").cases
@@ -78,7 +78,7 @@ def test_shortcuts_are_scored_on_test_patients_with_and_without_the_lesion(small
 
 
 def test_each_teaching_image_gets_one_answer(small_corpus, tmp_path):
-    summary = study("diseases", tmp_path, "--corpus", small_corpus)
+    summary = experiment("diseases", tmp_path, "--corpus", small_corpus)
     answers = summary.drop(columns=["diagnosis", "patients", "images", "marked_in_scope"])
     assert answers.sum(axis=1).tolist() == summary.images.tolist()
     scored = set(pd.read_csv(tmp_path / "cases.csv.gz").patient_id)
@@ -89,14 +89,16 @@ def test_each_teaching_image_gets_one_answer(small_corpus, tmp_path):
 def test_planted_copies_are_found(small_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr(duplicates, "PLANTED_EACH", 1)
     monkeypatch.setattr(duplicates, "CHANGES", {n: CHANGES[n] for n in ("resized", "flipped")})
-    counts = study("duplicates", tmp_path, "--corpus", small_corpus).set_index("measure")["count"]
+    counts = experiment("duplicates", tmp_path, "--corpus", small_corpus).set_index("measure")[
+        "count"
+    ]
     assert (counts["copies found: resized"], counts["copies found: flipped"]) == (1, 1)
     assert counts["pairs across patient IDs"] == 0
 
 
 def test_subgroups_keep_the_tiers_apart_and_speak_for_the_weights_in_use(small_corpus, tmp_path):
     out = tmp_path / "results/subgroups"
-    study("subgroups", out, "--corpus", small_corpus, "--work", tmp_path / "work")
+    experiment("subgroups", out, "--corpus", small_corpus, "--work", tmp_path / "work")
     evidence = Evidence(tuple(Bundle.open(SHIPPED / name) for name in (TUMOUR, GATE)), out.parent)
     own, other = (pd.read_csv(out / tier / "cases.csv.gz") for tier in ("development", "external"))
     assert set(own.patient_id) == patients_in(Split.TEST, small_corpus, BRAIN_SOURCES)
@@ -121,13 +123,13 @@ def test_nnunets_masks_come_back_onto_the_test_cases(tmp_path):
     options = "--programs", tmp_path, "--work", tmp_path / "work"
     with (tmp_path / "log").open("w") as log, pytest.MonkeyPatch.context() as patch:
         patch.setattr("candidscan.experiments.retraining.nnunet.sys", SimpleNamespace(stderr=log))
-        study("nnunet", tmp_path / "out", write_csv(tmp_path / "m.csv", rows), *options)
+        experiment("nnunet", tmp_path / "out", write_csv(tmp_path / "m.csv", rows), *options)
     assert pd.read_csv(tmp_path / "out/cases.csv.gz").dice.tolist() == [1] * 4
 
 
 def test_scale_times_both_commands(tmp_path):
     (tmp_path / "a.png").write_bytes(sample_png())
     manifest = write_csv(tmp_path / "m.csv", [{"case_id": "a", "image": "a.png", "label": "none"}])
-    summary = study("scale", tmp_path, manifest, "--cases=2")
+    summary = experiment("scale", tmp_path, manifest, "--cases=2")
     assert summary[["command", "cases"]].to_numpy().tolist() == [["predict", 2], ["evaluate", 2]]
     assert (summary.peak_mb > 0).all()

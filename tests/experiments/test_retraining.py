@@ -4,9 +4,10 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="the train extra is not installed")
 
+from candidscan.bench.choices import Architecture, Budget  # noqa: E402
 from candidscan.experiments.retraining import trial  # noqa: E402
 from candidscan.experiments.retraining.networks import build_network  # noqa: E402
-from candidscan.experiments.retraining.plan import Architecture, Budget, Recipe, Trial  # noqa: E402
+from candidscan.experiments.retraining.plan import Recipe, Trial  # noqa: E402
 from candidscan.experiments.retraining.slices import filled_boxes  # noqa: E402
 from candidscan.experiments.store import stored_trials  # noqa: E402
 from tests.command_line import run  # noqa: E402

@@ -30,10 +30,10 @@ def public_files(evidence: Evidence) -> dict[str, Files]:
         if bundle.cases.exists():
             files[f"{name}-{CASES_FILE}"] = bundle.cases.read_bytes
     groups["Patient splits"] = {SPLITS_FILE.name: SPLITS_FILE.read_bytes}
-    for study in evidence.studies:
-        groups[f"Study: {study}"] = {
+    for name in evidence.experiments:
+        groups[f"Experiment: {name}"] = {
             "_".join(path.relative_to(evidence.results).parts): path.read_bytes
-            for path in sorted((evidence.results / study).rglob("[!.]*.*"))
+            for path in sorted((evidence.results / name).rglob("[!.]*.*"))
         }
     return groups
 
@@ -97,7 +97,7 @@ def chai_card(card: ModelCard) -> dict[str, object]:
         },
         "KeyMetrics": {
             "UsefulnessUsabilityEfficacy": figures[False],
-            "FairnessEquity": "Not measured." if added else "See the subgroup study's tables.",
+            "FairnessEquity": "Not measured." if added else "See the subgroup experiment's tables.",
             "SafetyReliability": figures[True],
         },
         "Resources": {

@@ -90,10 +90,10 @@ def headline_rows(evidence: Evidence) -> list[tuple[str, str, str]]:
 
 def reasons(evidence: Evidence) -> tuple[Reason, ...]:
     card = evidence.card_figure
-    shortcut = partial(evidence.study_figure, "shortcuts", ".0%")
-    stress = partial(evidence.study_figure, "stress", ".0%", measure=RIGHT)
-    leakage = partial(evidence.study_figure, "leakage", ".2f", "dice", labels="outlines")
-    transfer = partial(evidence.study_figure, "transfer", ".2f", "dice", architecture="cnn")
+    shortcut = partial(evidence.experiment_figure, "shortcuts", ".0%")
+    stress = partial(evidence.experiment_figure, "stress", ".0%", measure=RIGHT)
+    leakage = partial(evidence.experiment_figure, "leakage", ".2f", "dice", labels="outlines")
+    transfer = partial(evidence.experiment_figure, "transfer", ".2f", "dice", architecture="cnn")
     return (
         Reason(
             "Familiar images",
@@ -185,7 +185,7 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
         Reason(
             "Evaluation design",
             "The same network scores differently by how it is tested. These figures are from small "
-            "study networks; the cards always keep patients apart.",
+            "networks, trained for the purpose; the cards always keep patients apart.",
             (
                 "Dice with a patient's slices on both sides of the split, then with patients "
                 f"apart: {leakage(dataset='cheng', split=MIXED)} and "

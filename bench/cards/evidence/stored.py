@@ -30,7 +30,7 @@ class Evidence:
         return tuple(bundle.card for bundle in self.bundles)
 
     @property
-    def studies(self) -> list[str]:
+    def experiments(self) -> list[str]:
         """Those that hold for any model, and those run on the weights in use."""
         return [
             folder.name
@@ -38,9 +38,9 @@ class Evidence:
             if not (folder / WEIGHTS_FILE).exists() or measured_with(folder, self.cards)
         ]
 
-    def table(self, study: str, file: str = SUMMARY_FILE) -> pd.DataFrame | None:
-        path = self.results / study / file
-        return pd.read_csv(path) if study in self.studies and path.exists() else None
+    def table(self, experiment: str, file: str = SUMMARY_FILE) -> pd.DataFrame | None:
+        path = self.results / experiment / file
+        return pd.read_csv(path) if experiment in self.experiments and path.exists() else None
 
     def metric(self, key: str) -> Metric | None:
         own = (metric for card in self.cards if not card.description for metric in card.metrics)
@@ -51,8 +51,10 @@ class Evidence:
         metric = self.metric(key)
         return NOT_MEASURED if metric is None else figure_words(metric)
 
-    def study_figure(self, study: str, form: str, column: str = "value", **where: object) -> str:
-        table = self.table(study)
+    def experiment_figure(
+        self, experiment: str, form: str, column: str = "value", **where: object
+    ) -> str:
+        table = self.table(experiment)
         rows = None if table is None else table[table[list(where)].eq(where).all(axis=1)]
         if rows is None or rows[column].isna().all():
             return NOT_MEASURED

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from candidscan.bench.choices import Consensus, Wanted
 from candidscan.bench.datasets.checks.agreement import (
     PairAgreement,
     Reader,
     agreements,
     dice_column,
 )
-from candidscan.bench.datasets.checks.choices import Consensus, Wanted
 from candidscan.bench.datasets.checks.population import MakeUp, Target, make_up
 from candidscan.bench.datasets.checks.quality import MEANINGS, measure_quality, unusual
 from candidscan.bench.datasets.checks.readers import (

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from candidscan.bench.datasets.checks.choices import Consensus
+from candidscan.bench.choices import Consensus
 from candidscan.data.readers.masks import read_mask
 from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import READER_PREFIX, Case

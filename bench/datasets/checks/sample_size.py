@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pydantic import BaseModel
 from scipy import stats
 
-from candidscan.bench.datasets.checks.choices import Wanted
+from candidscan.bench.choices import Wanted
 
 Z = float(stats.norm.ppf(0.975))
 MOST_PATIENTS = 10**9

@@ -43,10 +43,10 @@ def test_the_sentences_follow_the_stored_results(tmp_path):
     assert "**0.11** (0.01 to 0.21)" in " ".join(sentences(Evidence(BUNDLES, tmp_path)))
 
 
-def test_studies_of_the_shipped_weights_do_not_speak_for_others():
+def test_experiments_of_the_shipped_weights_do_not_speak_for_others():
     own, other = Evidence(BUNDLES), Evidence(changed(weights_sha256="0" * 64))
     stamped = {"diseases", "follow", "fusion", "noise", "shortcuts", "stress", "subgroups"}
-    assert set(own.studies) - set(other.studies) == stamped
+    assert set(own.experiments) - set(other.experiments) == stamped
     assert other.table("stress") is None
 
 

@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
+from candidscan.bench.choices import Consensus, Wanted
 from candidscan.bench.datasets.checks.agreement import cohens_kappa
-from candidscan.bench.datasets.checks.choices import Consensus, Wanted
 from candidscan.bench.datasets.checks.quality import measure_quality
 from candidscan.bench.datasets.checks.readers import consensus_mask, staple
 from candidscan.bench.datasets.checks.sample_size import needs
