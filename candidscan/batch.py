@@ -1,9 +1,9 @@
-"""`analyze --out`: exports for each series, a summary table, and a record to resume from."""
+"""`analyze --out`: exports for each answer, a summary table, and a record to resume from."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,7 @@ from candidscan.data.readers.reading import Part
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.vocabulary import Export
 from candidscan.inference.analysis import Result
-from candidscan.inference.exports.kinds import ExportFile, export
-from candidscan.inference.exports.study import export_study
+from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.product import VERSION
 from candidscan.inference.supplied import Supplied
@@ -23,8 +22,8 @@ from candidscan.inference.wording import AUTOMATIC
 from candidscan.models.card import ModelCard
 from candidscan.terminal import tell
 
-Line = dict[str, Any]
-"""One series, as `analyze --json` prints it."""
+JsonFields = dict[str, Any]
+"""One series or study, as `analyze --json` prints it."""
 
 SUMMARY_FILE = "summary.csv"
 # Control characters, line separators, and the marks that reverse the direction of text.
@@ -53,49 +52,35 @@ class BatchOutput:
         self._kinds, self._cards = sorted(set(kinds)), list(cards)
         hashes = [(card.key, card.thresholds) for card in self._cards]
         self._settings = [VERSION, hashes, supplied.model_dump_json(), self._kinds, *options]
-        self._rows: list[Line] = []
+        self._rows: list[JsonFields] = []
         (out / DONE_FOLDER).mkdir(parents=True, exist_ok=True)
 
-    def earlier_lines(self, part: Part) -> list[Line] | None:
-        """None unless the same files were done with the same settings, and their exports exist."""
+    def earlier_answers(self, part: Part) -> list[JsonFields] | None:
+        """Return what a run with the same files and settings answered, if its exports exist."""
         try:
-            lines: list[Line] = json.loads(self._record(part).read_bytes())
+            answers: list[JsonFields] = json.loads(self._record(part).read_bytes())
         except (FileNotFoundError, ValueError):
             return None
-        for line in lines:
-            line |= {key: str(self.out / Path(line[key]).name) for key in FILE_FIELDS if line[key]}
-        files = (line[key] for line in lines for key in FILE_FIELDS if line[key])
-        return lines if all(Path(file).exists() for file in files) else None
+        for each in answers:
+            each |= {key: str(self.out / Path(each[key]).name) for key in FILE_FIELDS if each[key]}
+        files = (each[key] for each in answers for key in FILE_FIELDS if each[key])
+        return answers if all(Path(file).exists() for file in files) else None
 
-    def mark_done(self, part: Part, lines: list[Line]) -> None:
-        self._record(part).write_text(json.dumps(lines), encoding="utf-8")
+    def mark_done(self, part: Part, answers: list[JsonFields]) -> None:
+        self._record(part).write_text(json.dumps(answers), encoding="utf-8")
 
-    def write_exports(self, part: Part, number: int, result: Result) -> dict[str, str]:
-        """`number` counts the part's scans. Returns each file's path by its field."""
-        code = self._record(part).stem[:10] + (f"-{number}" if number > 1 else "")
-        kept = self._for_keeping(result)
-        return self._write(
-            result.scan.source, code, lambda kind: export(kind, kept, self._cards, code)
-        )
-
-    def write_study_exports(self, whole: Part, source: str, study: StudyResult) -> dict[str, str]:
-        """`whole` holds all the study's files. Returns each file's path by its field."""
-        code = self._record(whole).stem[:10]
-        kept = replace(study, series=tuple(map(self._for_keeping, study.series)))
-        return self._write(source, code, lambda kind: export_study(kind, kept, self._cards, code))
-
-    def _for_keeping(self, result: Result) -> Result:
-        shows_pixels = {Export.OVERLAY, Export.PDF} & set(self._kinds)
-        return replace(result, scan=for_keeping(result.scan)) if shows_pixels else result
-
-    def _write(
-        self, source: str, code: str, files_of: Callable[[Export], list[ExportFile]]
+    def write_exports(
+        self, part: Part, number: int, source: str, subject: Result | StudyResult
     ) -> dict[str, str]:
+        """Return each written file's path by its field. `number` counts the part's answers."""
+        code = self._record(part).stem[:10] + (f"-{number}" if number > 1 else "")
         name = re.sub(r"[^\w-]", "_", Path(source).name.partition(".")[0])[:50] or "study"
+        if {Export.OVERLAY, Export.PDF} & set(self._kinds):
+            subject = _blacked_out(subject)
         paths = {}
         for kind in self._kinds:
             try:
-                files = files_of(kind)
+                files = export(kind, subject, self._cards, code)
             except UnreadableError as error:
                 tell(error)
                 continue
@@ -105,16 +90,16 @@ class BatchOutput:
                 paths[file.field] = str(path)
         return paths
 
-    def add_line(self, line: Line) -> None:
-        largest = line["lesions"][0] if line["lesions"] else {}
+    def add_row(self, series: JsonFields) -> None:
+        largest = series["lesions"][0] if series["lesions"] else {}
         self._rows.append(
-            line
+            series
             | {key: largest.get(key) for key in ("side", "longest_mm")}
-            | {key: line[key] and Path(line[key]).name for key in FILE_FIELDS}
+            | {key: series[key] and Path(series[key]).name for key in FILE_FIELDS}
             | {
-                "lesion_count": None if line["finding"] is None else len(line["lesions"]),
-                "reasons": " ".join(line["reasons"]),
-                "caveats": " ".join([*line["caveats"], *line["warnings"]]),
+                "lesion_count": None if series["finding"] is None else len(series["lesions"]),
+                "reasons": " ".join(series["reasons"]),
+                "caveats": " ".join([*series["caveats"], *series["warnings"]]),
             }
         )
 
@@ -131,6 +116,17 @@ class BatchOutput:
         files = [(str(Path(file.name).absolute()), file.stamp) for file in part.files]
         key = hashlib.sha256(json.dumps([files, self._settings]).encode()).hexdigest()
         return self.out / DONE_FOLDER / f"{key[:24]}.json"
+
+
+def _blacked_out(subject: Result | StudyResult) -> Result | StudyResult:
+    """Black out any text that is burned into the pixels, before they are drawn."""
+
+    def kept(result: Result) -> Result:
+        return replace(result, scan=for_keeping(result.scan))
+
+    if isinstance(subject, Result):
+        return kept(subject)
+    return replace(subject, series=tuple(map(kept, subject.series)))
 
 
 def _plain(value: object) -> object:

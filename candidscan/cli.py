@@ -105,10 +105,12 @@ def serve(
 @failures_named()
 def inspect(paths: Paths, as_json: AsJson = False) -> None:
     """Describe each image series: its plane, size, spacing and values."""
-    from candidscan.series import Walk, inspect_all
+    from candidscan.analyzing import inspect_all
+    from candidscan.inputs import Inputs
 
-    inspect_all(walk := Walk(paths), as_json=as_json)
-    if walk.errors:
+    inputs = Inputs(paths)
+    inspect_all(inputs, as_json=as_json)
+    if inputs.errors:
         raise typer.Exit(1)
 
 
@@ -147,13 +149,13 @@ def analyze(
     ] = None,
 ) -> None:
     """Check each series, outline any tumour, and give the answer with its caveats."""
+    from candidscan.analyzing import AnalyzeRun
     from candidscan.batch import BatchOutput
     from candidscan.data.errors import OptionError
     from candidscan.inference.given_sequences import GivenSequences
     from candidscan.inference.supplied import Supplied
     from candidscan.inference.wording import RESEARCH_ONLY
-    from candidscan.series import Walk, analyze_all
-    from candidscan.whole_studies import analyze_studies
+    from candidscan.inputs import Inputs
 
     if export and not out:
         raise typer.BadParameter("it needs --out", param_hint="--export")
@@ -171,14 +173,14 @@ def analyze(
         slice_mm=slice_mm,
         plane=plane,
     )
-    pipeline, walk = Settings().pipeline(), Walk(paths, leave_out=out)
+    pipeline, inputs = Settings().pipeline(), Inputs(paths, leave_out=out)
     kinds, options = export or list(Export), (study, given.by_name)
     batch = BatchOutput(out, kinds, supplied, pipeline.cards, *options) if out else None
-    work = analyze_studies if study else analyze_all
-    work(walk, pipeline, supplied, given, batch, as_json=as_json)
+    run = AnalyzeRun(inputs, pipeline, supplied, given, batch)
+    run.print_answers(by_studies=study, as_json=as_json)
     for line in (*given.problems, RESEARCH_ONLY):
         tell(line)
-    if walk.errors or given.problems:
+    if inputs.errors or given.problems:
         raise typer.Exit(1)
 
 

@@ -3,12 +3,27 @@
 from collections.abc import Iterator, Sequence
 
 from candidscan.data.facts import SeriesFacts
-from candidscan.data.vocabulary import TUMOUR_TYPES, Label
-from candidscan.inference.analysis import Analysis, Lesion, Side, Verdict
+from candidscan.data.vocabulary import TUMOUR_TYPES, FileKind, Label
+from candidscan.inference.analysis import Analysis, Verdict
 from candidscan.inference.networks.probability import COVERAGE
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
+
+
+def study_headline(series: Sequence[Analysis], shown: Sequence[int], basis: Analysis | None) -> str:
+    """Return a study's headline, which is that of `basis`, the series that gives its type.
+
+    `shown` are the series with a finding; `basis` is None if there are none. Loose pictures may be
+    of different people, so they are counted instead.
+    """
+    if basis is None:
+        return headline(series[0]) if len(series) == 1 else "No series could be given a finding"
+    marked = sum(bool(series[index].finding) for index in shown)
+    are_pictures = all(series[index].facts.file_kind is FileKind.PICTURE for index in shown)
+    if marked and are_pictures and len(shown) > 1:
+        return f"A lesion is marked on {marked} of {len(shown)} pictures"
+    return headline(basis)
 
 
 def headline(analysis: Analysis) -> str:
@@ -57,17 +72,25 @@ def _probability_words(analysis: Analysis) -> str:
 
 
 def reliability_lines(analysis: Analysis) -> Iterator[str]:
-    """The error risk and the expected overlap in plain words; nothing where they are not given."""
-    if (risk := analysis.error_risk) is not None:
-        yield (
-            f"{_one_in(risk)} findings like this one {'were' if risk > 0.55 else 'was'} wrong "
-            "on other patients' scans, from several hospitals."
-        )
+    if analysis.error_risk is not None:
+        yield risk_words(analysis.error_risk)
     if analysis.expected_dice is not None:
-        yield (
-            f"If this is a tumour, expect the outline to overlap the true one by about "
-            f"{round(analysis.expected_dice * 20) / 20:.0%} (Dice)."
-        )
+        yield overlap_words(analysis.expected_dice)
+
+
+def risk_words(risk: float) -> str:
+    """Word the chance that a finding is wrong."""
+    return (
+        f"{_one_in(risk)} findings like this one {'were' if risk > 0.55 else 'was'} wrong "
+        "on other patients' scans, from several hospitals."
+    )
+
+
+def overlap_words(expected_dice: float) -> str:
+    return (
+        f"If this is a tumour, expect the outline to overlap the true one by about "
+        f"{round(expected_dice * 20) / 20:.0%} (Dice)."
+    )
 
 
 def _one_in(risk: float) -> str:
@@ -89,10 +112,6 @@ def sequence_question(analysis: Analysis) -> str:
     )
 
 
-def verdict_words(analysis: Analysis) -> str:
-    return " ".join([f"Input check: {analysis.verdict.replace('_', ' ')}.", *analysis.reasons])
-
-
 def series_name(study: Sequence[Analysis], index: int) -> str:
     """Unique within the study. It uses the scanner's series number where there is one."""
     analysis, number = study[index], study[index].facts.series_number
@@ -112,22 +131,3 @@ def series_words(facts: SeriesFacts) -> str:
         known = (spacing.between_cols, spacing.between_rows, spacing.between_slices)
         parts.append(" × ".join(f"{mm:.3g}" for mm in known if mm) + " mm")
     return ", ".join(part for part in parts if part)
-
-
-def lesion_words(lesion: Lesion) -> str:
-    parts = []
-    if lesion.side:
-        parts.append("near the midline" if lesion.side is Side.MIDLINE else f"{lesion.side} side")
-    if lesion.longest_mm is None:
-        box = lesion.box
-        width, height = box.last_col - box.first_col + 1, box.last_row - box.first_row + 1
-        parts.append(f"spans {width} × {height} px")
-    else:
-        parts.append(f"{lesion.longest_mm:.0f} × {lesion.perpendicular_mm:.0f} mm")
-    if lesion.volume_ml is not None:
-        parts.append(f"{lesion.volume_ml:.1f} ml" if lesion.volume_ml >= 0.1 else "under 0.1 ml")
-    if lesion.image_number is not None:
-        parts.append(f"widest on image {lesion.image_number}")
-    if lesion.reaches_edge:
-        parts.append("reaches the edge of the upload")
-    return ", ".join(parts)

@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from candidscan.batch import FILE_FIELDS
+from candidscan.analyzing import printed_fields
 from candidscan.data import vocabulary
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import check_size
@@ -21,7 +21,6 @@ from candidscan.data.readers.nifti import read_nifti
 from candidscan.data.readers.picture import to_grey
 from candidscan.data.readers.reading import NO_IMAGE, Part, Skipped, by_study, survey
 from candidscan.data.scan import Intensities, Scan
-from candidscan.inference.exports.kinds import answer_fields
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.given_sequences import GivenSequences
@@ -30,7 +29,6 @@ from candidscan.inference.supplied import Supplied
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, is_colour, own_errors
 from candidscan.interface.series_result import SeriesResult, StudyFindings
 from candidscan.settings import Settings
-from candidscan.whole_studies import study_line
 
 ARRAY = "array"
 
@@ -92,7 +90,8 @@ def analyze_study(
     studies = []
     for own in by_study(parts):
         scans = _scans((reading for part in own for reading in part.read()), skip_unreadable)
-        if results := [_pipeline().analyze(s, given.supplied_for(s, supplied)) for s in scans]:
+        results = [_pipeline().analyze(scan, given.supplied_for(scan, supplied)) for scan in scans]
+        if results:
             studies.append(_findings(fuse(results)))
     if given.problems:
         raise OptionError(given.problems[0])
@@ -120,10 +119,11 @@ def _scans(readings: Iterable[Scan | UnreadableError], skip_unreadable: bool) ->
 
 
 def _findings(study: StudyResult) -> StudyFindings:
-    labels, reference = None, study.answer.reference
-    if reference is not None and (labels := study.labels_on(reference)) is not None:
+    reference = study.answer.reference or 0
+    labels = study.labels_on(reference)
+    if labels is not None:
         labels = _as_given(study.series[reference].scan, labels)
-    return StudyFindings(study_line(study), labels)
+    return StudyFindings(printed_fields(study), labels)
 
 
 def _as_given(scan: Scan, displayed: NDArray[Any]) -> NDArray[Any]:
@@ -144,10 +144,8 @@ def _pipeline_of(bundles: Path, home: Path) -> Pipeline:
 
 def _result(pipeline: Pipeline, scan: Scan, supplied: Supplied) -> SeriesResult:
     result = pipeline.analyze(scan, supplied)
-    names = {"source": scan.source, "description": scan.description}
-    if (mask := result.mask) is not None:
-        mask = _as_given(scan, mask)
-    return SeriesResult(names | answer_fields(result.analysis) | dict.fromkeys(FILE_FIELDS), mask)
+    mask = None if result.mask is None else _as_given(scan, result.mask)
+    return SeriesResult(printed_fields(result), mask)
 
 
 def _readings(source: object, affine: ArrayLike | None) -> Iterator[Scan | UnreadableError]:

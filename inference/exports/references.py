@@ -1,4 +1,4 @@
-"""Pointing from an exported object back to the source images.
+"""Tying an exported DICOM object to its source: the patient, the study and the images.
 
 highdicom wants one plain image for each slice. A source may instead hold many frames, echoes or
 tiles in one file, and its tags may break the standard. So highdicom is given stand-ins, and what
@@ -11,21 +11,25 @@ from copy import deepcopy
 
 import numpy as np
 from highdicom import UID
-from pydicom import Dataset
+from pydicom import DataElement, Dataset
+from pydicom.config import IGNORE
+from pydicom.datadict import dictionary_VR
 from pydicom.uid import MRImageStorage
 from pydicom.valuerep import format_number_as_ds
 
 from candidscan.data.geometry import LPS_TO_RAS
 from candidscan.data.readers.dicom.origin import FILING_KEYWORDS, SourceImage
-from candidscan.data.readers.dicom.values import text
+from candidscan.data.readers.dicom.values import calendar_date, clock_time, text
 from candidscan.data.scan import Scan
-from candidscan.inference.exports.filing import file_with
 
+UTF_8 = "ISO_IR 192"
 # Lists of whole files, as opposed to references to one frame.
 FILE_LISTS = ("ReferencedInstanceSequence", "ReferencedSOPSequence", "SourceImageSequence")
 
 
 class StandIns:
+    """One plain image for each slice of a DICOM scan, and the true image behind each."""
+
     def __init__(self, scan: Scan) -> None:
         origin, grid = scan.origin, scan.grid
         assert origin
@@ -35,7 +39,8 @@ class StandIns:
             setattr(shared, keyword, None)
         for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
             setattr(shared, keyword, text(origin.tags, keyword) or UID())
-        if (lossy := text(origin.tags, "LossyImageCompression")) in ("00", "01"):
+        lossy = text(origin.tags, "LossyImageCompression")
+        if lossy in ("00", "01"):
             shared.LossyImageCompression = lossy
         along_row, down_column, _ = (LPS_TO_RAS @ grid.source_to_ras_mm)[:3, :3].T
         col_mm, row_mm = np.linalg.norm([along_row, down_column], axis=1)
@@ -88,10 +93,36 @@ class StandIns:
             series_uid = self._series_uids.get(file.ReferencedSOPInstanceUID)
             by_series[series_uid or item.SeriesInstanceUID].append(file)
         for series_uid, files in by_series.items():
-            (part := Dataset()).SeriesInstanceUID = series_uid
+            part = Dataset()
+            part.SeriesInstanceUID = series_uid
             setattr(part, keyword, files)
             yield part
 
 
 def _decimals(*values: float) -> list[str]:
     return [format_number_as_ds(round(float(value), 8)) for value in values]
+
+
+def file_with(dataset: Dataset, source_tags: Dataset) -> None:
+    """Copy the tags by which a PACS files an object, in UTF-8, which can hold any name.
+
+    Dates and times are made valid, or left empty if they are none. Names and IDs stay as they
+    are even where they break a rule, since a PACS matches on them.
+    """
+    dataset.SpecificCharacterSet = UTF_8
+    for keyword in (*FILING_KEYWORDS, "IssuerOfPatientID", "StudyDescription"):
+        value = _value(source_tags, keyword)
+        if value or (keyword in FILING_KEYWORDS and keyword != "StudyInstanceUID"):
+            dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
+
+
+def _value(tags: Dataset, keyword: str) -> str | None:
+    if keyword.endswith("Date"):
+        date = calendar_date(tags, keyword)
+        return date.isoformat().replace("-", "") if date else None
+    if keyword.endswith("Time"):
+        return clock_time(tags, keyword)
+    stated = text(tags, keyword)
+    if keyword == "PatientSex":
+        return {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O"}.get(stated.upper())
+    return stated

@@ -1,5 +1,6 @@
 """A DICOM Segmentation with one segment for each outline."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import highdicom as hd
@@ -7,12 +8,29 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
 
-from candidscan.inference.exports.segments import NO_LESION, Segment
+from candidscan.inference.analysis import Side
 from candidscan.inference.product import NAME, VERSION
 from candidscan.inference.wording import AUTOMATIC
 
 # High numbers sort after the scanner's own series.
 SERIES_NUMBER = 9901
+NO_LESION = "No lesion marked"
+CORE_RGB, OUTER_RGB = (255, 176, 0), (0, 190, 255)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What a SEG and its SR say of one outline."""
+
+    label: str
+    tracking_id: str
+    source_slices: slice = field(default_factory=lambda: slice(None))
+    side: Side | None = None
+    longest_mm: float | None = None
+    perpendicular_mm: float | None = None
+    volume_ml: float | None = None
+    rgb: tuple[int, int, int] = CORE_RGB
+    tracking_uid: hd.UID = field(default_factory=hd.UID)
 
 
 def segmentation(

@@ -8,8 +8,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from candidscan.inference.analysis import Side
-from candidscan.inference.exports.seg import SERIES_NUMBER
-from candidscan.inference.exports.segments import NO_LESION, Segment
+from candidscan.inference.exports.seg import NO_LESION, SERIES_NUMBER, Segment
 from candidscan.inference.product import NAME
 from candidscan.inference.wording import AUTOMATIC
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence as Series
 
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Analysis
-from candidscan.inference.study import Study
+from candidscan.inference.series_choice import SeriesChoice
 
 PREFERRED = (Sequence.T1C, Sequence.FLAIR, Sequence.T2, Sequence.T1)
 
 
 def best_of_each_sequence(series: Series[Analysis]) -> dict[Sequence, int]:
     """Indices into `series`, among those with an answer."""
-    study = Study.of(series)
+    choice = SeriesChoice.of(series)
     best: dict[Sequence, int] = {}
-    for index in (*study.best, *sorted(study.others, key=lambda i: -series[i].facts.slices)):
+    for index in (*choice.best, *sorted(choice.others, key=lambda i: -series[i].facts.slices)):
         best.setdefault(series[index].sequence, index)
     return best
 

@@ -31,8 +31,8 @@ from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration, register
 from candidscan.inference.registration.volume import why_unplaced
 from candidscan.inference.reliability import CAUTION_FROM
-from candidscan.inference.study import Study
-from candidscan.inference.wording import headline, series_name
+from candidscan.inference.series_choice import SeriesChoice
+from candidscan.inference.wording import series_name, study_headline
 
 NO_LOCATION = "No lobe or region is named, since the scan does not fit the template well enough."
 RELIABILITY = {
@@ -49,13 +49,13 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     no lesion gets a location, which spares the registration to the template.
     """
     analyses = [result.analysis for result in series]
-    summary = Study.of(analyses)
-    shown = [*summary.best, *summary.others]
+    choice = SeriesChoice.of(analyses)
+    shown = [*choice.best, *choice.others]
     # Nothing ties a loose picture to the patient of a series.
     shown = [index for index in shown if series[index].scan.grid] or shown
     outlined = [index for index in shown if series[index].mask is not None]
     if not outlined:
-        fields = _finding(analyses, shown, [], summary)
+        fields = _finding(analyses, shown, [])
         return StudyResult(StudyAnswer(**fields), tuple(series), {}, {})
     reference = min(outlined, key=lambda index: why_unplaced(series[index].scan) is not None)
     scan, others = series[reference].scan, [index for index in outlined if index != reference]
@@ -76,7 +76,7 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     if kept and locate and not locator and not why_unplaced(scan):
         warnings.append(NO_LOCATION)
     answer = StudyAnswer(
-        **_finding(analyses, shown, kept, summary),
+        **_finding(analyses, shown, kept),
         volumes_ml=Volumes(
             core=_total_ml(cores, [each.core_ml for each in lesions]),
             whole=_total_ml(wholes, [each.whole_ml for each in lesions]),
@@ -103,12 +103,10 @@ def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], list[FusedLe
     return [each for each in lesions if each not in dropped], dropped
 
 
-def _finding(
-    analyses: list[Analysis], shown: list[int], kept: list[FusedLesion], summary: Study
-) -> dict[str, Any]:
+def _finding(analyses: list[Analysis], shown: list[int], kept: list[FusedLesion]) -> dict[str, Any]:
     """The type is that of the best series that marks a kept lesion."""
     if not shown:
-        return {"headline": summary.headline}
+        return {"headline": study_headline(analyses, shown, None)}
     marking = {mark.series for lesion in kept for mark in lesion.marks}
     marking = marking or {index for index in shown if analyses[index].finding}
     basis = [analyses[index] for index in shown if index in marking or not marking]
@@ -120,7 +118,7 @@ def _finding(
     is_disputed = not kept and len({analyses[index].finding for index in shown}) > 1
     is_doubted = all(_input_doubts(each) for each in basis)
     return {
-        "headline": headline(basis[0]),
+        "headline": study_headline(analyses, shown, basis[0]),
         "finding": bool(marking),
         "label": basis[0].label if marking else Label.NONE,
         "verdict": Verdict.CAUTION if is_unsure or is_disputed or is_doubted else Verdict.IN_SCOPE,

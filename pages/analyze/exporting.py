@@ -11,7 +11,6 @@ from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.vocabulary import Export, FileKind
 from candidscan.inference.analysis import Result
 from candidscan.inference.exports.kinds import ExportFile, export
-from candidscan.inference.exports.study import export_study
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.pages.analyze.uploader import as_input_files
 from candidscan.pages.http.scan_routes import file_stem
@@ -53,7 +52,7 @@ def show_study_exports(site: Site, case: UserCase, study: StudyResult) -> None:
     def build(origin: Origin) -> list[ExportFile]:
         series = list(study.series)
         series[stored.position] = _identified(series[stored.position], origin)
-        return export_study(Export.DICOM, replace(study, series=tuple(series)), (), "")
+        return export(Export.DICOM, replace(study, series=tuple(series)), (), "")
 
     with _menu(labels, f"/scans/{stored.id}/study-export", stored):
         if reference is not None:

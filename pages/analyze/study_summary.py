@@ -21,7 +21,7 @@ def show_study(site: Site, user: User, case: UserCase) -> None:
     elif case.row.answer_hidden:
         offer_answer(site, case)
     elif volumes:
-        st.subheader(study.headline, anchor=False)
+        st.subheader(case.headline, anchor=False)
     if answered := [index for index in volumes if index not in study.folded]:
         st.markdown("**Each series on its own**")
         if case.has_loose_files and volumes[1:]:

@@ -102,7 +102,7 @@ def _show_case(
         st.html(f'<img src="{source}" alt="" width="72" height="72">', width=72)
         with st.container(gap=None):
             st.text(" · ".join(filter(None, [f"Case {row.code}", row.label])))
-            st.markdown("*Answer hidden*" if row.answer_hidden else f"**{case.study.headline}**")
+            st.markdown("*Answer hidden*" if row.answer_hidden else f"**{case.headline}**")
             st.caption(f"{row.created_at:%Y-%m-%d %H:%M} UTC · {case.contents} · kept {kept}")
         st.checkbox(
             "Compare",

@@ -16,7 +16,6 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Export
 from candidscan.data.window import as_bytes
 from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY, ExportFile, export
-from candidscan.inference.exports.study import export_study
 from candidscan.inference.networks.normalize import model_view
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.http.faults import FAULTS, fault_response
@@ -173,7 +172,7 @@ def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Respo
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]
         accuracy = public_field(site).words(stored.model) or NO_FIELD_ACCURACY
         try:
-            files = export_study(
+            files = export(
                 kind, study, cards, f"case {code}", field_accuracy=accuracy, change=change
             )
         except UnreadableError as error:

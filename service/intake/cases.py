@@ -10,8 +10,8 @@ from sqlmodel import Session, col, func, or_, select
 
 from candidscan.data.vocabulary import FileKind
 from candidscan.inference.analysis import Verdict
-from candidscan.inference.study import Study
-from candidscan.inference.wording import series_name, series_words
+from candidscan.inference.series_choice import SeriesChoice
+from candidscan.inference.wording import series_name, series_words, study_headline
 from candidscan.service.accounts.user import PACS, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
@@ -79,8 +79,15 @@ class UserCase:
         return self.row.owner_id == PACS.id
 
     @cached_property
-    def study(self) -> Study:
-        return Study.of([stored.analysis for stored in self.series])
+    def study(self) -> SeriesChoice:
+        return SeriesChoice.of([stored.analysis for stored in self.series])
+
+    @property
+    def headline(self) -> str:
+        answers = [stored.analysis for stored in self.series]
+        shown = [*self.study.best, *self.study.others]
+        basis = max((answers[i] for i in shown), key=lambda each: bool(each.finding), default=None)
+        return study_headline(answers, shown, basis)
 
     @cached_property
     def series_names(self) -> list[str]:

@@ -19,7 +19,7 @@ from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
-from candidscan.inference.study import Study
+from candidscan.inference.series_choice import SeriesChoice
 from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import GONE, Analyses
@@ -84,7 +84,9 @@ class FusedStudy:
         """That of the reference series, or of the best series where nothing is outlined."""
         index = self.study.answer.reference
         if index is None:
-            index = next(iter(Study.of([each.analysis for each in self.study.series]).best), 0)
+            index = next(
+                iter(SeriesChoice.of([each.analysis for each in self.study.series]).best), 0
+            )
         return self.series[index].model
 
 

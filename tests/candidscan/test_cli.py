@@ -118,7 +118,7 @@ def test_the_benchmark_runs_the_models_on_every_slice(monkeypatch):
 
 def test_the_app_never_imports_torch():
     code = (
-        "import sys, candidscan.cli, candidscan.series, candidscan.pages.server;"
+        "import sys, candidscan.cli, candidscan.analyzing, candidscan.pages.server;"
         "print('torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

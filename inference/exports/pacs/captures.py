@@ -1,37 +1,30 @@
 """A study's key images as secondary captures (PS3.3 A.8.1), which every PACS viewer can show."""
 
 import io
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import highdicom as hd
 import numpy as np
-from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
 
-from candidscan.inference.analysis import Verdict
-from candidscan.inference.exports.report.planes import KeyImage, draw_acquired_plane
-from candidscan.inference.exports.report.study import key_images, legend
+from candidscan.inference.exports.key_images import captioned_images
+from candidscan.inference.exports.planes import captioned_png
 from candidscan.inference.fusion.answer import StudyResult
-from candidscan.inference.fusion.wording import lesion_line
 from candidscan.inference.product import NAME
 from candidscan.inference.wording import AUTOMATIC
 
-SHOWN_LESIONS = 3
-SIDE_INCHES, BAND_INCHES, DOTS_PER_INCH = 4, 1, 192
-LETTERS_IN_A_LINE = 80
 HEAD_AND_FOOT = str.maketrans("SI", "HF")
 
 
 def secondary_captures(study: StudyResult, remarks: Sequence[str]) -> list[Dataset]:
-    """One series, with `remarks` burned in. Not yet filed under a patient or a study."""
+    """Return one series with `remarks` burned in, not yet filed under a patient or a study."""
     series_uid, captures = hd.UID(), []
-    for number, (image, lines) in enumerate(_captioned(study), start=1):
+    for number, (image, lines) in enumerate(captioned_images(study), start=1):
         caption = [*lines, *remarks]
+        picture = Image.open(io.BytesIO(captioned_png(image, caption)))
         capture: Dataset = hd.sc.SCImage(
-            pixel_array=_drawn(image, caption),
+            pixel_array=np.asarray(picture.convert("RGB")),
             photometric_interpretation="RGB",
             bits_allocated=8,
             coordinate_system="PATIENT",
@@ -50,29 +43,3 @@ def secondary_captures(study: StudyResult, remarks: Sequence[str]) -> list[Datas
         capture.ImageComments = "\r\n".join([AUTOMATIC, *caption])
         captures.append(capture)
     return captures
-
-
-def _captioned(study: StudyResult) -> Iterator[tuple[KeyImage, list[str]]]:
-    answer, count = study.answer, len(study.answer.lesions)
-    headline = answer.headline.removesuffix(".") + "."
-    if answer.verdict is Verdict.CAUTION:
-        headline += " Caution: see the report."
-    if not count:
-        yield key_images(study)[0], [headline, "The middle of the series."]
-    if count > SHOWN_LESIONS:
-        headline += f" The largest {SHOWN_LESIONS} of {count} lesions are shown."
-    for index, lesion in enumerate(answer.lesions[:SHOWN_LESIONS]):
-        for image in key_images(study, index):
-            yield image, [headline, lesion_line(index + 1, lesion), legend(study)]
-
-
-def _drawn(image: KeyImage, caption: Sequence[str]) -> NDArray[np.uint8]:
-    """The caption lies under the scan, so that it hides none of it."""
-    height = SIDE_INCHES + BAND_INCHES
-    figure, band = Figure((SIDE_INCHES, height), DOTS_PER_INCH, facecolor="k"), BAND_INCHES / height
-    draw_acquired_plane(figure.add_axes((0, band, 1, 1 - band)), image)
-    text = "\n".join(textwrap.fill(line, LETTERS_IN_A_LINE) for line in caption)
-    figure.text(0.02, band - 0.005, text, color="white", fontsize=6.5, va="top")
-    figure.text(0.02, 0.01, f"{NAME} · {AUTOMATIC}", color="white", fontsize=6.5, weight="bold")
-    figure.savefig(content := io.BytesIO(), format="tiff")
-    return np.asarray(Image.open(content).convert("RGB"))

@@ -10,22 +10,21 @@ from pydicom import Dataset, dcmread
 
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.analysis import Result
-from candidscan.inference.exports.dicom import encoded, study_seg_and_sr
-from candidscan.inference.exports.filing import file_with
+from candidscan.inference.exports.dicom import encoded, seg_and_sr
 from candidscan.inference.exports.pacs.captures import secondary_captures
 from candidscan.inference.exports.pacs.document import encapsulated_pdf
-from candidscan.inference.exports.report.pdf import report_pdf
-from candidscan.inference.exports.report.study import study_report
+from candidscan.inference.exports.pdf.result import result_pdf
+from candidscan.inference.exports.references import file_with
 from candidscan.inference.exports.seg import SERIES_NUMBER
 from candidscan.inference.fusion.answer import StudyResult
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.product import NAME, VERSION
-from candidscan.inference.wording import series_name
 from candidscan.models.card import ModelCard
 
 UPDATE_STEP = 10
 REPLACES = "Update of {:%Y-%m-%d %H:%M}, after more images came. It replaces any earlier result."
 NOT_RULED_OUT = "This does not rule out a tumour or any other disease."
-NO_CHANGE = "This report does not compare the study with an earlier one."
+NO_CHANGE = "This PDF does not compare the study with an earlier one."
 MOVED = "The DICOM outline is carried over onto {}, since the reference series came earlier."
 NO_OUTLINE = "No DICOM outline (SEG) or measurement report (SR) comes with this result, since {}."
 CAME_EARLIER = "the series that they would refer to came earlier, and its UIDs were not kept"
@@ -47,7 +46,7 @@ Files = list[tuple[Kind, bytes]]
 
 @dataclass(frozen=True, repr=False)
 class PacsObjects:
-    """Each call of a method makes new UIDs."""
+    """Builds the DICOM files that a PACS is sent for one study. Each call makes new UIDs."""
 
     study: StudyResult
     origins: Mapping[int, Origin]
@@ -60,27 +59,23 @@ class PacsObjects:
     """In local time, as DICOM's times are."""
 
     def seg_and_sr(self) -> Files:
-        """None without a series to lie on, and the PDF says why. Raises UnreadableError."""
-        if (index := self._outlined_series()) is None:
+        """Return both, or neither if they have no series to lie on. Raises UnreadableError."""
+        index = self._outlined_series()
+        if index is None:
             return []
         remarks = [*self._remarks(), *self._notes(), f"{NAME} {self.title}."]
-        seg, sr = study_seg_and_sr(self._identified(), index, remarks)
+        seg, sr = seg_and_sr(self._identified(), index, remarks)
         pair = {Kind.SEG: seg, Kind.SR: sr}
         return [self._filed(kind, dcmread(io.BytesIO(each))) for kind, each in pair.items()]
 
     def pdf(self) -> Files:
-        """The report that the page offers, with the patient's name on it."""
-        study = self._identified()
-        report = study_report(study, self.cards, self.title, self.field_accuracy, [NO_CHANGE])
-        report = replace(
-            report,
-            reliability=[*report.reliability, *self._remarks()],
-            caveats=[*report.caveats, *self._notes()],
-        )
-        return [self._filed(Kind.PDF, encapsulated_pdf(report_pdf(report)))]
+        """Return the PDF that the page offers, with the patient's name on it."""
+        study, remarks = self._identified(), [*self._remarks(), *self._notes()]
+        pdf = result_pdf(study, self.cards, self.title, self.field_accuracy, [NO_CHANGE], remarks)
+        return [self._filed(Kind.PDF, encapsulated_pdf(pdf))]
 
     def key_images(self) -> Files:
-        """At least one, since some viewers show nothing else."""
+        """Return at least one picture, since some viewers show nothing else."""
         captures = secondary_captures(self.study, list(self._remarks()))
         return [self._filed(Kind.IMAGES, capture) for capture in captures]
 
@@ -91,20 +86,19 @@ class PacsObjects:
             yield REPLACES.format(self.made_at)
 
     def _notes(self) -> Iterator[str]:
-        analyses = [result.analysis for result in self.study.series]
+        """Say why the SEG is missing, or does not lie on the reference series."""
         reference, index = self.study.answer.reference, self._outlined_series()
         if reference is None:
-            for number, analysis in enumerate(analyses):
-                if reasons := " ".join(analysis.reasons):
-                    yield f"No answer on {series_name(analyses, number)}: {reasons}"
-        elif index is None:
+            return
+        if index is None:
             yield NO_OUTLINE.format(NO_POSITIONS if reference in self.origins else CAME_EARLIER)
         elif index != reference:
-            yield MOVED.format(series_name(analyses, index))
+            yield MOVED.format(Presentation.of(self.study).name_of(index))
 
     def _outlined_series(self) -> int | None:
-        """The reference series, or else one in register with it, if its images can be named."""
-        if (reference := self.study.answer.reference) is None:
+        """Return the reference or a series in register with it, if its images can be named."""
+        reference = self.study.answer.reference
+        if reference is None:
             return None
         for index in (reference, *self.study.registrations):
             if index in self.origins and self.study.series[index].scan.grid:
@@ -121,7 +115,7 @@ class PacsObjects:
 
     @property
     def _patient(self) -> Origin:
-        """Whose study it is, without any image."""
+        """The patient's and the study's tags, without any image."""
         first = next(iter(self.origins.values()))
         return Origin(first.study, first.tags)
 

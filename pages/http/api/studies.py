@@ -10,8 +10,7 @@ from starlette.responses import Response
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Export
-from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY
-from candidscan.inference.exports.study import export_study, study_fields
+from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY, export, study_fields
 from candidscan.pages.http.api.context import Call, Caller
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.transparency.field import public_field
@@ -27,7 +26,8 @@ def get_study(call: Call, request: Request, case_id: str) -> dict[str, Any]:
     """The fields that `candidscan analyze --study --json` prints, and each series' analysis ID."""
     case = _opened(call, case_id)
     with call.site.turn_to_export(call.user, case.main_series, partial(stop_if_gone, request)):
-        fields = study_fields(call.site.studies.of(case.series))
+        answer = call.site.studies.of(case.series).answer
+        fields = study_fields(answer, (stored.analysis for stored in case.series))
     return fields | {"analysis_ids": [stored.id for stored in case.series]}
 
 
@@ -44,7 +44,7 @@ def get_study_export(
         cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]
         accuracy = kind == "pdf" and public_field(site).words(main.model)
         try:
-            files = export_study(
+            files = export(
                 Export(kind),
                 study,
                 cards,

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from candidscan.data.readers.reading import read_one
 from candidscan.inference.exports.dicom import seg_and_sr
+from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.wording import AUTOMATIC
 from tests.builders import (
     dicom_datasets,
@@ -47,7 +48,7 @@ def two_lesions():
 
 
 def exported(pipeline, scan, mask):
-    return seg_and_sr(marked_result(pipeline, scan, mask))
+    return seg_and_sr(study_alone(marked_result(pipeline, scan, mask)), 0)
 
 
 def read(content):
@@ -118,7 +119,7 @@ def test_dcmtk_reads_the_measurements_of_a_real_study(pipeline, tumour_zip, tmp_
     if not shutil.which("dsrdump"):
         pytest.skip("DCMTK is not on PATH")
     result = pipeline.analyze(read_one(tumour_zip))
-    (tmp_path / "sr.dcm").write_bytes(seg_and_sr(result)[1])
+    (tmp_path / "sr.dcm").write_bytes(seg_and_sr(study_alone(result), 0)[1])
     text = subprocess.check_output(["dsrdump", "+Pl", tmp_path / "sr.dcm"], text=True)
     lesion = result.analysis.lesions[0]
     for words in (

@@ -27,7 +27,7 @@ def content(kind, result, pipeline):
 
 @pytest.mark.parametrize("drawn_px", [2000, 128])
 def test_the_overlay_outlines_the_lesion_where_it_is(result, pipeline, drawn_px, monkeypatch):
-    monkeypatch.setattr("candidscan.inference.exports.overlay.LONGEST_DRAWN_PX", drawn_px)
+    monkeypatch.setattr("candidscan.inference.exports.planes.LONGEST_DRAWN_PX", drawn_px)
     picture = Image.open(io.BytesIO(content(Export.OVERLAY, result, pipeline)))
     red, _, blue, _ = np.asarray(picture, int)[: picture.width // 2].transpose(2, 0, 1)
     outline = np.argwhere(red - blue > 150) * 256 / picture.width

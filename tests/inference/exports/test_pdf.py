@@ -6,9 +6,10 @@ import pypdf
 import pytest
 
 from candidscan.data.vocabulary import Export, Sequence
+from candidscan.inference.exports.key_images import key_images
 from candidscan.inference.exports.kinds import export
-from candidscan.inference.exports.report.contents import key_image
-from candidscan.inference.exports.report.planes import calipers, sections
+from candidscan.inference.exports.planes import calipers, sections
+from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.wording import AUTOMATIC
 from tests.builders import dicom_files, marked_result, noise, only_scan, plain_scan
 
@@ -76,7 +77,7 @@ def test_no_caveat_is_cut_and_every_page_says_whose_it_is(result, pipeline):
 
 
 def test_calipers_span_the_lesion_in_each_plane(result):
-    image = key_image(result, {})
+    (image,) = key_images(study_alone(result))
     planes = list(sections(result.scan))
     assert ["".join(plane.letters) for plane in planes] == ["ALPR", "SLIR", "SPIA"]
     axial, coronal, sagittal = (calipers(image, plane) for plane in planes)
@@ -92,5 +93,5 @@ def test_a_picture_without_a_scale_gets_one_plane_and_no_calipers(pipeline):
     mask = np.pad(np.ones((1, 10, 20), bool), ((0, 0), (20, 20), (20, 20)))
     picture = marked_result(pipeline, plain_scan(noise(*mask.shape)), mask)
     (plane,) = sections(picture.scan)
-    assert calipers(key_image(picture, {}), plane) == []
+    assert calipers(key_images(study_alone(picture))[0], plane) == []
     assert "20 × 10 px" in pages(picture, pipeline)[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Export
-from candidscan.inference.exports.study import export_study
+from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.fuse import fuse
 from tests.builders import dicom_files, marked_result, noise, only_scan, sample_scan
 from tests.studies import LEFT_FRONTAL, RIGHT_PARIETAL, answered, ball, head_scan, motion
@@ -91,11 +91,11 @@ def test_the_label_map_the_seg_and_the_sr_hold_the_same_core_and_whole(pipeline)
         results.append(answered(pipeline, scan, sequence, ball(made, LEFT_FRONTAL, radius_mm)))
     study, (core, whole) = fuse(results, locate=False), (each.mask for each in results)
 
-    (labels,) = export_study(Export.MASK, study, [], "")
+    (labels,) = export(Export.MASK, study, [], "")
     values = nibabel.Nifti1Image.from_bytes(gzip.decompress(labels.content)).get_fdata().T
     assert np.array_equal(values, 2 * whole - core)
 
-    seg, sr = (io.BytesIO(each.content) for each in export_study(Export.DICOM, study, [], ""))
+    seg, sr = (io.BytesIO(each.content) for each in export(Export.DICOM, study, [], ""))
     seg, uids = hd.seg.segread(seg), [each.instance_uid for each in results[0].scan.origin.images]
     assert [each.SegmentLabel for each in seg.SegmentSequence] == [
         "Lesion 1: tumour core (automatic)",

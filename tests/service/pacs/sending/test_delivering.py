@@ -13,7 +13,7 @@ from candidscan.service.jobs.worker import run_job
 from candidscan.service.pacs.sending.delivering import FILES_GONE
 from candidscan.service.pacs.sending.switching import go_silent, undelivered
 from candidscan.service.storage.backup import back_up, restore
-from tests.builders import open_site
+from tests.builders import noise, open_site, picture_bytes
 from tests.destinations import storage_node
 from tests.received import (
     PLANTED,
@@ -32,8 +32,8 @@ ALL = ["SEG", "SR", "DOC", "OT"]
 @pytest.fixture(autouse=True)
 def _no_drawing(monkeypatch):
     """It takes most of the time, and is tested with the objects."""
-    monkeypatch.setattr(objects, "report_pdf", lambda report: report.filed_under.encode())
-    monkeypatch.setattr(captures, "_drawn", lambda *_: np.zeros((2, 2, 3), np.uint8))
+    monkeypatch.setattr(objects, "result_pdf", lambda *_: b"PDF")
+    monkeypatch.setattr(captures, "captioned_png", lambda *_: picture_bytes(noise(2, 2)))
 
 
 @pytest.fixture
@@ -113,7 +113,11 @@ def test_a_refused_class_holds_up_nothing_else_and_can_be_left_out(clinic, monke
 
 
 def test_an_object_that_cannot_be_built_is_shown_and_loses_nothing_else(clinic, pacs, monkeypatch):
-    monkeypatch.setattr(objects, "report_pdf", lambda report: int(report.filed_under))
+    monkeypatch.setattr(
+        objects,
+        "result_pdf",
+        lambda study, *_: int(str(study.series[0].scan.origin.tags.PatientName)),
+    )
     arrive(site := clinic.site)
     run_due_jobs(site)
     (problem,) = problems(site)
@@ -126,7 +130,7 @@ def test_an_object_that_cannot_be_built_is_shown_and_loses_nothing_else(clinic, 
 def test_a_run_that_is_overtaken_leaves_no_results(clinic, pacs, monkeypatch):
     series = arrive(site := clinic.site)
     with monkeypatch.context() as patch:
-        patch.setattr(objects, "report_pdf", lambda _: take(site, series[:1]).encode())
+        patch.setattr(objects, "result_pdf", lambda *_: take(site, series[:1]).encode())
         run_next(site)
     assert (len(spooled(site)), undelivered(site.database)) == (3, [])
     run_due_jobs(site)

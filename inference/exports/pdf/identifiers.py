@@ -1,4 +1,4 @@
-"""Whose report it is, from the source's tags. A stored scan has none."""
+"""The patient and the study in words, from the source's tags. A stored scan has none."""
 
 from pydicom import Dataset
 

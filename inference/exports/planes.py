@@ -1,10 +1,13 @@
-"""A scan in up to three planes through its largest lesion, with calipers and a scale bar."""
+"""Drawing a key image in up to three planes, with its outlines, calipers and a scale bar."""
 
 import io
-from collections.abc import Iterator, Mapping
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
@@ -15,13 +18,18 @@ from scipy import ndimage
 from candidscan.data.geometry import edge_letters
 from candidscan.data.scan import Scan, reformats
 from candidscan.data.window import reading_window
-from candidscan.inference.exports.overlay import EDGES, drawable
 from candidscan.inference.measure.diameters import (
     chord_length_mm,
     longest_chord,
     perpendicular_chord,
 )
+from candidscan.inference.product import NAME
+from candidscan.inference.wording import AUTOMATIC
 
+# More than any export shows. matplotlib takes some 50 bytes for each pixel.
+LONGEST_DRAWN_PX = 2000
+EDGES = ((0.5, 0.975), (0.97, 0.5), (0.5, 0.025), (0.03, 0.5))
+SQUARE_INCHES, LINE_INCHES, LETTERS_IN_A_LINE = 4, 0.11, 78
 CALIPER_COLOUR = "#56d0ff"
 SCALE_BARS_MM = (50, 20, 10, 5, 1)
 DOTS_PER_INCH = 220
@@ -35,7 +43,7 @@ TEXT: dict[str, Any] = {
 
 @dataclass(frozen=True, eq=False)
 class KeyImage:
-    """All arrays lie on the scan's displayed grid."""
+    """One series through one point, with its outlines. Arrays lie on its displayed grid."""
 
     title: str
     scan: Scan
@@ -83,7 +91,8 @@ def calipers(image: KeyImage, section: Section) -> list[NDArray[np.float64]]:
 
     The scan's own plane gets the lesion table's two diameters, and the others their longest.
     """
-    if image.measured is None or not (inside := section.cut(image.measured, image)).any():
+    inside = None if image.measured is None else section.cut(image.measured, image)
+    if inside is None or not inside.any():
         return []
     (box,) = ndimage.find_objects(inside.astype(np.uint8))
     chords = [longest_chord(inside[box], section.steps)]
@@ -94,20 +103,40 @@ def calipers(image: KeyImage, section: Section) -> list[NDArray[np.float64]]:
 
 
 def planes_png(image: KeyImage, size_inches: tuple[float, float]) -> bytes:
-    """The planes side by side, on black."""
+    """Draw the planes side by side, on black."""
     figure, planes = Figure(size_inches, facecolor="black"), list(sections(image.scan))
     window = reading_window(image.scan.voxels[:, *image.scan.area.index])
     for index, section in enumerate(planes):
         axes = figure.add_axes((index / len(planes), 0, 1 / len(planes), 1))
         _draw(axes, image, section, window, size_inches[0] / len(planes) / size_inches[1])
-    figure.savefig(content := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    return _png(figure)
+
+
+def captioned_png(image: KeyImage, caption: Sequence[str]) -> bytes:
+    """Draw the scan's own plane in a square, with the caption and the notice below it."""
+    lines = [part for line in caption for part in textwrap.wrap(line, LETTERS_IN_A_LINE)]
+    height = SQUARE_INCHES + LINE_INCHES * (len(lines) + 2)
+    figure, band = Figure((SQUARE_INCHES, height), facecolor="black"), 1 - SQUARE_INCHES / height
+    window = reading_window(image.scan.voxels[:, *image.scan.area.index])
+    _draw(figure.add_axes((0, band, 1, 1 - band)), image, next(sections(image.scan)), window, 1)
+    figure.text(0.02, band - 0.005, "\n".join(lines), color="white", fontsize=6.5, va="top")
+    figure.text(0.02, 0.01, f"{NAME} · {AUTOMATIC}", color="white", fontsize=6.5, weight="bold")
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=DOTS_PER_INCH, metadata={"Description": AUTOMATIC})
     return content.getvalue()
 
 
-def draw_acquired_plane(square: Axes, image: KeyImage) -> None:
-    """The first of the planes, alone."""
-    window = reading_window(image.scan.voxels[:, *image.scan.area.index])
-    _draw(square, image, next(sections(image.scan)), window, 1)
+def _drawable(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Return the pixels, or a smaller copy where drawing them all would take too much memory."""
+    scale = LONGEST_DRAWN_PX / max(pixels.shape)
+    if scale >= 1:
+        return pixels
+    size = [math.ceil(scale * side) for side in pixels.shape[::-1]]
+    return cv2.resize(np.asarray(pixels, np.float32), size, interpolation=cv2.INTER_AREA)
 
 
 def _draw(
@@ -118,10 +147,11 @@ def _draw(
     extent = (-col_mm / 2, width - col_mm / 2, height - row_mm / 2, -row_mm / 2)
     black, white = window
     axes.imshow(
-        drawable(pixels), "gray", vmin=black, vmax=white, extent=extent, interpolation="hanning"
+        _drawable(pixels), "gray", vmin=black, vmax=white, extent=extent, interpolation="hanning"
     )
     for colour, mask in image.outlines.items():
-        if (inside := drawable(section.cut(mask, image))).any() and min(inside.shape) > 1:
+        inside = _drawable(section.cut(mask, image))
+        if inside.any() and min(inside.shape) > 1:
             axes.contour(
                 inside, [0.5], colors=colour, linewidths=0.7, extent=extent, origin="upper"
             )
@@ -151,7 +181,8 @@ def _draw(
 
 def _place(image: KeyImage, section: Section) -> str:
     scan, index, lines = image.scan, image.voxel[0], [image.title, section.name]
-    if section.is_acquired and (number := scan.image_numbers and scan.image_numbers[index]):
+    number = scan.image_numbers[index] if scan.image_numbers else None
+    if section.is_acquired and number:
         lines.append(f"Image {number}")
     elif section.is_acquired and len(scan.voxels) > 1:
         lines.append(f"Slice {index + 1} of {len(scan.voxels)}")

@@ -1,1 +1,0 @@
-"""The PDF report: what it says, its pictures, and its layout."""

@@ -1,0 +1,229 @@
+"""What is said of a study, the same on the page, in the terminal and in every export."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from candidscan.inference.analysis import Analysis, Lesion, Outline, Side, Verdict
+from candidscan.inference.fusion.alone import answer_alone
+from candidscan.inference.fusion.answer import StudyAnswer, StudyLesion, StudyResult
+from candidscan.inference.series_choice import SeriesChoice
+from candidscan.inference.wording import (
+    overlap_words,
+    risk_words,
+    score_lines,
+    series_name,
+    series_words,
+)
+
+NOT_GIVEN = "not given"
+# How a cell reads in a sentence, where it has no heading above it.
+PHRASES = {
+    "Core": "core {}",
+    "Whole": "whole {}",
+    "Widest on": "widest on {}",
+    "Seen on": "seen on {}",
+}
+
+
+@dataclass(frozen=True)
+class LesionTable:
+    """Plain text, the largest mark first. The first column numbers the marks from 1."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    note: str
+
+    @classmethod
+    def of(cls, title: str, noun: str, marks: Iterable[Mapping[str, str]], note: str) -> Self:
+        """Build it from each mark's cells by column. A column that is all empty is left out."""
+        rows = [{noun: str(number), **cells} for number, cells in enumerate(marks, start=1)]
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = tuple(name for name in names if any(row[name] for row in rows))
+        cells = tuple(tuple(row[name] or NOT_GIVEN for name in columns) for row in rows)
+        return cls(title, columns, cells, note if rows else "")
+
+    @property
+    def lines(self) -> list[str]:
+        """Each row as a line of text, such as "Lesion 1: left side, 12 × 9 mm"."""
+        return [f"{self.columns[0]} {row[0]}: {', '.join(self._phrases(row))}" for row in self.rows]
+
+    def _phrases(self, row: tuple[str, ...]) -> Iterator[str]:
+        for column, cell in zip(self.columns[1:], row[1:], strict=True):
+            if cell != NOT_GIVEN:
+                yield PHRASES.get(column, "{}").format(cell)
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """A study's answer in words. A lone series or picture is a study of one series."""
+
+    answer: StudyAnswer
+    series: Sequence[Analysis]
+
+    @classmethod
+    def of(cls, study: StudyResult) -> Self:
+        return cls(study.answer, [result.analysis for result in study.series])
+
+    @classmethod
+    def of_series(cls, analysis: Analysis) -> Self:
+        """Present one series by itself."""
+        return cls(answer_alone(analysis), [analysis])
+
+    @property
+    def headline(self) -> str:
+        return self.answer.headline
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.answer.verdict
+
+    @property
+    def verdict_words(self) -> str:
+        return f"Verdict: {self.verdict.replace('_', ' ')}."
+
+    @cached_property
+    def main(self) -> list[int]:
+        """The series that outline the core and the whole abnormality, or else the best one."""
+        answer = self.answer
+        outlining = [each for each in (answer.core_series, answer.whole_series) if each is not None]
+        if answer.reference is None:
+            return list(SeriesChoice.of(self.series).best[:1]) or [0]
+        return outlining or [answer.reference]
+
+    @property
+    def main_analyses(self) -> list[Analysis]:
+        return [self.series[index] for index in self.main]
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether more than one series was outlined. If not, each lesion is one mark."""
+        return bool(self.answer.fits)
+
+    @property
+    def reliability(self) -> list[str]:
+        """The finding's error risk, the expected overlap, and how the series agree, where given."""
+        risk = self.answer.error_risk
+        dice = None if self.is_fused else self.main_analyses[0].expected_dice
+        lines = [
+            None if risk is None else risk_words(risk),
+            None if dice is None else overlap_words(dice),
+            self.answer.reliability,
+        ]
+        return list(filter(None, lines))
+
+    @property
+    def reasons(self) -> list[str]:
+        """What lies behind the verdict. If no series was outlined, that is each series' own."""
+        reasons = list(self.answer.warnings)
+        if self.answer.reference is not None:
+            return reasons
+        if len(self.series) == 1:
+            return list(dict.fromkeys([*self.series[0].reasons, *reasons]))
+        own = ((index, " ".join(each.reasons)) for index, each in enumerate(self.series))
+        return [*(f"{self.name_of(index)}: {words}" for index, words in own if words), *reasons]
+
+    @property
+    def caveats(self) -> list[str]:
+        """The caveats of the main series. One that not all of them have names its sequence."""
+        main, caveats = self.main_analyses, []
+        for note in dict.fromkeys(note for each in main for note in each.notes):
+            own = [each.sequence for each in main if note in each.notes]
+            caveats.append(note if len(own) == len(main) else f"{' and '.join(own)}: {note}")
+        return caveats
+
+    @property
+    def scores(self) -> list[str]:
+        """The type's probability and the raw score on the first main series, named if fused."""
+        first = self.main_analyses[0]
+        prefix = f"{first.sequence}: " if self.is_fused else ""
+        return [prefix + line for line in score_lines(first)]
+
+    @cached_property
+    def lesions(self) -> LesionTable:
+        rows = map(self._cells, self.answer.lesions)
+        return LesionTable.of("Lesions", "Lesion", rows, self._sources())
+
+    @property
+    def doubtful(self) -> LesionTable:
+        return LesionTable.of("Doubtful marks, not counted", "Doubtful mark", [], "")
+
+    @property
+    def outer_outline(self) -> Outline:
+        """What an outline other than a core covers. On plain T1 it is not the whole abnormality."""
+        if self.answer.whole_series is not None:
+            return Outline.WHOLE
+        is_box = self.series[self.answer.reference or 0].outline is Outline.BOX
+        return Outline.BOX if is_box and not self.is_fused else Outline.LESION
+
+    def name_of(self, series: int) -> str:
+        return series_name(self.series, series)
+
+    def mark_of(self, lesion: StudyLesion) -> Lesion:
+        """Return the mark on one series that gives this lesion its size."""
+        return self.series[lesion.measured_on].lesions[lesion.measured_lesion]
+
+    def lines(self) -> Iterator[str]:
+        """Yield the whole answer as plain text, for the terminal and the SR."""
+        yield self.headline
+        yield " ".join([self.verdict_words, *self.reasons[:1]])
+        yield from (*self.reasons[1:], *self.reliability, *self.scores)
+        for index in self.main:
+            yield f"Input: {self.name_of(index)}, {series_words(self.series[index].facts)}"
+        for table in (self.lesions, self.doubtful):
+            if table.rows:
+                yield from (*table.lines, table.note)
+        yield from (f"Caveat: {caveat}" for caveat in self.caveats)
+
+    def _cells(self, lesion: StudyLesion) -> dict[str, str]:
+        mark = self.mark_of(lesion)
+        cells = {"Location": lesion.location or _side_words(lesion.side), "Size": _size_words(mark)}
+        if self.is_fused:
+            return cells | {
+                "Core": _volume_words(lesion.core_ml),
+                "Whole": _volume_words(lesion.whole_ml),
+                "Seen on": " and ".join(lesion.seen_on),
+            }
+        return cells | {"Volume": _volume_words(mark.volume_ml), "Widest on": self._slice(lesion)}
+
+    def _slice(self, lesion: StudyLesion) -> str:
+        """Name the slice on which it is widest; empty where the series has only one."""
+        if self.series[lesion.measured_on].facts.slices == 1:
+            return ""
+        number = self.mark_of(lesion).image_number
+        return f"slice {lesion.viewer_slice + 1}" if number is None else f"image {number}"
+
+    def _sources(self) -> str:
+        """Say what was outlined, and on which series."""
+        core, whole = self.answer.core_series, self.answer.whole_series
+        if core is not None and whole is not None:
+            return (
+                f"Core from {self.series[core].sequence}. Whole abnormality from "
+                f"{self.series[whole].sequence}. The size is the core's, where there is one."
+            )
+        outline = self.outer_outline if core is None else Outline.CORE
+        return f"Outlined: {outline}, on {self.main_analyses[0].sequence}."
+
+
+def _side_words(side: Side | None) -> str:
+    if side is None:
+        return ""
+    return "near the midline" if side is Side.MIDLINE else f"{side} side"
+
+
+def _size_words(mark: Lesion) -> str:
+    """Give the two diameters, or without a scale the box in pixels."""
+    if mark.longest_mm is None:
+        box = mark.box
+        size = f"{box.last_col - box.first_col + 1} × {box.last_row - box.first_row + 1} px"
+    else:
+        size = f"{mark.longest_mm:.0f} × {mark.perpendicular_mm:.0f} mm"
+    return size + (", cut off" if mark.reaches_edge else "")
+
+
+def _volume_words(volume_ml: float | None) -> str:
+    if not volume_ml:
+        return "" if volume_ml is None else "none"
+    return f"{volume_ml:.1f} ml" if volume_ml >= 0.1 else "under 0.1 ml"

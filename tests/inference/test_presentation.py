@@ -1,0 +1,97 @@
+"""One series and a whole study are worded by the same code."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from candidscan.data.vocabulary import Export, FileKind
+from candidscan.inference.analysis import Outline
+from candidscan.inference.exports.kinds import export
+from candidscan.inference.fusion.alone import study_alone
+from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.presentation import Presentation
+from candidscan.inference.wording import study_headline
+from tests.builders import marked_result, noise, plain_scan
+from tests.inference.answers import answer
+from tests.studies import LEFT_FRONTAL, RIGHT_PARIETAL, answered, ball, head_scan
+
+
+@pytest.fixture(scope="module")
+def series(pipeline):
+    def make(sequence, radius_mm=10):
+        scan = head_scan(inverted=sequence == "FLAIR")
+        mask = ball(scan, LEFT_FRONTAL, radius_mm) | ball(scan, RIGHT_PARIETAL, radius_mm - 2)
+        return answered(pipeline, scan, sequence, mask)
+
+    return make
+
+
+def cells(table, row=0):
+    return dict(zip(table.columns, table.rows[row], strict=True))
+
+
+@pytest.mark.parametrize("sequence", ["T1c", "FLAIR"])
+def test_a_series_by_itself_is_the_study_that_fusing_it_gives(series, sequence):
+    result = series(sequence)
+    alone, fused = study_alone(result), fuse([result], locate=False)
+    assert list(Presentation.of(alone).lines()) == list(Presentation.of(fused).lines())
+    assert alone.answer.lesions == fused.answer.lesions
+    assert np.array_equal(alone.labels_on(0), fused.labels_on(0))
+
+
+def test_exporting_a_series_registers_nothing(series, pipeline, monkeypatch):
+    result = series("T1c")
+    monkeypatch.setattr("SimpleITK.ImageRegistrationMethod", None)
+    assert all(export(kind, result, pipeline.cards, "") for kind in (Export.PDF, Export.OVERLAY))
+    with pytest.raises(TypeError):
+        fuse([result])
+
+
+@pytest.mark.parametrize("outline", [Outline.CORE, Outline.WHOLE, Outline.LESION])
+def test_one_series_gives_each_lesions_volume_and_slice_whatever_was_outlined(series, outline):
+    analysis = series("T1c").analysis.model_copy(update={"outline": outline})
+    table, mark = Presentation.of_series(analysis).lesions, analysis.lesions[1]
+    assert cells(table, 1) == {
+        "Lesion": "2",
+        "Location": "right side",
+        "Size": f"{mark.longest_mm:.0f} × {mark.perpendicular_mm:.0f} mm",
+        "Volume": f"{mark.volume_ml:.1f} ml",
+        "Widest on": f"slice {mark.viewer_slice + 1}",
+    }
+    assert f"Outlined: {outline}, on T1c." in table.note
+
+
+def test_two_series_give_the_core_and_the_whole(series):
+    t1c, flair = series("T1c"), series("FLAIR", 20)
+    words = Presentation.of(fuse([flair, t1c], locate=False))
+    core_ml, whole_ml = (each.analysis.lesions[0].volume_ml for each in (t1c, flair))
+    assert words.main == [1, 0]
+    assert words.lesions.lines[0].startswith("Lesion 1: left side, ")
+    assert (
+        f"core {core_ml:.1f} ml, whole {whole_ml:.1f} ml, seen on T1c and FLAIR"
+        in (words.lesions.lines[0])
+    )
+
+
+def test_a_picture_is_sized_in_pixels_as_a_study_too(pipeline):
+    mask = np.pad(np.ones((1, 10, 20), bool), ((0, 0), (20, 20), (20, 20)))
+    study = fuse([marked_result(pipeline, plain_scan(noise(*mask.shape)), mask)])
+    assert cells(Presentation.of(study).lesions) == {"Lesion": "1", "Size": "20 × 10 px"}
+
+
+def test_a_study_without_an_answer_gives_each_series_reason(pipeline):
+    refused = pipeline.analyze(plain_scan(noise(1, 200, 200)))
+    reason = " ".join(refused.analysis.reasons)
+    assert Presentation.of(study_alone(refused)).reasons == list(refused.analysis.reasons)
+    both = Presentation.of(fuse([refused, replace(refused)]))
+    assert both.reasons == [f"file 1: {reason}", f"file 2: {reason}"]
+
+
+def test_loose_pictures_are_counted_since_they_may_be_of_different_people():
+    labels = ("glioma", "none", "meningioma")
+    pictures = [answer(None, "T1c", label, file_kind=FileKind.PICTURE) for label in labels]
+    assert (
+        study_headline(pictures, [0, 1, 2], pictures[0]) == "A lesion is marked on 2 of 3 pictures"
+    )
+    assert study_headline(pictures, [0], pictures[0]) == "Tumour; if one of three types, glioma"
