@@ -32,7 +32,7 @@ ALL = ["SEG", "SR", "DOC", "OT"]
 @pytest.fixture(autouse=True)
 def _no_drawing(monkeypatch):
     """It takes most of the time, and is tested with the objects."""
-    monkeypatch.setattr(objects, "result_pdf", lambda *_: b"PDF")
+    monkeypatch.setattr(objects, "result_pdf", lambda _study, _cards, title, *_: title.encode())
     monkeypatch.setattr(captures, "captioned_png", lambda *_: picture_bytes(noise(2, 2)))
 
 
