@@ -13,14 +13,14 @@ from candidscan.inference.pipeline import Pipeline
 from candidscan.service.accounts.accounts import Accounts
 from candidscan.service.accounts.logins import Logins
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.admission import Admission, Ticket, Watch
+from candidscan.service.intake.admission import Watch
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.intake.cases import Cases
 from candidscan.service.intake.preferences import Preferences
-from candidscan.service.intake.results import Results
+from candidscan.service.intake.results import Results, latest_analyses
 from candidscan.service.intake.studies import Studies
-from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.pacs.finding import Finder
+from candidscan.service.pacs.received_studies import forget_old_studies
 from candidscan.service.patients.links import Links
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.audit_log import AuditLog
@@ -28,6 +28,7 @@ from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.erasure import Erasure
 from candidscan.service.storage.preview import PREVIEW_VOXELS
+from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.scans import DamagedScanError, ScanStore
 from candidscan.service.storage.tables import StoredAnalysis
 
@@ -49,8 +50,6 @@ class Records(SiteStorage):
         super().__init__(database := Database(database_url), scan_folder, key)
         self.pipeline = pipeline
         self.scans = ScanStore(self.scan_files)
-        self.jobs = Jobs(database, self.spool)
-        self.admission = Admission()
         self.audit_log = AuditLog(database)
         self.accounts, self.logins = Accounts(database), Logins(database)
         self.erasure = Erasure(database, self.scans.files)
@@ -64,7 +63,7 @@ class Records(SiteStorage):
         self.upkeep: list[Callable[[], object]] = [
             self.erasure.expire,
             self.jobs.tidy,
-            self.inbox.forget_old,
+            lambda: forget_old_studies(database),
             database.fill_reserve,
         ]
         """What `tidy` does, in this order. A subclass may add to it."""
@@ -73,19 +72,24 @@ class Records(SiteStorage):
         """One sentence on a model's accuracy at this site. The review loop measures it."""
         return None
 
-    def turn_at(self, user: User, stored: StoredAnalysis) -> AbstractContextManager[Ticket]:
-        """Admission to analyse a stored series again. It waits, or raises ThrottledError."""
-        lane = self.admission.lane_to_analyse(
-            series=1, images=stored.analysis.facts.slices, largest_voxels=self._voxels(stored)
-        )
-        return self.admission.admit(user.id, lane)
+    def update_case(
+        self, user: User, case_id: str, seen: Callable[[Job], None] = lambda _: None
+    ) -> None:
+        """Have a worker bring a case's result up to date with its corrections, and wait for it.
+
+        It checks no access. Raises ThrottledError, or the job's failure as a SiteError.
+        """
+        is_behind = True
+        while is_behind:  # a job that was already running may have missed the last correction
+            self.jobs.await_success(user, self.inbox.take_update(user, case_id), seen)
+            with self.database.session() as session:
+                is_behind = any(stored.wanted for stored in latest_analyses(session, case_id))
 
     def turn_to_export(
         self, user: User, stored: StoredAnalysis, watch: Watch = lambda: None
-    ) -> AbstractContextManager[Ticket]:
-        """Admission to make a file from a stored series. It waits, or raises ThrottledError."""
-        lane = self.admission.lane_to_export(self._voxels(stored))
-        return self.admission.admit(user.id, lane, watch)
+    ) -> AbstractContextManager[None]:
+        """Wait for a slot in which to make a file from a stored series, or raise ThrottledError."""
+        return self.admission.for_export(self._voxels(stored)).admit(user.id, watch)
 
     def _voxels(self, stored: StoredAnalysis) -> int:
         facts = stored.analysis.facts

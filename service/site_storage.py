@@ -4,8 +4,10 @@ from pathlib import Path
 
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
+from candidscan.service.intake.admission import Admission
+from candidscan.service.jobs.inbox import Inbox
+from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.jobs.spool import Spool
-from candidscan.service.pacs.inbox import Inbox
 from candidscan.service.policy import Policies
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import make_writable_folder
@@ -24,7 +26,8 @@ class SiteStorage:
         self.scan_files = ScanFiles(scan_folder, key)
         self.spool = Spool(scan_folder.parent / "spool", key)
         self.hashes = KeyedHashes(database, self.scan_files)
-        self.inbox = Inbox(database, self.spool, self.hashes)
+        self.jobs, self.admission = Jobs(database, self.spool), Admission()
+        self.inbox = Inbox(database, self.spool, self.hashes, self.jobs, self.admission)
 
     def _check(self, key: Key | None) -> None:
         """A process without the site's key would store plain scans, and fail on the others."""

@@ -1,4 +1,4 @@
-"""The words of the review loop. Their values are stored and appear in the API, so they stay."""
+"""The words of a site. Their values are stored and appear in the API, so they stay."""
 
 from enum import StrEnum
 
@@ -84,6 +84,9 @@ class Reporters(StrEnum):
 
 class JobKind(StrEnum):
     UPLOAD = "upload"
+    UPDATE = "update"
+    """Of a stored case's result: after a correction, by newer models, or after an upgrade."""
+    COMPARISON = "comparison"
     STUDY = "study"
     DELIVERY = "delivery"
 
@@ -101,7 +104,7 @@ class JobState(StrEnum):
 
 
 class QueueName(StrEnum):
-    """The queues in which jobs wait. The first three are the lanes of uploads."""
+    """The queues in which jobs wait. Users' jobs go to the first three, by size."""
 
     SMALL = "small"
     LARGE = "large"

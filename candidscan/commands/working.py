@@ -55,7 +55,7 @@ def _work_as_child(worker_id: str, after: str | None, stopping: threading.Event)
 
     threading.Thread(target=stop_with_parent, daemon=True).start()
     from candidscan.data.process import silence_libraries
-    from candidscan.service.jobs.worker import work
+    from candidscan.service.jobs.worker import exit_now, work
 
     silence_libraries()
     settings = Settings()
@@ -64,4 +64,4 @@ def _work_as_child(worker_id: str, after: str | None, stopping: threading.Event)
     gc.freeze()
     if not stopping.is_set():
         work(records, worker_id, stopping, after=after)
-    os._exit(0)  # its jobs are queued again, so their threads need not end
+    exit_now(0)  # its jobs are queued again, so their threads need not end

@@ -16,6 +16,8 @@ SHOWN = 20
 NO_WORKER = "No worker is running, so nothing is being analysed. Start `candidscan worker`."
 KINDS: dict[str, str] = {
     JobKind.UPLOAD: "An upload",
+    JobKind.UPDATE: "An update of a case",
+    JobKind.COMPARISON: "A comparison",
     JobKind.STUDY: "A received study",
     JobKind.DELIVERY: "Results for the PACS",
 }

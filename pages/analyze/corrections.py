@@ -29,15 +29,17 @@ NOT_APPLIED = "**The answer below does not follow your last change.** {}"
 
 def catch_up(site: Site, user: User, case: UserCase) -> str | None:
     """Returns a warning if a series could not be analysed again."""
-    warning = None
     with st.spinner("Analysing again"):
-        for stored in case.behind:
-            try:
-                with site.turn_at(user, stored):
-                    site.analyses.catch_up(stored)
-            except FAULTS as error:
-                warning = NOT_APPLIED.format(escaped(fault_words(error)))
-    return warning
+        place = st.empty()
+
+        def draw(_job: object) -> None:
+            place.empty()  # Streamlit heeds a click only when the script draws something
+
+        try:
+            site.update_case(user, case.row.id, draw)
+        except FAULTS as error:
+            return NOT_APPLIED.format(escaped(fault_words(error)))
+    return None
 
 
 def offer_context(site: Site, case: UserCase) -> None:

@@ -13,8 +13,9 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.tab_memory import remember
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.problems import count_causes
+from candidscan.service.jobs.inbox import Order
+from candidscan.service.jobs.jobs import failure_of
 from candidscan.service.jobs.receipts import collect_receipt
-from candidscan.service.jobs.uploads import Order, failure_of, submit
 from candidscan.service.storage.encryption import Key
 
 JOB, FAILED = "job", "failed"
@@ -40,14 +41,14 @@ def tab_uploads() -> TabUploads:
 def hand_in(
     site: Site, user: User, order: Order, files: list[InputFile], place: DeltaGenerator
 ) -> None:
-    """Raises as `submit` does. `place` is an `st.empty`."""
+    """Raises as `Inbox.take_upload` does. `place` is an `st.empty`."""
     uploads, key = tab_uploads(), Key.generate()
     order = order.model_copy(update={"receipt_for": key.public})
 
     def draw() -> None:
         place.progress(0.0, HANDING_IN)
 
-    job = submit(site, user, order, files, watch=draw)
+    job = site.inbox.take_upload(user, order, files, watch=draw)
     uploads.keys[job.id], uploads.unshown = key, job.id
 
 

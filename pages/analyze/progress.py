@@ -9,7 +9,6 @@ from candidscan.pages.widgets.finding import show_glance
 from candidscan.pages.widgets.viewer import show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase
-from candidscan.service.jobs.uploads import wait_for
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.vocabulary import JobState
 
@@ -25,16 +24,11 @@ def follow_in_view(site: Site, user: User, job: Job) -> tuple[Job, list[UserCase
     with place.container(key="job-progress"):
         view = _Progress(site, user, job)
     try:
-        job = wait_for(site, user, job, view.draw)
+        job = site.jobs.wait_for(user, job, view.draw)
     except Exception:
         place.empty()
         raise
     cases = site.cases.of_upload(user, job.attempt or "")
-    for case in cases[:1]:
-        if case.series[1:] and not (case.is_loose_pictures or case.row.answer_hidden):
-            view.draw(job)  # a short study can end between two looks
-            view.say("Registering the series")
-            site.studies.of(case.series)  # now, while the first result is in view
     if not cases:
         place.empty()
     return job, cases
@@ -44,6 +38,8 @@ def _progress_of(job: Job) -> tuple[float, str]:
     if job.slices:
         words = f"Analysing series {job.series}: slice {job.slices_done} of {job.slices}"
         return job.slices_done / job.slices, words
+    if job.series:
+        return 1.0, "Registering the series"
     if job.state != JobState.WAITING:
         return 0.0, "Reading the files"
     return 0.0, "Waiting for another try" if job.crashes else "Waiting for a turn"
@@ -68,9 +64,6 @@ class _Progress:
             self._shown = None
         elif job.first_analysis_id and not self._shown:
             self._show_first(job.first_analysis_id)
-
-    def say(self, words: str) -> None:
-        self._bar.progress(1.0, words)
 
     def _show_first(self, analysis_id: str) -> None:
         if (stored := self._site.analyses.visible_to(self._user, analysis_id)) is None:

@@ -25,6 +25,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.service.accounts.user import User
+from candidscan.service.vocabulary import JobKind
 
 SYNTHETIC_HELP = "A drawn head with a mass, on contrast T1 and FLAIR. It is nobody's scan."
 TITLE = "Find and type brain tumours on MRI, and see how far to trust the answer"
@@ -75,6 +76,8 @@ def _show_earlier(site: Site, user: User, failure: str | None) -> None:
         is_own = bool(memory.upload_id) and not memory.names
         show_problems(site.preferences.of(user).problems, of_this_tab=is_own)
     for job in site.jobs.open_of(user):
+        if job.kind != JobKind.UPLOAD:
+            continue
         with st.container(horizontal=True, vertical_alignment="center", border=True):
             st.markdown(f"Your upload of {job.created_at:%H:%M} UTC is still being analysed.")
             show = partial(st.query_params.from_dict, {JOB: job.id})

@@ -7,7 +7,7 @@ from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD, CONSENTS, R
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.stored_values import WidgetOptions, bound, save_edits
 from candidscan.service.accounts.user import User
-from candidscan.service.jobs.uploads import LONGEST_REFERENCE, Order
+from candidscan.service.jobs.inbox import LONGEST_REFERENCE, Order
 from candidscan.service.storage.tables import UploadPreference
 from candidscan.service.vocabulary import Consent
 

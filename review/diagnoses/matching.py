@@ -10,7 +10,7 @@ from candidscan.bench.datasets.metadata.fields import AGE, SEX
 from candidscan.bench.datasets.metadata.rules import extract_by_rules
 from candidscan.review.diagnoses.reasons import Reason
 from candidscan.review.diagnoses.rows import Entry, Key
-from candidscan.service.pacs.inbox import OLDEST_AGE
+from candidscan.service.pacs.received_studies import OLDEST_AGE
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import ReceivedStudy
 from candidscan.service.storage.tables import StoredCase

@@ -1,143 +1,146 @@
-"""Admission to the processor: a lane for each size of work, in which users take turns."""
+"""Limits on the work that a web process does itself, which bound its memory and its threads.
 
+That work is reading an upload's headers, and making exports and pictures. Workers do the rest.
+"""
+
+import io
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import count
 
-from candidscan.service.errors import ThrottledError
+from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.files import InputFile
+from candidscan.data.readers.reading import SurveyedUpload, survey_upload
+from candidscan.service.errors import SiteError, ThrottledError
 
 WATCH_SECONDS = 0.25
+UPLOAD = "The upload"
 FULL = "The analysis queue is full. Nothing was stored. Try again in a minute."
 SHARE_USED = (
     "You have your share of the analysis queue. Nothing was stored. "
     "Try again when your earlier requests have finished."
 )
-SMALL_SERIES, SMALL_IMAGES, SMALL_VOXELS = 8, 64, 16_000_000
-LARGE_IMAGES, LARGE_VOXELS = 2_000, 64_000_000
+SMALL_VOXELS, SMALL_BYTES, SMALL_FILES = 16_000_000, 50_000_000, 200
 
 Watch = Callable[[], None]
 """Raises if whoever asked for the work has gone."""
 
 
+def require_place(user_id: str, holders: Sequence[str], places: int) -> None:
+    """Raise ThrottledError unless more places are free than the user holds.
+
+    So one user gets half of them at most, and a newcomer gets any that is free.
+    """
+    free = places - len(holders)
+    if holders.count(user_id) >= free:
+        raise ThrottledError(SHARE_USED if free > 0 else FULL)
+
+
 @dataclass(eq=False)
-class _Place:
-    user: str
-    turn: threading.Event = field(default_factory=threading.Event)
+class _Request:
+    user_id: str
 
 
 class Limiter:
-    """Runs `slots` requests at once, out of at most `places`, serving the users in rotation."""
+    """Runs `slots` requests at once in the order of their arrival, and holds `places` in all."""
 
     def __init__(self, *, slots: int, places: int) -> None:
         self.slots, self.places = slots, places
-        self._lock = threading.Lock()
-        self._by_user: dict[str, list[_Place]] = {}
-        """Both the users and each one's places are in the order in which they are due."""
+        self._requests: list[_Request] = []
+        self._changed = threading.Condition()
 
-    def require_place(self, *, own: int, taken: int) -> None:
-        """A user gets a place while more are free than they hold: half at most, when alone."""
-        if own >= (free := self.places - taken):
-            raise ThrottledError(SHARE_USED if free > 0 else FULL)
+    @contextmanager
+    def admit(self, user_id: str, watch: Watch = lambda: None) -> Iterator[None]:
+        """Wait for a slot, calling `watch` meanwhile, and hold it for the block.
 
-    def join(self, user: str) -> _Place:
-        with self._lock:
-            taken = sum(map(len, self._by_user.values()))
-            self.require_place(own=len(self._by_user.get(user, ())), taken=taken)
-            self._by_user.setdefault(user, []).append(place := _Place(user))
-            self._hand_out_slots()
-        return place
-
-    def leave(self, place: _Place, *, queue_again: bool = False) -> None:
-        """Its user goes to the back of the line."""
-        with self._lock:
-            own = self._by_user.pop(place.user)
-            place.turn.clear()
-            if not queue_again:
-                own.remove(place)
-            if own:
-                self._by_user[place.user] = own
-            self._hand_out_slots()
-
-    def _hand_out_slots(self) -> None:
-        """Of several slots, one user never gets the last."""
-
-        def running(places: list[_Place]) -> int:
-            return sum(place.turn.is_set() for place in places)
-
-        queues = self._by_user.values()
-        for _ in range(self.slots - sum(map(running, queues))):
-            due = [own for own in queues if running(own) < min(len(own), max(self.slots - 1, 1))]
-            if due:
-                next(p for p in min(due, key=running) if not p.turn.is_set()).turn.set()
-
-
-class Ticket:
-    """One request's place in a lane. Its methods block, and raise whatever `watch` raises."""
-
-    def __init__(self, user: str, watch: Watch) -> None:
-        self._user, self._watch = user, watch
-        self._held: tuple[Limiter, _Place] | None = None
-
-    def move_to(self, lane: Limiter) -> None:
-        """Wait for a turn in `lane`. Raises ThrottledError if it has no place for this user."""
-        if self._held is None or self._held[0] is not lane:
-            self.leave()
-            self._held = lane, lane.join(self._user)
-            self._wait(self._held[1])
-
-    def give_way(self) -> None:
-        """Let the other users in this lane have a turn first. Hold little memory meanwhile."""
-        assert self._held
-        lane, place = self._held
-        lane.leave(place, queue_again=True)
-        self._wait(place)
-
-    def leave(self) -> None:
-        if self._held:
-            (lane, place), self._held = self._held, None
-            lane.leave(place)
-
-    def _wait(self, place: _Place) -> None:
-        while not place.turn.wait(WATCH_SECONDS):
-            self._watch()
-        self._watch()
+        Raises ThrottledError at once if there is no place for this user.
+        """
+        request = _Request(user_id)
+        with self._changed:
+            require_place(user_id, [each.user_id for each in self._requests], self.places)
+            self._requests.append(request)
+        try:
+            has_slot = False
+            while not has_slot:
+                with self._changed:
+                    has_slot = self._changed.wait_for(
+                        lambda: request in self._requests[: self.slots], WATCH_SECONDS
+                    )
+                watch()
+            yield
+        finally:
+            with self._changed:
+                self._requests.remove(request)
+                self._changed.notify_all()
 
 
 class Admission:
-    """The lanes of one process. Work in one lane never waits for work in another."""
+    """The limiters of one process. Small work never waits for large work."""
 
     def __init__(self) -> None:
         self.small = Limiter(slots=3, places=48)
-        self.large = Limiter(slots=1, places=16)
-        self.huge = Limiter(slots=1, places=8)
-        self.exports = Limiter(slots=1, places=32)
+        self.large_uploads = Limiter(slots=1, places=24)
+        self.large_exports = Limiter(slots=1, places=32)
 
     @property
     def places(self) -> int:
         """How many threads the admitted requests can hold."""
-        return sum(lane.places for lane in (self.small, self.large, self.huge, self.exports))
+        return self.small.places + self.large_uploads.places + self.large_exports.places
 
-    def lane_to_analyse(self, *, series: int, images: int, largest_voxels: int) -> Limiter:
-        """By decoded size: time follows the series and 2D images, and memory the largest series."""
-        if series <= SMALL_SERIES and images <= SMALL_IMAGES and largest_voxels <= SMALL_VOXELS:
-            return self.small
-        is_large = images <= LARGE_IMAGES and largest_voxels <= LARGE_VOXELS
-        return self.large if is_large else self.huge
+    def for_export(self, voxels: int) -> Limiter:
+        """Choose the limiter for work that reads a scan of this size."""
+        return self.small if voxels <= SMALL_VOXELS else self.large_exports
 
-    def lane_to_export(self, voxels: int) -> Limiter:
-        """For making a file or a picture from a stored scan."""
-        return self.small if voxels <= SMALL_VOXELS else self.exports
+    def survey(
+        self, user_id: str, files: list[InputFile], watch: Watch, sent_bytes: int | None = None
+    ) -> SurveyedUpload:
+        """Read an upload's headers. With `sent_bytes`, no file is opened before it has a slot.
 
-    @contextmanager
-    def admit(self, user: str, lane: Limiter, watch: Watch = lambda: None) -> Iterator[Ticket]:
-        """Wait for a turn in `lane`, calling `watch` meanwhile, and hold it for the block.
-
-        Raises ThrottledError at once if the lane is full or `user` has their share of it.
+        Raises ThrottledError, or SiteError if the upload is past a limit.
         """
-        ticket = Ticket(user, watch)
-        try:
-            ticket.move_to(lane)
-            yield ticket
-        finally:
-            ticket.leave()
+        sent_bytes = sum(map(_size, files)) if sent_bytes is None else sent_bytes
+        is_small, surveyed = sent_bytes < SMALL_BYTES, count(1)
+        with ExitStack() as slot, refusing_past_limits():
+
+            def after_file() -> None:
+                watch()
+                if is_small and next(surveyed) == SMALL_FILES:  # a small zip can hold thousands
+                    slot.close()
+                    slot.enter_context(self.large_uploads.admit(user_id, watch))
+
+            limiter = self.small if is_small else self.large_uploads
+            slot.enter_context(limiter.admit(user_id, watch))
+            return survey_upload(UPLOAD, files, after_file)
+
+
+@contextmanager
+def refusing_past_limits() -> Iterator[None]:
+    """Turn the readers' refusal of a whole upload into a SiteError that names no file."""
+    try:
+        yield
+    except UnreadableError as error:
+        raise SiteError(f"{UPLOAD}: {error.cause}. Nothing was stored.") from error
+
+
+def now_and_then(watch: Watch) -> Watch:
+    """Limit how often `watch` is really called, since it costs too much for every slice."""
+    due = 0.0
+
+    def sparing() -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + WATCH_SECONDS
+            watch()
+
+    return sparing
+
+
+def _size(file: InputFile) -> int:
+    try:
+        with file.open() as stream:
+            return stream.seek(0, io.SEEK_END)
+    except UnreadableError:
+        return 0  # reading it will name the cause

@@ -1,20 +1,25 @@
 """A worker: it runs the queue's jobs, and looks after those of workers that have died."""
 
 import logging
+import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from candidscan.data.process import release_freed_memory
-from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.errors import ServerError, SiteError
-from candidscan.service.jobs.engine import Engine
+from candidscan.service.jobs.analysis import (
+    analyse_study,
+    analyse_upload,
+    compare_series,
+    update_case,
+)
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
-from candidscan.service.jobs.uploads import analyse_upload
-from candidscan.service.jobs.watchdog import Watchdog
-from candidscan.service.pacs.analysing import analyse_study
 from candidscan.service.pacs.sending.delivering import deliver
 from candidscan.service.records import UPKEEP_SECONDS, Records
 from candidscan.service.storage.database import is_database_fault
@@ -27,19 +32,57 @@ Handler = Callable[[Records, Job], None]
 HANDLERS: Mapping[str, Handler] = {
     JobKind.UPLOAD: analyse_upload,
     JobKind.STUDY: analyse_study,
+    JobKind.UPDATE: update_case,
+    JobKind.COMPARISON: compare_series,
     JobKind.DELIVERY: deliver,
 }
-LOOK_SECONDS, BEAT_SECONDS = 0.1, 2
+LONGEST_RUN_SECONDS, LONGEST_STOP_SECONDS = 3600, 15
+BEAT_SECONDS, OLD_CASES_SECONDS = 2, 20
 BEATS_BEFORE_JUDGING = 3
 """After the database was down, the other workers need a moment to be heard of again."""
 UNEXPECTED = "It failed unexpectedly ({}). The worker's log has the place."
 LOG = logging.getLogger("candidscan.jobs")
 
 
+class Watchdog:
+    """Exits the process if one run, or the stop that `stopping` asks for, takes too long.
+
+    No thread can be stopped from outside, so the whole process has to go.
+    """
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
+        self._deadlines: dict[int, float] = {}
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """One run, in the calling thread."""
+        self._deadlines[threading.get_ident()] = time.monotonic() + LONGEST_RUN_SECONDS
+        try:
+            yield
+        finally:
+            del self._deadlines[threading.get_ident()]
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(1):
+            if any(deadline < time.monotonic() for deadline in list(self._deadlines.values())):
+                LOG.error("job hangs")
+                exit_now(1)
+        time.sleep(LONGEST_STOP_SECONDS)
+        exit_now(1)
+
+
+def exit_now(code: int) -> NoReturn:
+    """End the process without waiting for its threads, once the log is written."""
+    logging.shutdown()
+    os._exit(code)
+
+
 def work(
     records: Records, worker_id: str, stopping: threading.Event, *, after: str | None = None
 ) -> None:
-    """Until `stopping` is set. `after` is the worker whose crash this one makes up for."""
+    """Run jobs until `stopping` is set. `after` is the crashed worker that this one replaces."""
     jobs, watchdog = records.jobs, Watchdog(stopping)
 
     def run(job_id: str, turn: int) -> None:
@@ -47,18 +90,11 @@ def work(
             run_job(records, worker_id, job_id, turn)
         release_freed_memory()
 
+    jobs.queues.connect()
     jobs.beat(worker_id)
     if after:
         take_over(records, after)
-    engine = Engine(records.database, worker_id, run)
-    for job in jobs.due(even_if_queued=True):  # a restored site's engine knows none of them
-        engine.enqueue(job)
     beats = 0
-
-    def hand_over() -> None:
-        for job in jobs.due():
-            engine.enqueue(job)
-            jobs.note_queued(job)
 
     def beat() -> None:
         nonlocal beats
@@ -70,19 +106,25 @@ def work(
         if beats >= BEATS_BEFORE_JUDGING:
             for silent in jobs.silent_workers() - {worker_id}:
                 take_over(records, silent)
-            engine.recover(jobs.live_workers, jobs.revive)
+            jobs.queues.recover(jobs.live_workers, jobs.revive)
+
+    def queue_old_cases() -> None:
+        while records.inbox.take_old_cases(records.results.lacking()):
+            if stopping.wait(OLD_CASES_SECONDS):
+                return
 
     chores = {
-        hand_over: LOOK_SECONDS,
         beat: BEAT_SECONDS,
         look_after_others: BEAT_SECONDS,
+        jobs.queue_waiting: UPKEEP_SECONDS,
+        queue_old_cases: UPKEEP_SECONDS,
         records.tidy: UPKEEP_SECONDS,
     }
     for chore, seconds in chores.items():
         threading.Thread(target=_repeat, args=(chore, seconds, stopping), daemon=True).start()
-    LOG.info("worker started", extra={"worker": worker_id})
-    stopping.wait()
-    engine.stop()
+    with jobs.queues.consuming(worker_id, run):
+        LOG.info("worker started", extra={"worker": worker_id})
+        stopping.wait()
     jobs.take_back(worker_id, crashed=False)
 
 
@@ -95,8 +137,9 @@ def take_over(records: Records, worker_id: str) -> None:
 
 
 def run_job(records: Records, worker_id: str, job_id: str, turn: int) -> None:
-    """Raises only if it cannot record how the job went. It may then be called again."""
-    if (claimed := records.jobs.claim(job_id, turn, worker_id)) is None:
+    """Do one turn of a job. It raises only if it cannot record how that went, and may be rerun."""
+    claimed = records.jobs.claim(job_id, turn, worker_id)
+    if claimed is None:
         return
     (run, earlier), started = claimed, time.monotonic()
     if earlier:
@@ -109,7 +152,7 @@ def run_job(records: Records, worker_id: str, job_id: str, turn: int) -> None:
 
 
 def _discard(records: Records, attempt: str) -> None:
-    """What a run that never finished has left: hidden cases, and results for the PACS."""
+    """Delete what a run that never finished has left: hidden cases, and results for the PACS."""
     records.cases.discard(OPERATOR, attempt)
     records.spool.empty(attempt)
 
@@ -131,8 +174,9 @@ def _attempt(records: Records, run: Job) -> JobState:
 
 
 def _judged(run: Job, error: Exception) -> tuple[JobState, str]:
-    """Someone waits for an upload and can send it again. Nobody would resend a study."""
-    for_server_fault = JobState.FAILED if run.kind == JobKind.UPLOAD else JobState.WAITING
+    """Return the job's next state and why. A user can ask again, but nobody resends a study."""
+    has_user = run.owner_id not in (PACS.id, OPERATOR.id)
+    for_server_fault = JobState.FAILED if has_user else JobState.WAITING
     if isinstance(error, OSError) or is_disk_full(error):
         return for_server_fault, DISK_FULL if is_disk_full(error) else NO_FILES
     if isinstance(error, TryLaterError | ServerError):

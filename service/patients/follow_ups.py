@@ -59,8 +59,7 @@ def follow_up_of(
     """
     if known := _stored(records, earlier, later):
         return known
-    with records.turn_to_export(user, later):
-        work_out(records, earlier.id, later.id)
+    records.jobs.await_success(user, records.inbox.take_comparison(user, earlier.id, later.id))
     if known := _stored(records, earlier, later):
         return known
     raise SiteError(GONE)

@@ -10,21 +10,23 @@ from candidscan.service.vocabulary import UNKNOWN, JobKind, JobState
 
 
 class Job(SQLModel, table=True):
-    """Work whose files wait in the spool, in the folder named by its ID."""
+    """The record of a piece of work. Its files wait in the spool, in the folder named by its ID."""
 
     id: str = Field(default_factory=new_id, primary_key=True)
     kind: str
-    line: str
+    queue: str
     owner_id: str = Field(index=True)
     study_id: str | None = Field(default=None, index=True)
+    """The received study that it analyses or delivers."""
+    subject: str | None = Field(default=None, index=True)
+    """The ID of the case that it updates, or those of the two analyses that it compares."""
     state: str = Field(default=JobState.WAITING, index=True)
     created_at: datetime = Field(default_factory=now)
     due_at: datetime = Field(default_factory=now)
+    """When its quiet period, or the pause before its next try, ends."""
     finished_at: datetime | None = None
     turn: int = 0
-    """Goes up whenever it has to be queued anew. The engine's entry for an earlier turn is void."""
-    is_queued: bool = False
-    """Whether the engine has been given this turn."""
+    """How often it has been queued again. What was queued for an earlier turn does nothing."""
     worker_id: str | None = None
     attempt: str | None = None
     """The latest run's ID, and its cases' `upload_id`. No other run may finish the job."""
@@ -33,11 +35,14 @@ class Job(SQLModel, table=True):
     problem: str = ""
     """In our own words, never a file's or a peer's."""
     has_files: bool = True
-    """False for a study whose images were all skipped, and for results that could not be made."""
+    """Whether it has any in the spool. A study whose images were all skipped has none."""
     series: int = 0
     slices_done: int = 0
     slices: int = 0
-    """How far the run is: the series from 1, and its slices. Only uploads say so."""
+    """How far the run is: the series from 1, and its slices. Only uploads say so.
+
+    While it fuses the series, `slices` is 0.
+    """
     first_analysis_id: str | None = None
 
     @property

@@ -6,7 +6,15 @@ import pytest
 from tests.builders import files_of, noise, open_site, zip_bytes
 from tests.command_line import run
 from tests.orthanc import orthanc, upload  # noqa: F401
-from tests.received import PLANTED, new_study, received_studies, series_of, spooled, wait_until
+from tests.received import (
+    PLANTED,
+    due_jobs,
+    new_study,
+    received_studies,
+    series_of,
+    spooled,
+    wait_until,
+)
 from tests.server import Forked
 
 URL = "http://127.0.0.1:1/dicom-web"
@@ -46,7 +54,7 @@ def test_a_watched_folder_feeds_the_site_until_it_is_stopped(pipeline, tmp_path)
     (drop / "Zebulon.zip").write_bytes(zip_bytes(files | {"Zebulon.dcm": files["0"][:-5]}))
     process = start(tmp_path, "receive", "--watch", drop, "--workers", 0, "--quiet-seconds", 0.1)
     try:
-        wait_until(lambda: len(spooled(site)) == 2 and site.jobs.due())
+        wait_until(lambda: len(spooled(site)) == 2 and due_jobs(site))
     finally:
         process.terminate()
     assert process.wait() == 0

@@ -23,7 +23,7 @@ def test_a_patient_is_linked_followed_subtracted_and_unlinked(visit, pipeline, t
     earlier, later = (Intake(site.analyses, admin).add(scan) for scan in scans)
     foreign = Intake(site.analyses, STRANGER).add(scans[0])
     site.links.link(admin, earlier.case_id, date(2023, 5, 17), reference="P 1")
-    with serve(tmp_path, workers=0) as server:
+    with serve(tmp_path) as server:
         page = visit(f"{server.url}/history", site.logins.start(admin))
         click(page, "Link to a patient")
         page.get_by_label("Your reference").fill("p1")

@@ -8,7 +8,15 @@ from candidscan.service.jobs.worker import take_over
 from candidscan.service.storage.tables import StoredCase
 from tests.builders import open_site, sample_png
 from tests.pages.driving import click, expect_text, upload
-from tests.received import new_study, received_studies, run_due_jobs, series_of, spooled, take
+from tests.received import (
+    due_jobs,
+    new_study,
+    received_studies,
+    run_due_jobs,
+    series_of,
+    spooled,
+    take,
+)
 from tests.scripted import Clinic
 from tests.server import serve
 
@@ -54,7 +62,7 @@ def test_an_upload_outlasts_a_reload_and_shows_in_a_second_tab(site, server, vis
     second.goto(server.url)
     click(second, "Show its progress")
     expect_text(second, "Waiting for a turn")
-    assert len(site.jobs.due()) == 1
+    assert len(due_jobs(site)) == 1
     run_due_jobs(site)
     for tab in (page, second):
         expect_text(tab, "1 file: not a picture")
@@ -68,7 +76,7 @@ def test_a_cancelled_upload_leaves_nothing_and_is_not_sent_again(site, server, v
     upload(page, FILES)
     click(page, "Cancel")
     expect_text(page, "The upload was cancelled")
-    assert (site.jobs.due(), spooled(site)) == ([], before)
+    assert (due_jobs(site), spooled(site)) == ([], before)
     click(page, "Try the built-in sample")
     expect_text(page, "Waiting for a turn")
     run_due_jobs(site)
@@ -103,7 +111,7 @@ def test_an_asynchronous_upload_can_be_cancelled_or_refused(clinic, site, server
 
 def test_the_admin_sees_a_study_that_was_set_aside_and_tries_it_again(clinic, site, server, visit):
     take(site, series_of(new_study()))
-    while due := site.jobs.due():
+    while due := due_jobs(site):
         site.jobs.claim(due[0].id, due[0].turn, "doomed")
         take_over(site, "doomed")
     page = visit(f"{server.url}/admin?view=Jobs", site.logins.start(clinic.admin))

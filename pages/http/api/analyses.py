@@ -23,8 +23,9 @@ from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
 from candidscan.pages.http.api.jobs import JobOut, job_out
 from candidscan.pages.http.departure import stop_if_gone
 from candidscan.service.errors import ServerError, SiteError
+from candidscan.service.jobs.inbox import LONGEST_REFERENCE, Order
+from candidscan.service.jobs.jobs import failure_of
 from candidscan.service.jobs.receipts import collect_receipt
-from candidscan.service.jobs.uploads import LONGEST_REFERENCE, Order, failure_of, submit, wait_for
 from candidscan.service.storage.audit_log import SAW_ANSWER
 from candidscan.service.storage.disk import NO_FILES
 from candidscan.service.storage.encryption import Key
@@ -120,8 +121,7 @@ def upload(
         reference=reference,
         receipt_for=key.public if wait else None,
     )
-    job = submit(
-        call.site,
+    job = call.site.inbox.take_upload(
         call.user,
         order,
         list(map(_as_input_file, files)),
@@ -136,7 +136,7 @@ def upload(
 
 def _answer(call: Caller, request: Request, job: Job, key: Key) -> Uploaded:
     try:
-        job = wait_for(call.site, call.user, job, lambda _: stop_if_gone(request))
+        job = call.site.jobs.wait_for(call.user, job, lambda _: stop_if_gone(request))
     except SiteError:
         call.site.jobs.cancel(call.user, job.id)
         raise
@@ -173,8 +173,12 @@ def correct_analysis(call: Call, analysis_id: str, correction: Correction) -> An
     stored = call.analysis(analysis_id)
     if call.site.cases.get(call.user, stored.case_id) is None:
         raise HTTPException(404, "Not found.")
-    with call.site.turn_at(call.user, stored):
-        return analysis_out(call, call.site.analyses.redo(stored, sequence=correction.sequence))
+    call.site.analyses.correct([stored], sequence=correction.sequence)
+    call.site.update_case(call.user, stored.case_id)
+    case = call.site.cases.get(call.user, stored.case_id)
+    if case is None:
+        raise HTTPException(404, "Not found.")
+    return analysis_out(call, case.series[stored.position])
 
 
 @router.post("/analyses/{analysis_id}/confirmation", status_code=204)

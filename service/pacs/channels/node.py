@@ -22,6 +22,7 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from candidscan.service.errors import SiteError
+from candidscan.service.jobs.inbox import Inbox
 from candidscan.service.pacs.channels.negotiation import granted, is_storage
 from candidscan.service.pacs.channels.transfer import (
     LOG,
@@ -31,7 +32,6 @@ from candidscan.service.pacs.channels.transfer import (
     Status,
     Transfer,
 )
-from candidscan.service.pacs.inbox import Inbox
 from candidscan.service.vocabulary import Channel
 
 MAX_PDU_BYTES = 1024**2

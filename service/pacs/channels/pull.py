@@ -30,7 +30,7 @@ from candidscan.service.pacs.channels.transfer import (
     Failure,
     Transfer,
 )
-from candidscan.service.pacs.inbox import series_hash
+from candidscan.service.pacs.received_studies import series_hash
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.keyed_hashes import plain
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy

@@ -10,8 +10,8 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
+from candidscan.service.jobs.inbox import IMAGE
 from candidscan.service.pacs.channels.transfer import TOO_LARGE, Failure, Status, Transfer
-from candidscan.service.pacs.inbox import IMAGE
 
 OTHER_STUDY = Failure(Status.OTHER_STUDY, "it is of another study than the URL names")
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from candidscan.data.errors import UnreadableError
 from candidscan.service.errors import ServerError
-from candidscan.service.pacs.inbox import Inbox, Taken
+from candidscan.service.jobs.inbox import Inbox, Taken
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import is_disk_full
 from candidscan.service.vocabulary import Channel
@@ -70,7 +70,9 @@ class Transfer:
     def take(self, content: bytes) -> Taken | Failure:
         """One DICOM file. `Taken` means that it is safely on disk, or counted as skipped."""
         try:
-            taken = self._inbox.take(content, self._channel, self._quiet, reference=self._reference)
+            taken = self._inbox.take_image(
+                content, self._channel, self._quiet, reference=self._reference
+            )
         except Exception as error:
             return self.refuse(_failure_of(error))
         self.open_studies.add(taken.study_id)

@@ -57,7 +57,7 @@ def spooled_results(records: Records, run: Job, outgoing: Outgoing) -> Iterator[
     new_job = partial(
         Job,
         kind=JobKind.DELIVERY,
-        line=QueueName.DELIVERIES,
+        queue=QueueName.DELIVERIES,
         owner_id=PACS.id,
         study_id=run.study_id,
     )

@@ -8,7 +8,7 @@ from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.vocabulary import Role
 from tests.builders import dicom_bytes, noise, open_site
 from tests.orthanc import orthanc, upload  # noqa: F401
-from tests.received import PLANTED, new_study, received_studies, series_of, spooled
+from tests.received import PLANTED, due_jobs, new_study, received_studies, series_of, spooled
 from tests.server import serve
 
 ROOT = "/api/v1/dicomweb"
@@ -63,7 +63,7 @@ def test_dicomweb_client_stores_a_study_with_a_reference(site, server, side):
     assert "FailedSOPSequence" not in answer
     study = received_studies(site)[-1]
     assert (study.channel, study.reference_hash) == ("STOW-RS", site.hashes.of_reference("r-17"))
-    assert study.id in [job.study_id for job in site.jobs.due()]
+    assert study.id in [job.study_id for job in due_jobs(site)]
 
 
 def test_orthanc_stores_a_study(site, server, orthanc):  # noqa: F811

@@ -3,20 +3,22 @@
 import gzip
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import nibabel
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from candidscan.data.readers.files import InputFile
 from candidscan.service.errors import SiteError, ThrottledError
-from candidscan.service.intake.admission import Limiter
+from candidscan.service.intake import admission
+from candidscan.service.intake.admission import Limiter, require_place
 from candidscan.service.intake.receiving import find_origin, receive
 from candidscan.service.intake.sorting import Intake
+from candidscan.service.jobs.inbox import Order
+from candidscan.service.jobs.queues import LIMITS
 from tests.builders import GUEST, STRANGER, dicom_files, noise, picture_bytes, zip_bytes
+from tests.received import wait_until
 from tests.scripted import Clinic
 
 PICTURE = picture_bytes(noise(24, 24))
@@ -43,9 +45,18 @@ def send(site, user, files, **options):
     return receive(site, Intake(site.analyses, user), inputs(files), **options)
 
 
-def fill(lane):
-    for number in range(lane.places):
-        lane.join(f"user {number}")
+def hand_in(site, user, files, **options):
+    return site.inbox.take_upload(user, Order(), inputs(files), **options)
+
+
+@contextmanager
+def filled(limiter):
+    """Others hold every place."""
+    limiter.slots = limiter.places
+    with ExitStack() as held:
+        for number in range(limiter.places):
+            held.enter_context(limiter.admit(f"user {number}"))
+        yield
 
 
 @pytest.fixture
@@ -54,45 +65,43 @@ def site(pipeline, tmp_path):
 
 
 def test_one_user_gets_half_the_places_and_a_newcomer_any_that_is_free():
-    lane, held = Limiter(slots=1, places=16), {}
+    holders = []
     for user in "abcde":
-        held[user] = 0
         with pytest.raises(ThrottledError) as refusal:  # noqa: PT012
-            while lane.join(user):
-                held[user] += 1
+            while True:
+                require_place(user, holders, 16)
+                holders.append(user)
         assert ("queue is full" if user == "e" else "your share") in str(refusal.value)
-    assert list(held.values()) == [8, 4, 2, 1, 1]
+    assert [holders.count(user) for user in "abcde"] == [8, 4, 2, 1, 1]
 
 
-def test_users_are_served_in_rotation_however_much_each_sent():
-    lane, served = Limiter(slots=1, places=16), ""
-    places = [lane.join(user) for user in "aaaabbc"]
-    while places:
-        (running,) = [place for place in places if place.turn.is_set()]
-        served += running.user
-        places.remove(running)
-        lane.leave(running)
-    assert served == "abcabaa"
+@pytest.mark.parametrize("slots", [1, 3])
+def test_requests_run_in_their_order_and_fill_the_slots_but_no_more(slots, monkeypatch):
+    monkeypatch.setattr(admission, "WATCH_SECONDS", 0.01)
+    limiter, started, users = Limiter(slots=slots, places=16), [], "aabacb"
+    looks, may_end = [0] * len(users), [threading.Event() for _ in users]
 
+    def ask(number):
+        def watch():
+            looks[number] += 1
 
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 3)), max_size=60))
-def test_no_slot_idles_while_someone_may_run_and_no_user_has_them_all(steps):
-    lane, places = Limiter(slots=3, places=200), []
-    for user, step in steps:
-        own = [place for place in places if place.user == user]
-        if step < 2 or not own:
-            places.append(lane.join(user))
-        else:
-            lane.leave(own[0], queue_again=step == 2)
-            places = [place for place in places if place is not own[0] or step == 2]
-        asking = [sum(place.user == each for place in places) for each in "abc"]
-        running = [place.user for place in places if place.turn.is_set()]
-        assert len(running) == min(3, sum(min(count, 2) for count in asking))
-        assert all(running.count(each) <= 2 for each in "abc")
+        with limiter.admit(users[number], watch):
+            started.append(number)
+            may_end[number].wait(60)
+
+    with ThreadPoolExecutor(len(users)) as pool:
+        for number in range(len(users)):
+            pool.submit(ask, number)
+            wait_until(lambda number=number: looks[number] > 1 or number in started)
+        for number, end in enumerate(may_end):
+            due = min(number + slots, len(users))
+            wait_until(lambda due=due: len(started) >= due)
+            assert started == list(range(due))
+            end.set()
 
 
 @pytest.mark.parametrize(
-    ("files", "lane"),
+    ("files", "queue"),
     [
         (pictures(9), "large"),
         (empty_volume(300, 300, 200), "large"),
@@ -101,52 +110,43 @@ def test_no_slot_idles_while_someone_may_run_and_no_user_has_them_all(steps):
     ],
     ids=["series", "voxels", "slices", "more voxels"],
 )
-def test_few_bytes_that_decode_to_much_wait_apart_from_small_uploads(site, files, lane):
+def test_few_bytes_that_decode_to_much_wait_apart_from_small_uploads(
+    site, files, queue, monkeypatch
+):
     assert sum(map(len, files.values())) < 500_000
-    fill(getattr(site.admission, lane))
+    monkeypatch.setattr(LIMITS[queue], "places", 1)
+    assert hand_in(site, STRANGER, files).queue == queue
     with pytest.raises(ThrottledError, match="queue is full"):
-        send(site, GUEST, files)
-    assert len(send(site, GUEST, pictures(1)).analyses) == 1
+        hand_in(site, GUEST, files)
+    assert hand_in(site, GUEST, pictures(1)).queue == "small"
+
+
+def test_the_headers_of_many_files_or_bytes_are_read_apart_from_small_work(site):
+    with filled(site.admission.large_uploads):
+        for files, sent_bytes in ((pictures(201), None), (pictures(1), 50_000_000)):
+            with pytest.raises(ThrottledError, match="queue is full"):
+                hand_in(site, GUEST, files, sent_bytes=sent_bytes)
+        assert hand_in(site, GUEST, pictures(1)).state == "waiting"
 
 
 def test_too_many_series_are_refused_before_any_is_analysed(site):
-    with pytest.raises(SiteError, match=r"series.*Nothing was stored"):
-        send(site, GUEST, pictures(600))
+    for way in (send, hand_in):
+        with pytest.raises(SiteError, match=r"series.*Nothing was stored"):
+            way(site, GUEST, pictures(600))
     assert list(site.scans.files.folder.iterdir()) == []
 
 
-def test_a_long_upload_gives_way_after_each_series(site, monkeypatch):
-    order, add, arrived = [], Intake.add, []
-
-    def noted(intake, *arguments):
-        order.append(intake.owner.id)
-        if len(order) == 2:
-            arrived.append(site.admission.large.join(STRANGER.id))
-        return add(intake, *arguments)
-
-    monkeypatch.setattr(Intake, "add", noted)
-    with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(send, site, GUEST, pictures(9))
-        while not arrived and not running.done():
-            threading.Event().wait(0.01)
-        assert arrived[0].turn.wait(60)
-        analysed_before = len(order)
-        site.admission.large.leave(arrived[0])
-        assert (analysed_before, len(running.result().analyses)) == (2, 9)
-
-
-def test_an_upload_abandoned_in_the_queue_gives_up_its_place(site):
-    site.admission.large = lane = Limiter(slots=1, places=2)
-    lane.join("another")
-    calls = iter([None])
-    with pytest.raises(Waited):
-        send(site, GUEST, pictures(9), watch=lambda: next(calls, 0) is None or _stop())
-    assert lane.join("the next")
+def test_an_upload_abandoned_while_it_waits_gives_up_its_place(site):
+    site.admission.small = limiter = Limiter(slots=1, places=2)
+    with limiter.admit("another"):
+        for user in (GUEST, STRANGER):  # the second would be refused if the first had stayed
+            with pytest.raises(Waited):
+                hand_in(site, user, pictures(1), watch=_stop)
 
 
 @pytest.mark.parametrize("stored", [1, 3], ids=["midway", "at the very end"])
 def test_an_upload_abandoned_while_it_runs_is_not_stored(site, monkeypatch, stored):
-    monkeypatch.setattr("candidscan.service.intake.receiving.WATCH_SECONDS", 0)
+    monkeypatch.setattr(admission, "WATCH_SECONDS", 0)
     folder = site.scans.files.folder
     with pytest.raises(Waited):
         send(site, GUEST, pictures(3), watch=lambda: len([*folder.iterdir()]) < stored or _stop())
@@ -157,7 +157,7 @@ def _stop():
     raise Waited
 
 
-def test_exports_second_analyses_and_files_sent_again_are_admitted_too(site):
+def test_exports_corrections_and_files_sent_again_are_admitted_too(site, monkeypatch):
     files = dicom_files(noise(3, 24, 24), PatientID="P7")
     (stored,) = send(site, GUEST, files).analyses
     other = {f"other-{name}": content for name, content in dicom_files(noise(3, 9, 9)).items()}
@@ -165,9 +165,12 @@ def test_exports_second_analyses_and_files_sent_again_are_admitted_too(site):
     del files["IM2"]
     assert find_origin(site, GUEST, stored.scan_id, inputs(other | files)) is None
 
-    fill(site.admission.small)
-    for turn in (site.turn_at, site.turn_to_export):
-        with pytest.raises(ThrottledError), ExitStack() as stack:
-            stack.enter_context(turn(GUEST, stored))
+    with filled(site.admission.small):
+        with pytest.raises(ThrottledError), site.turn_to_export(GUEST, stored):
+            pass
+        with pytest.raises(ThrottledError):
+            find_origin(site, GUEST, stored.scan_id, inputs(files))
+    monkeypatch.setattr(LIMITS["small"], "places", 1)
+    hand_in(site, STRANGER, pictures(1))
     with pytest.raises(ThrottledError):
-        find_origin(site, GUEST, stored.scan_id, inputs(files))
+        site.inbox.take_update(GUEST, stored.case_id)

@@ -1,14 +1,25 @@
-"""Real workers on the real engine."""
+"""Real workers on the real queues."""
 
 import os
 import subprocess
 import sys
 from contextlib import contextmanager
 
-from candidscan.service.accounts.user import OPERATOR
+from candidscan.data.readers.files import InputFile
+from candidscan.service.accounts.user import OPERATOR, User
+from candidscan.service.jobs.inbox import Order
 from candidscan.service.jobs.jobs import CRASHED
-from tests.builders import head_volume, open_site
-from tests.received import new_study, received_studies, series_of, spooled, take, wait_until
+from candidscan.service.vocabulary import Role
+from tests.builders import head_volume, noise, open_site, picture_bytes
+from tests.received import (
+    due_jobs,
+    new_study,
+    received_studies,
+    series_of,
+    spooled,
+    take,
+    wait_until,
+)
 
 # Python runs this at the start of each worker. A series of two slices is the poison, and a job
 # with a file of its name in the data folder breaks off once.
@@ -33,9 +44,9 @@ if "--child" in sys.argv:
 """
 HANGING = """
 import threading, time
-from candidscan.service.jobs import watchdog
-watchdog.LONGEST_RUN_SECONDS = 0
-with watchdog.Watchdog(threading.Event()).watching():
+from candidscan.service.jobs import worker
+worker.LONGEST_RUN_SECONDS = 0
+with worker.Watchdog(threading.Event()).watching():
     time.sleep(60)
 """
 
@@ -56,7 +67,7 @@ def test_a_study_that_crashes_its_worker_is_set_aside_and_the_next_is_analysed(p
     (tmp_path / "sitecustomize.py").write_text(POISONED)
     for slices in (2, 3):
         take(site, series_of(new_study(), head_volume(slices)))
-    (home / site.jobs.due()[1].id).touch()
+    (home / due_jobs(site)[1].id).touch()
     paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
     with working(home, PYTHONPATH=paths) as process:
         wait_until(lambda: all(study.outcome for study in received_studies(site)), 400)
@@ -64,6 +75,18 @@ def test_a_study_that_crashes_its_worker_is_set_aside_and_the_next_is_analysed(p
     assert [study.outcome for study in received_studies(site)] == ["failed", "analysed"]
     assert (job.problem, len(spooled(site)), process.returncode) == (CRASHED, 2, 0)
     assert site.jobs.live_workers() == []
+
+
+def test_the_oldest_waiting_upload_goes_first_whoever_sent_it(pipeline, tmp_path, database_url):
+    site = open_site(pipeline, home := tmp_path / "home", database_url)
+    # Nine series make an upload large, and a worker runs one of those at a time.
+    files = [InputFile.from_bytes(f"{n}.png", picture_bytes(noise(24, 24))) for n in range(9)]
+    owners = [User(name, Role.GUEST) for name in "abacdbec"]
+    sent = [(each, site.inbox.take_upload(each, Order(), files).id) for each in owners]
+    with working(home, CANDIDSCAN_DATABASE_URL=database_url):
+        wait_until(lambda: site.jobs.counts() == {("upload", "done"): len(sent)}, 400)
+    assert sorted(sent, key=lambda each: site.jobs.get(*each).finished_at) == sent
+    site.database.engine.dispose()
 
 
 def test_a_worker_that_hangs_is_ended():

@@ -27,7 +27,7 @@ def add(site, *rows):
 
 
 def job(state, **fields):
-    return Job(kind="study", line="studies", owner_id="pacs", state=state, **fields)
+    return Job(kind="study", queue="studies", owner_id="pacs", state=state, **fields)
 
 
 def study(outcome, hours_ago, seconds):

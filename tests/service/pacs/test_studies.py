@@ -11,19 +11,20 @@ from sqlmodel import select
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
 from candidscan.service.accounts.user import PACS
+from candidscan.service.jobs.analysis import IMAGES_GONE, REMAINDER
 from candidscan.service.jobs.worker import run_job
-from candidscan.service.pacs import inbox
-from candidscan.service.pacs.analysing import FILES_GONE, REMAINDER
-from candidscan.service.pacs.repeats import fresh_series
+from candidscan.service.pacs import received_studies as records_of_studies
+from candidscan.service.pacs.received_studies import fresh_series
 from candidscan.service.policy import Accessions
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.queue_tables import ReceivedSeries
 from candidscan.service.storage.review_tables import Profile
-from candidscan.service.storage.tables import now
+from candidscan.service.storage.tables import Cause, now
 from candidscan.service.vocabulary import Channel
 from tests.builders import dicom_bytes
 from tests.received import (
     PLANTED,
+    due_jobs,
     new_study,
     received_studies,
     run_due_jobs,
@@ -32,6 +33,8 @@ from tests.received import (
     take,
 )
 from tests.scripted import SIDE, Clinic
+
+HOUR = timedelta(hours=1)
 
 
 def small(study, slices=4, seed=0, **tags):
@@ -73,12 +76,29 @@ def test_a_study_becomes_one_case_and_leaves_no_identifier(clinic):
 
 def test_a_study_waits_for_its_quiet_period_and_longer_if_its_transfer_broke_off(site):
     quiet, before = timedelta(minutes=1), now()
-    taken = site.inbox.take(dicom_bytes(small(new_study())[0]), Channel.C_STORE, quiet)
+    taken = site.inbox.take_image(dicom_bytes(small(new_study())[0]), Channel.C_STORE, quiet)
     (job,) = site.jobs.open_of(PACS)
-    assert (site.jobs.due(), round((job.due_at - before) / quiet)) == ([], 5)
+    assert (due_jobs(site), round((job.due_at - before) / quiet)) == ([], 5)
     site.inbox.transfer_ended([taken.study_id], quiet)
     (job,) = site.jobs.open_of(PACS)
-    assert (site.jobs.due(), round((job.due_at - before) / quiet)) == ([], 1)
+    assert (due_jobs(site), round((job.due_at - before) / quiet)) == ([], 1)
+
+
+def test_the_end_of_a_transfer_shortens_the_delay_in_the_queue(site):
+    taken = site.inbox.take_image(dicom_bytes(small(new_study())[0]), Channel.C_STORE, HOUR)
+    site.inbox.transfer_ended([taken.study_id], timedelta(0))
+    assert [job.study_id for job in due_jobs(site)] == [taken.study_id]
+
+
+def test_an_image_extends_a_quiet_period_that_the_queue_has_already_ended(site):
+    first, *others = small(new_study())
+    take(site, [first])
+    for image in others:
+        site.inbox.take_image(dicom_bytes(image), Channel.C_STORE, HOUR)
+    run_due_jobs(site)
+    (job,) = site.jobs.open_of(PACS)
+    assert (job.state, job.turn, len(spooled(site))) == ("waiting", 1, 4)
+    assert round((job.due_at - now()) / HOUR) == 5
 
 
 def test_repeats_count_once(clinic):
@@ -101,6 +121,8 @@ def test_a_late_series_joins_the_case_and_can_change_its_finding(clinic):
     assert (before.finding, after.finding, after.finished_at) == (False, True, before.finished_at)
     assert (case.row.code, slice_counts(site)) == (code, [4, 5])
     assert [(stored.position, stored.space) for stored in case.series] == [(0, 0), (1, 0)]
+    versions = [(each.cause, each.finding) for each in site.results.of_case(case.row.id)]
+    assert versions == [(Cause.FIRST, False), (Cause.LATE_SERIES, True)]
     assert sorted(profile.leads_case for profile in profiles(site)) == [False, True]
 
 
@@ -164,16 +186,16 @@ def test_an_unreadable_study_fails_with_its_cause_and_can_be_sent_again(clinic):
 def test_a_file_without_uids_is_refused(site):
     for content in (b"no DICOM", dicom_bytes(small(new_study(StudyInstanceUID=""))[0])):
         with pytest.raises(UnreadableError):
-            site.inbox.take(content, Channel.FOLDER, timedelta(0))
+            site.inbox.take_image(content, Channel.FOLDER, timedelta(0))
     assert received_studies(site) == []
 
 
 def test_a_study_whose_spool_is_lost_fails_aloud(site):
     take(site, small(new_study()))
-    (job,) = site.jobs.due()
+    (job,) = due_jobs(site)
     site.spool.empty(job.id)
     run_job(site, "test", job.id, job.turn)
-    assert [(r.outcome, r.reasons) for r in received_studies(site)] == [("failed", [FILES_GONE])]
+    assert [(r.outcome, r.reasons) for r in received_studies(site)] == [("failed", [IMAGES_GONE])]
 
 
 def test_the_spool_is_private_and_encrypted_with_the_sites_key(pipeline, tmp_path):
@@ -197,7 +219,7 @@ def test_deleting_the_case_leaves_only_a_count(clinic):
 
 def test_a_skipped_study_is_forgotten_in_time(clinic, monkeypatch):
     send(clinic.site, small(new_study(), Modality="CT"), small(new_study()))
-    monkeypatch.setattr(inbox, "now", lambda: now() + timedelta(days=91))
+    monkeypatch.setattr(records_of_studies, "now", lambda: now() + timedelta(days=91))
     clinic.site.tidy()
     assert [row.study_hash is None for row in received_studies(clinic.site)] == [True, False]
 

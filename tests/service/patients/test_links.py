@@ -18,6 +18,7 @@ from candidscan.service.storage.backup import back_up, restore
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from tests.builders import GUEST, STRANGER, dicom_files, noise, open_site
+from tests.received import work_while_waiting
 from tests.scripted import ScriptedPipeline
 from tests.service.released import released_site
 from tests.visits import MOVED, BrightPipeline, head
@@ -149,7 +150,7 @@ def test_a_released_site_links_and_goes_on_after_a_restore(
 
 
 def test_the_prior_and_the_timeline_follow_the_dates_and_keep_answers_hidden(pipeline, tmp_path):
-    site = open_site(BrightPipeline(pipeline), tmp_path)
+    site = work_while_waiting(open_site(BrightPipeline(pipeline), tmp_path))
     site.links.set_linking(OPERATOR, Linking.REFERENCE)
     later, earlier = (
         Intake(site.analyses, GUEST).add(scan)

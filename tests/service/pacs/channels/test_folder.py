@@ -10,7 +10,7 @@ from candidscan.service.errors import SiteError
 from candidscan.service.pacs.channels import folder
 from candidscan.service.pacs.channels.folder import WatchedFolder
 from tests.builders import dicom_bytes, files_of, noise, zip_bytes
-from tests.received import NO_WAIT, new_study, received_studies, series_of, spooled
+from tests.received import NO_WAIT, due_jobs, new_study, received_studies, series_of, spooled
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_files_and_zips_are_taken_once_and_left_in_place_even_over_a_restart(sit
     write(drop, loose | {"a.zip": zip_bytes(files_of(images(3))), "notes.txt": b"hello"})
     look(WatchedFolder(site, drop, NO_WAIT))
     assert [study.channel for study in received_studies(site)] == ["folder", "folder"]
-    assert (len(spooled(site)), len(site.jobs.due())) == (5, 2)
+    assert (len(spooled(site)), len(due_jobs(site))) == (5, 2)
     for path in spooled(site):
         path.unlink()
     look(WatchedFolder(site, drop, NO_WAIT))

@@ -10,7 +10,7 @@ from candidscan.service.pacs.channels import pull
 from candidscan.service.pacs.channels.pull import Puller, PullError, Search, dicomweb_client
 from tests.builders import dicom_bytes, noise
 from tests.orthanc import orthanc, upload  # noqa: F401
-from tests.received import new_study, received_studies, run_due_jobs, series_of, spooled
+from tests.received import due_jobs, new_study, received_studies, run_due_jobs, series_of, spooled
 
 MARCH = Search(date(2026, 3, 1), date(2026, 3, 31))
 
@@ -65,14 +65,14 @@ def test_the_mri_of_a_period_is_fetched_page_by_page(site, pacs, monkeypatch):
     pulled = Puller(site, dicomweb_client(pacs.dicomweb_url + "/")).pull(MARCH)
     assert pulled.counts == {"found": 3, "fetched": 3, "unchanged": 0, "failed": 0}
     assert {path.read_bytes() for path in spooled(site)} == set(map(dicom_bytes, wanted))
-    assert len(site.jobs.due()) == 3
+    assert len(due_jobs(site)) == 3
 
 
 def test_one_image_is_enough_to_skip_a_knee(site, pacs, monkeypatch):
     upload(pacs, small(new_study(AccessionNumber="K1", BodyPartExamined="KNEE"), 3))
     upload(pacs, small(new_study()))
-    taken, take = [], site.inbox.take
-    monkeypatch.setattr(site.inbox, "take", lambda *a, **k: taken.append(1) or take(*a, **k))
+    taken, take = [], site.inbox.take_image
+    monkeypatch.setattr(site.inbox, "take_image", lambda *a, **k: taken.append(1) or take(*a, **k))
     puller = Puller(site, dicomweb_client(pacs.dicomweb_url))
     assert [puller.pull(Search(accession="K1")).unchanged for _ in range(2)] == [0, 1]
     assert ([s.reasons for s in received_studies(site)], taken) == ([[rules.NOT_HEAD]], [1])

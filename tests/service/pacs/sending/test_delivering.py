@@ -20,6 +20,7 @@ from tests.received import (
     new_study,
     received_studies,
     run_due_jobs,
+    run_early,
     series_of,
     spooled,
     take,
@@ -52,8 +53,7 @@ def arrive(site, study=None, seed=0):
 
 def run_next(site):
     """The oldest open job, even if its pause is not over."""
-    job = site.jobs.open_of(PACS)[0]
-    run_job(site, "test", job.id, job.turn)
+    run_early(site, site.jobs.open_of(PACS)[0])
 
 
 def modalities(pacs):
@@ -194,5 +194,6 @@ def test_a_restored_site_is_silent_and_knows_its_studies_again(clinic, pacs, tmp
     take(restored, series)
     assert received_studies(restored) == received_studies(site)
     restored.policies.change(OPERATOR, send_to=pacs.url)
+    restored.jobs.queue_waiting()  # as a worker does when it starts
     run_due_jobs(restored)
     assert (pacs.seen, problems(restored), is_delivered(restored)) == ([], [FILES_GONE], False)

@@ -1,4 +1,8 @@
-"""A received study's job: from its spooled images to its case and its outcome."""
+"""What a worker does to give a study its result: read, analyse, fuse and store.
+
+An upload and a received study differ in what the spool holds, and in who hears of the end. An
+update starts from stored scans, and so has nothing to read.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -8,16 +12,26 @@ from sqlmodel import Session, select
 
 from candidscan.data.readers.files import InputFile
 from candidscan.data.scan import Scan
+from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.networks.candidates import Progress
 from candidscan.service.accounts.user import PACS
-from candidscan.service.errors import SiteError
+from candidscan.service.errors import ServerError, SiteError
+from candidscan.service.intake.problems import count_causes, problem_lines
 from candidscan.service.intake.receiving import Received, receiving
+from candidscan.service.intake.results import latest_analyses
 from candidscan.service.intake.sorting import Intake
+from candidscan.service.jobs.inbox import ORDER_FILE, SpooledUpload
 from candidscan.service.jobs.jobs import TryLaterError
-from candidscan.service.pacs.inbox import series_hash
-from candidscan.service.pacs.late_series import merge, staying_series
-from candidscan.service.pacs.repeats import Fresh, fresh_series
+from candidscan.service.jobs.receipts import Receipt, leave_receipt
+from candidscan.service.pacs.received_studies import (
+    Fresh,
+    fresh_series,
+    merge,
+    series_hash,
+    staying_series,
+)
 from candidscan.service.pacs.sending.results import Outgoing, spooled_results
+from candidscan.service.patients.follow_ups import work_out
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase, StoredResult, now
@@ -27,13 +41,16 @@ REMAINDER = (
     "This is only the rest of a series whose first images came more than the quiet period "
     "earlier. Send the study again to have the series read whole."
 )
-FILES_GONE = "Its images are no longer in the spool. Send the study again."
+UPLOAD_GONE = "The upload's files are no longer on the server. Upload them again."
+IMAGES_GONE = "Its images are no longer in the spool. Send the study again."
 NO_SERIES = "No series of it could be read."
 CASE_CHANGED = "Its case changed while late series were analysed."
 
 
 @dataclass
-class _Intake(Intake):
+class _StudyIntake(Intake):
+    """Warns of each series that is only the rest of an earlier one."""
+
     remainders: set[str] = field(default_factory=set)
 
     def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
@@ -42,23 +59,71 @@ class _Intake(Intake):
         return super().add(scan, progress)
 
 
+def analyse_upload(records: Records, run: Job) -> None:
+    """Make a case of each study in a user's files, and leave the user a receipt."""
+    if ORDER_FILE not in records.spool.names(run.id):
+        raise ServerError(UPLOAD_GONE)
+    upload = SpooledUpload.model_validate_json(records.spool.read(run.id, ORDER_FILE))
+    order = upload.order
+    files = [
+        InputFile(name, partial(records.spool.open, run.id, str(number)), chosen)
+        for number, (name, chosen) in enumerate(upload.files)
+    ]
+    intake = Intake(
+        records.analyses,
+        upload.owner,
+        order.supplied,
+        answer_hidden=order.answer_hidden,
+        consent=order.consent,
+        given=GivenSequences(order.sequence_of),
+        reference=order.reference,
+        label=order.label,
+        upload_id=run.attempt or "",
+    )
+    with_finding: list[str] = []
+
+    def advance(series: int, done: int, total: int) -> None:
+        run.series, run.slices_done, run.slices = series, done, total
+        # Only now is it clear that more follows. A lone series goes straight to its own page.
+        run.first_analysis_id = next(iter(with_finding), None)
+
+    def answered(stored: StoredAnalysis) -> None:
+        if stored.analysis.finding is not None:
+            with_finding.append(stored.id)
+
+    report = partial(records.jobs.report, run)
+    with receiving(records, intake, files, advance, watch=report, answered=answered) as received:
+        if order.receipt_for:
+            receipt = Receipt.of(received, intake.given.problems)
+            leave_receipt(records.spool, run.id, receipt, order.receipt_for)
+        if not received.analyses:
+            raise SiteError("\n".join(problem_lines(count_causes(received.errors))))
+        if len(received.analyses) > 1:
+            advance(len(received.analyses), 0, 0)
+            report()
+        for case in intake.cases.values():  # one by one, so that only one study is in memory
+            records.results.update(case.id, first=Cause.FIRST)
+        with records.jobs.finishing(run) as session:
+            received.reveal(session)
+
+
 def analyse_study(records: Records, run: Job) -> None:
-    """Repeats change nothing. Late series join the study's case, which is then read anew."""
+    """Make a case of a received study, or add late series to its case. Repeats change nothing."""
     spooled = records.spool.names(run.id)
     if run.has_files and not spooled:
-        raise SiteError(FILES_GONE)
+        raise SiteError(IMAGES_GONE)
     with records.database.session() as session:
         study = session.get_one(ReceivedStudy, run.study_id)
-        case_id = study.case_id
         of_study = select(ReceivedSeries).where(ReceivedSeries.study_id == study.id)
         known = session.exec(of_study).all()
-    if not (fresh := fresh_series(spooled, known)):
+    case_id, fresh = study.case_id, fresh_series(spooled, known)
+    if not fresh:
         with records.jobs.finishing(run) as session:
             study = session.get_one(ReceivedStudy, run.study_id)
             if study.outcome is None:
                 study.outcome, study.finished_at = Outcome.SKIPPED, now()
         return
-    intake = _Intake(
+    intake = _StudyIntake(
         records.analyses,
         PACS,
         consent=Consent.REVIEW,
@@ -86,15 +151,45 @@ def analyse_study(records: Records, run: Job) -> None:
             if study.case_id != case_id or _ids(still) != _ids(earlier):
                 raise TryLaterError(CASE_CHANGED)
             received.reveal(session)
-            _file_case(session, study, series, [*known, *parts])
+            case = _file_case(session, study, series, [*known, *parts])
             cause = Cause.LATE_SERIES if case_id else Cause.FIRST
-            result = records.results.add(session, case_id or series[-1].case_id, fused, cause)
+            result = records.results.add(session, case.id, fused, cause)
             for old in replaced:
                 session.delete(session.merge(old))
-            session.add_all([*parts, *deliveries])
-            _note_answer(study, result, _causes(received))
+            session.add_all(parts)
+            for delivery in deliveries:
+                records.jobs.add(session, delivery)
+            _note_outcome(study, result, _causes(received))
     if going:
         records.erasure.sweep()
+
+
+def update_case(records: Records, run: Job) -> None:
+    """Analyse a case's corrected series again, and bring its result up to date.
+
+    A correction that cannot be analysed is dropped and fails the job, but the others still hold.
+    """
+    assert run.subject
+    with records.database.session() as session:
+        corrected = [each for each in latest_analyses(session, run.subject) if each.wanted]
+    errors = []
+    for stored in corrected:
+        records.jobs.check(run)
+        try:
+            records.analyses.catch_up(stored)
+        except Exception as error:
+            errors.append(error)
+    records.results.update(run.subject)
+    if errors:
+        raise errors[0]
+    records.jobs.finish(run)
+
+
+def compare_series(records: Records, run: Job) -> None:
+    """Register two stored series, and store what has changed from one to the other."""
+    assert run.subject
+    work_out(records, *run.subject.split())
+    records.jobs.finish(run)
 
 
 def _files(records: Records, run: Job, fresh: dict[str, Fresh]) -> list[InputFile]:
@@ -133,7 +228,8 @@ def _file_case(
     study: ReceivedStudy,
     series: list[StoredAnalysis],
     parts: list[ReceivedSeries],
-) -> None:
+) -> StoredCase:
+    """Return the study's case, after moving any late series into it."""
     case = session.get_one(StoredCase, series[-1].case_id)
     if study.case_id:
         late, case = case, session.get_one(StoredCase, study.case_id)
@@ -142,9 +238,10 @@ def _file_case(
         merge(session, case, late, own)
     study.case_id = case.id
     case.accession_hash, case.reference_hash = study.accession_hash, study.reference_hash
+    return case
 
 
-def _note_answer(study: ReceivedStudy, result: StoredResult, causes: list[str]) -> None:
+def _note_outcome(study: ReceivedStudy, result: StoredResult, causes: list[str]) -> None:
     if study.outcome not in (Outcome.ANALYSED, Outcome.REFUSED):
         study.finished_at = now()
     study.outcome = Outcome.REFUSED if result.finding is None else Outcome.ANALYSED
