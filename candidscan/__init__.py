@@ -34,13 +34,13 @@ if TYPE_CHECKING:
     from candidscan.interface.analysis import analyze, analyze_study
     from candidscan.interface.duplicates import find_duplicates
     from candidscan.interface.evaluation import compare, evaluate
-    from candidscan.interface.series_result import SeriesResult, StudyFindings
+    from candidscan.interface.results import SeriesResult, StudyFindings
 else:
     _MODULES = {
         **dict.fromkeys(("CandidScanError", "OptionError", "UnreadableError"), "data.errors"),
         **dict.fromkeys(("compare", "evaluate"), "interface.evaluation"),
         "Evaluation": "bench.scoring.evaluation_report.results",
-        **dict.fromkeys(("SeriesResult", "StudyFindings"), "interface.series_result"),
+        **dict.fromkeys(("SeriesResult", "StudyFindings"), "interface.results"),
         **dict.fromkeys(("analyze", "analyze_study"), "interface.analysis"),
         "find_duplicates": "interface.duplicates",
     }

@@ -1,4 +1,4 @@
-"""An analysis in words, the same on the page and in the terminal."""
+"""Single phrases about an answer. `presentation` puts them together."""
 
 from collections.abc import Iterator, Sequence
 
@@ -40,14 +40,8 @@ def headline(analysis: Analysis) -> str:
     return f"Tumour; if one of three types, {analysis.label}"
 
 
-def confidence_lines(analysis: Analysis) -> Iterator[str]:
-    """All that is said of how sure the answer is."""
-    yield from reliability_lines(analysis)
-    yield from score_lines(analysis)
-
-
 def score_lines(analysis: Analysis) -> Iterator[str]:
-    """The type with its condition, its probability or why there is none, and the raw score."""
+    """Yield the type with its condition, its probability or why it has none, and the raw score."""
     typed = analysis.label in TUMOUR_TYPES
     if typed:
         three = "glioma, meningioma or pituitary tumour"
@@ -94,7 +88,7 @@ def overlap_words(expected_dice: float) -> str:
 
 
 def _one_in(risk: float) -> str:
-    """No finer than the few hundred validation patients can support."""
+    """Round a risk, no finer than the few hundred validation patients can support."""
     if risk > 0.55:
         return f"About {min(round(10 * risk), 9)} in 10"
     if risk < 1 / 50:
@@ -103,7 +97,7 @@ def _one_in(risk: float) -> str:
 
 
 def sequence_question(analysis: Analysis) -> str:
-    """Empty unless the pixels left the sequence open."""
+    """Ask which sequence it is. Empty unless the pixels left that open."""
     if not analysis.sequence_choices:
         return ""
     return (
@@ -113,7 +107,7 @@ def sequence_question(analysis: Analysis) -> str:
 
 
 def series_name(study: Sequence[Analysis], index: int) -> str:
-    """Unique within the study. It uses the scanner's series number where there is one."""
+    """Name a series uniquely within its study, by the scanner's number where there is one."""
     analysis, number = study[index], study[index].facts.series_number
     sharing = [i for i, each in enumerate(study) if each.facts.series_number == number]
     if number is None:

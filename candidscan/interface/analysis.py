@@ -27,7 +27,7 @@ from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import Supplied
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, is_colour, own_errors
-from candidscan.interface.series_result import SeriesResult, StudyFindings
+from candidscan.interface.results import SeriesResult, StudyFindings
 from candidscan.settings import Settings
 
 ARRAY = "array"

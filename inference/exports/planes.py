@@ -76,7 +76,7 @@ class Section:
 
 
 def sections(scan: Scan) -> Iterator[Section]:
-    """The plane of the scan, then the two others where it can be reformatted."""
+    """Yield the plane of the scan, then the two others where it can be reformatted."""
     name, steps = str(scan.plane or "").capitalize(), scan.spacing.in_plane or (1.0, 1.0)
     yield Section(name, np.array([[0, 1], [1, 1], [2, 1]]), steps, scan.edge_letters)
     for plane, turn in reformats(scan).items():
@@ -87,7 +87,7 @@ def sections(scan: Scan) -> Iterator[Section]:
 
 
 def calipers(image: KeyImage, section: Section) -> list[NDArray[np.float64]]:
-    """The ends of each, as (row, column) in millimetres from the section's first pixel.
+    """Return each caliper's ends, as (row, column) in millimetres from the section's first pixel.
 
     The scan's own plane gets the lesion table's two diameters, and the others their longest.
     """
@@ -166,7 +166,8 @@ def _draw(
     for edge, letter in zip(EDGES, section.letters, strict=False):
         write(*edge, letter, "center")
     write(0.015, 0.985, _place(image, section), "left", va="top", fontsize=6)
-    if chords := calipers(image, section):
+    chords = calipers(image, section)
+    if chords:
         for chord in chords:
             axes.plot(*chord.T[::-1], "+-", color=CALIPER_COLOUR, linewidth=0.6, ms=4, mew=0.6)
         sizes = " × ".join(f"{round(chord_length_mm(chord), 1):.0f}" for chord in chords)

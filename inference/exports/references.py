@@ -60,7 +60,7 @@ class StandIns:
             self._sources[image.SOPInstanceUID] = source
 
     def put_right(self, dataset: Dataset) -> None:
-        """Gives an object that was made from the stand-ins its true patient and references."""
+        """Give an object that was made from the stand-ins its true patient and references."""
         self._resolved(dataset)
         file_with(dataset, self._tags)
 
@@ -76,7 +76,8 @@ class StandIns:
                     element.value = list({i.ReferencedSOPInstanceUID: i for i in items}.values())
                 if element.keyword == "ReferencedSeriesSequence":
                     element.value = [part for item in items for part in self._by_true_series(item)]
-        if source := self._sources.get(dataset.get("ReferencedSOPInstanceUID", "")):
+        source = self._sources.get(dataset.get("ReferencedSOPInstanceUID", ""))
+        if source:
             dataset.ReferencedSOPClassUID = source.class_uid
             dataset.ReferencedSOPInstanceUID = source.instance_uid
             if by_frame and source.frame_number:

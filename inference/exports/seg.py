@@ -36,9 +36,9 @@ class Segment:
 def segmentation(
     pixels: NDArray[Any], images: list[Dataset], segments: list[Segment], version: str
 ) -> Dataset:
-    """`pixels` are the source's (slice, row, column): segment numbers, or a last axis of masks.
+    """Build the SEG. With no lesion marked it holds one empty segment, since it cannot have none.
 
-    With no lesion marked, it holds one empty segment, since a SEG cannot have none.
+    `pixels` are the source's (slice, row, column): segment numbers, or a last axis of masks.
     """
     described = enumerate(segments or [Segment(NO_LESION, "Lesion 1")], start=1)
     return hd.seg.Segmentation(

@@ -22,7 +22,7 @@ DEVICE_UID = generate_uid(entropy_srcs=[NAME])
 def measurement_report(
     images: list[Dataset], seg: Dataset, segments: list[Segment], remarks: list[str], version: str
 ) -> Dataset:
-    """The type belongs in `remarks`, as text, so that no system files it as a diagnosis."""
+    """Build the SR. The type is text in `remarks`, so that no system files it as a diagnosis."""
     device = sr.DeviceObserverIdentifyingAttributes(DEVICE_UID, name=NAME)
     algorithm = sr.AlgorithmIdentification(NAME, version)
     numbered = enumerate(segments, start=1)
@@ -82,6 +82,6 @@ def _group(
 
 
 def _empty_group(algorithm: sr.AlgorithmIdentification) -> sr.MeasurementsAndQualitativeEvaluations:
-    """highdicom writes no report without a group."""
+    """Return a group that measures nothing, since highdicom writes no SR without a group."""
     identifier = sr.TrackingIdentifier(identifier=NO_LESION)
     return sr.MeasurementsAndQualitativeEvaluations(identifier, algorithm_id=algorithm)

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
+import highdicom as hd
 from pydicom import Dataset, dcmread
+from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.analysis import Result
 from candidscan.inference.exports.dicom import encoded, seg_and_sr
 from candidscan.inference.exports.pacs.captures import secondary_captures
-from candidscan.inference.exports.pacs.document import encapsulated_pdf
 from candidscan.inference.exports.pdf.result import result_pdf
 from candidscan.inference.exports.references import file_with
 from candidscan.inference.exports.seg import SERIES_NUMBER
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.product import NAME, VERSION
+from candidscan.inference.wording import AUTOMATIC
 from candidscan.models.card import ModelCard
 
 UPDATE_STEP = 10
@@ -127,3 +129,25 @@ class PacsObjects:
         dataset.SeriesDate, dataset.SeriesTime = f"{self.made_at:%Y%m%d %H%M%S}".split()
         dataset.ManufacturerModelName, dataset.SoftwareVersions = NAME, VERSION
         return kind, encoded(dataset)
+
+
+def encapsulated_pdf(pdf: bytes) -> Dataset:
+    """Wrap a PDF as DICOM (PS3.3 A.45.1), not yet filed under a patient or a study."""
+    dataset = hd.SOPClass(
+        study_instance_uid=hd.UID(),
+        series_instance_uid=hd.UID(),
+        series_number=1,
+        sop_instance_uid=hd.UID(),
+        sop_class_uid=EncapsulatedPDFStorage,
+        instance_number=1,
+        modality="DOC",
+        manufacturer=NAME,
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+    )
+    dataset.ConversionType, dataset.BurnedInAnnotation = "WSD", "YES"
+    dataset.AcquisitionDateTime, dataset.ConceptNameCodeSequence = None, []
+    dataset.DocumentTitle, dataset.VerificationFlag = f"{NAME}: {AUTOMATIC}", "UNVERIFIED"
+    dataset.MIMETypeOfEncapsulatedDocument = "application/pdf"
+    dataset.EncapsulatedDocument = pdf + b"\0" * (len(pdf) % 2)
+    dataset.EncapsulatedDocumentLength = len(pdf)
+    return dataset

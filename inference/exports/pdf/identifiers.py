@@ -33,7 +33,7 @@ def study_words(tags: Dataset) -> str:
 
 
 def _value(tags: Dataset, keyword: str) -> str:
-    """Far past the standard's limit, a value would not fit its place on a page."""
+    """Read a tag, cut short where it would not fit its place on a page."""
     value = text(tags, keyword)
     return value if len(value) <= LONGEST_VALUE else value[:LONGEST_VALUE] + "…"
 

@@ -19,7 +19,7 @@ from candidscan.inference.networks.probability import (
     type_fields,
 )
 from candidscan.inference.supplied import Supplied
-from candidscan.inference.wording import confidence_lines
+from candidscan.inference.wording import score_lines
 from candidscan.models.figures import verdict_error_words
 
 
@@ -70,7 +70,7 @@ def test_only_contrast_t1_in_scope_gets_a_probability(pipeline, corpus):
     scan = read_one(next(c for c in read_sources(corpus, ["cheng"]) if c.case_id == name).image)
     alone = pipeline.analyze(scan).analysis
     assert (alone.verdict, alone.label_set[0]) == ("in_scope", alone.label)
-    words = " ".join(confidence_lines(alone))
+    words = " ".join(score_lines(alone))
     for part in ("If this is one of these three", "Calibrated probability", "Raw score"):
         assert part in words
     stated = next(m for m in pipeline.tumour.card.metrics if m.key == "patients_wrong_in_scope")
@@ -84,7 +84,7 @@ def test_only_contrast_t1_in_scope_gets_a_probability(pipeline, corpus):
     assert series.analysis.probability == fields["probability"]
     treated = pipeline.analyze(scan, Supplied(after_treatment=True)).analysis
     assert (treated.label, treated.probability, treated.label_set) == (alone.label, None, None)
-    assert "under caution" in " ".join(confidence_lines(treated))
+    assert "under caution" in " ".join(score_lines(treated))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from pydicom.uid import ImplicitVRLittleEndian
 
 from candidscan.experiments.benchmark.orthanc import free_port
-from candidscan.inference.exports.pacs.document import encapsulated_pdf
+from candidscan.inference.exports.pacs.objects import encapsulated_pdf
 from candidscan.service.errors import ServerError
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.pacs.sending import c_store, stow_rs
