@@ -18,12 +18,12 @@ _templates = jinja2.Environment(
 
 
 def number(value: float, *, signed: bool = False) -> str:
-    """Three decimals, or one from 10 up."""
+    """Format a number with three decimals, or with one from 10 up."""
     return f"{value:{'+' if signed else ''}.{3 if abs(value) < 10 else 1}f}"
 
 
 def interval(figure: Figure, *, signed: bool = False) -> str:
-    """Empty with too few patients."""
+    """Return the figure's interval in words, or "" where there are too few patients."""
     if figure.low is None or figure.high is None:
         return ""
     return f"{number(figure.low, signed=signed)} to {number(figure.high, signed=signed)}"

@@ -53,7 +53,8 @@ def check_size(
         raise UnreadableError(source, f"{cols:,} by {rows:,} pixels is over the limit of {limit}")
     size = DecodedSize(1, images, rows * cols * images, rows * cols * images)
     check_series(source, size)
-    if (decoded := size.voxels * voxel_bytes) > MAX_SERIES_BYTES:
+    decoded = size.voxels * voxel_bytes
+    if decoded > MAX_SERIES_BYTES:
         limit = f"over the limit of {MAX_SERIES_BYTES / 1e9:g} GB"
         raise UnreadableError(source, f"it decodes to {decoded / 1e9:.1f} GB, {limit}")
     return size

@@ -93,7 +93,10 @@ def _layers(rng: np.random.Generator) -> list[tuple[Tissue, Volume]]:
 
 
 def _noise(rng: np.random.Generator, grain_mm: float, less_mm: float | None = None) -> Volume:
-    """Smooth, with a spread of 1. Taking a coarser copy away leaves winding bands, like gyri."""
+    """Return smooth noise with a spread of 1.
+
+    Taking a coarser copy away leaves winding bands, like gyri.
+    """
     white = rng.standard_normal(SHAPE, np.float32)
     smooth = ndimage.gaussian_filter(white, np.divide(grain_mm, STEPS_MM), mode="wrap", truncate=3)
     if less_mm:

@@ -12,7 +12,10 @@ _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def silence_libraries() -> None:
-    """This holds for the whole process, so the Python interface never calls it."""
+    """Keep libraries from logging or warning about a file, since they quote names and IDs.
+
+    This holds for the whole process, so the Python interface never calls it.
+    """
     logging.getLogger("pydicom").disabled = True
     logging.getLogger("pydicom").propagate = False
     for name in ("highdicom", "nibabel.global", "PIL"):
@@ -24,7 +27,7 @@ def silence_libraries() -> None:
 
 
 def release_freed_memory() -> None:
-    """After work on large arrays.
+    """Give freed memory back to the system, after work on large arrays.
 
     Python collects cycles by their number and not their size, and a matplotlib figure is one that
     holds a scan. And glibc would keep a process as large as it has ever been.

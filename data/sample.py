@@ -64,5 +64,6 @@ def _dicom(pixels: NDArray[np.uint16], sequence: Sequence, index: int) -> bytes:
     dataset.ImagePositionPatient = [0, 0, STEPS_MM[0] * index]
     dataset.SliceThickness, dataset.PixelSpacing = STEPS_MM[0], list(STEPS_MM[1:])
     dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
-    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    content = io.BytesIO()
+    dataset.save_as(content, enforce_file_format=True)
     return content.getvalue()

@@ -118,7 +118,7 @@ class Scan:
 
     @property
     def edge_letters(self) -> list[str]:
-        """At the top, right, bottom and left; none where the orientation is not known."""
+        """The patient's directions at the top, right, bottom and left, if they are known."""
         if self.grid and self.plane:
             return edge_letters(*self.grid.display_to_ras_mm[:3, 1:3].T)
         return list(EDGE_LETTERS[self.plane]) if self.plane else []

@@ -128,7 +128,7 @@ def _whole_head(grey: NDArray[np.uint8], patch: NDArray[np.bool_]) -> NDArray[np
 
 
 def _with_margin(head: slice, margin: int, limits: slice, taken: NDArray[np.bool_]) -> slice:
-    """From the head outwards until chrome, another image or the end of the margin."""
+    """Widen the head's span until it meets chrome, another image or the end of the margin."""
     others = np.flatnonzero(taken)
     before = others[others < head.start].max(initial=limits.start - 1)
     after = others[others >= head.stop].min(initial=limits.stop)
@@ -136,6 +136,9 @@ def _with_margin(head: slice, margin: int, limits: slice, taken: NDArray[np.bool
 
 
 def _in_pixels(lines: slice, step: int, length: int) -> tuple[int, int]:
-    """Between two sampled lines the chrome may already have begun, so that gap is left out."""
+    """Turn a span of sampled lines into one of pixels.
+
+    Between two sampled lines the chrome may already have begun, so that gap is left out.
+    """
     reaches_end = lines.stop * step >= length
     return lines.start * step, length if reaches_end else (lines.stop - 1) * step + 1

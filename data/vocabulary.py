@@ -54,7 +54,7 @@ TYPE_OUTPUTS = (*TUMOUR_TYPES, Label.TUMOUR)
 
 
 def labels_conflict(one: object, other: object) -> bool:
-    """The findings differ, or the types do, where both sides name one."""
+    """Whether the findings differ, or the types do where both sides name one."""
     one, other = str(one), str(other)
     typed = one in TUMOUR_TYPES and other in TUMOUR_TYPES
     return (one == Label.NONE) != (other == Label.NONE) or (typed and one != other)

@@ -33,7 +33,10 @@ def intensity_window(values: NDArray[Any]) -> tuple[float, float]:
 
 
 def reading_window(voxels: NDArray[Any]) -> tuple[float, float]:
-    """For the screen: set on the middle of the head, since scalp fat would leave the brain dim."""
+    """Return the window for the screen.
+
+    It is set on the middle of the head, since scalp fat would leave the brain dim.
+    """
     voxels = voxels[:: 1 + len(voxels) // SURVEY_SLICES]
     low, high = intensity_window(voxels)
     middle = voxels[tuple(slice(size * 3 // 10, size - size * 3 // 10) for size in voxels.shape)]
@@ -42,7 +45,7 @@ def reading_window(voxels: NDArray[Any]) -> tuple[float, float]:
 
 
 def scaled(values: NDArray[Any], window: tuple[float, float]) -> NDArray[np.float32]:
-    """From 0 at the window's low end to 1 at its high end."""
+    """Scale values to run from 0 at the window's low end to 1 at its high end."""
     low, high = window
     shifted = np.asarray(values, np.float32) - np.float32(low)
     return np.asarray(np.clip(shifted / np.float32(high - low), 0, 1))

@@ -60,7 +60,10 @@ def dice_figure(values: pd.Series, patients: pd.Series) -> dict[str, object]:
 
 
 def store_evaluation(scored: Evaluation, folder: Path) -> None:
-    """The per-case tables, the page and the summary. Raises UnreadableError for any problem."""
+    """Write an evaluation's per-case tables, page and summary.
+
+    Raises UnreadableError for any problem.
+    """
     for problem in scored.report.problems:
         raise UnreadableError(problem.case_id, problem.cause)
     folder.mkdir(parents=True, exist_ok=True)

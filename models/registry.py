@@ -20,7 +20,7 @@ class Registry:
         return Registry(self.folder / "promoted")
 
     def entries(self) -> tuple[Path, ...]:
-        """Oldest first."""
+        """Return the bundles' folders, oldest first."""
         return tuple(sorted(self.folder.glob("[0-9][0-9][0-9][0-9]-*")))
 
     @contextmanager
@@ -28,13 +28,14 @@ class Registry:
         """A folder to fill. It appears in one step if the block ends well, and else not at all."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".adding-", dir=self.folder) as scratch:
-            (staged := Path(scratch) / name).mkdir()
+            staged = Path(scratch) / name
+            staged.mkdir()
             yield staged
             number = 1 + max((int(entry.name[:4]) for entry in self.entries()), default=0)
             staged.rename(self.folder / f"{number:04}-{name}")
 
     def remove(self, name: str) -> None:
-        """The newest of that name, so that the one before it serves again."""
+        """Remove the newest bundle of that name, so that the one before it serves again."""
         named = [entry for entry in self.entries() if name_of(entry) == name]
         if not named:
             raise BundleError(f"No added model is called {name}.")

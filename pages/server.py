@@ -62,7 +62,10 @@ def navigate(site: Site) -> None:
 
 
 def _pages(site: Site) -> list[st.Page]:
-    """Leaving a page off the menu guards nothing: each checks the role itself."""
+    """Return the menu's pages.
+
+    Leaving a page off the menu guards nothing: each checks the role itself.
+    """
     user = current_user(site)
 
     def page(

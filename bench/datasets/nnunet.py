@@ -28,7 +28,10 @@ IGNORE_VALUE = 2
 
 
 def export_split(cases: Sequence[Case], out: Path, track: Track) -> list[str]:
-    """Each row is one nnU-Net case. Returns the rows that could not be exported."""
+    """Write the cases as an nnU-Net data set, one for each row.
+
+    Returns the rows that could not be exported.
+    """
     splits = stated_splits(cases)
     for name in set(splits.values()) - set(Split):
         cause = f"its split column must say train, validation or test, not {name!r}"
@@ -42,7 +45,8 @@ def export_split(cases: Sequence[Case], out: Path, track: Track) -> list[str]:
             if split == Split.TEST:
                 tests.append((case, out / PREDICTED_FOLDER / f"{name}{ENDING}"))
             else:
-                _save(scan, labels := _labels(case, scan), out / "labelsTr" / f"{name}{ENDING}")
+                labels = _labels(case, scan)
+                _save(scan, labels, out / "labelsTr" / f"{name}{ENDING}")
                 doubts |= bool(labels.max() == IGNORE_VALUE)
         except UnreadableError as error:
             problems.append(str(error))
@@ -69,7 +73,8 @@ def export_split(cases: Sequence[Case], out: Path, track: Track) -> list[str]:
 
 
 def _labels(case: Case, scan: Scan) -> NDArray[np.uint8]:
-    if (truth := true_mask(case, scan)) is None:
+    truth = true_mask(case, scan)
+    if truth is None:
         raise UnreadableError(case.case_id, "it has no outline to train on, and is left out")
     labels = truth.astype(np.uint8)
     if uncertain := case.row.file("uncertain"):

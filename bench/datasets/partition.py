@@ -49,7 +49,10 @@ def split_strata(
     salt: str = "",
     smallest: int = 1,
 ) -> dict[str, Split]:
-    """By name. Each stratum is cut alone, and one below `smallest` is all for training."""
+    """Return each name's split.
+
+    Each stratum is cut alone, and one below `smallest` is all for training.
+    """
     strata = defaultdict(list)
     for name in hashed_order(stratum_of, salt):
         strata[stratum_of[name]].append(name)
@@ -68,7 +71,10 @@ def split_cases(
     validation_share: float,
     seed: int,
 ) -> dict[str, Split]:
-    """By case_id. Each dataset is cut alone, and patients joined by a duplicate stay together."""
+    """Return each case's split, by case_id.
+
+    Each dataset is cut alone, and patients joined by a duplicate stay together.
+    """
     patient_of = {case.case_id: case.patient_id for case in cases}
     joined = DisjointSet(patient_of.values())
     spellings: dict[str, str] = {}
@@ -86,7 +92,7 @@ def split_cases(
 
 
 def image_sha256(case: Case) -> str:
-    """Of the image's bytes; for a folder, of its files in the order of their names."""
+    """Hash the image's bytes, or a folder's files in the order of their names."""
     digest = hashlib.sha256()
     for file in files_under(case.image):
         with file.open() as stream:

@@ -52,7 +52,10 @@ def add_model(
     bundles: Path,
     track: Track,
 ) -> ModelCard:
-    """Nothing changes in the registry unless every step succeeds."""
+    """Check and measure someone else's network, and add it to the registry.
+
+    Nothing changes in the registry unless every step succeeds.
+    """
     cases = with_certain_labels(cases)
     sequences = {case.case_id: _sequence_of(case, described) for case in cases}
     cases = _usable([case for case in cases if sequences[case.case_id]], described, cases[0])
@@ -73,7 +76,7 @@ def add_model(
 
 
 def _sequence_of(case: Case, described: Description) -> Sequence | None:
-    """None for a row of another sequence."""
+    """Return the row's sequence, or None if the model is not for that sequence."""
     if stated := case.row.word("sequence"):
         return next((name for name in described.sequences if name.lower() == stated), None)
     if described.sequences[1:]:
@@ -119,7 +122,10 @@ def _card(folder: Path, described: Description) -> ModelCard:
 
 
 def _check_responds(model: AddedModel, cases: list[Case]) -> None:
-    """Weights that were lost in export give the same answer to every picture."""
+    """Raise BundleError if the network gives every picture the same answer.
+
+    Weights that were lost in export do that.
+    """
     seen = set()
     for case in cases[:: -(-len(cases) // PROBED_CASES)]:
         scan = read_one(case.image)
@@ -131,7 +137,7 @@ def _check_responds(model: AddedModel, cases: list[Case]) -> None:
 
 
 def _without_names(table: pd.DataFrame) -> pd.DataFrame:
-    """The table is offered on the public page, so no text of the manifest may stay in it."""
+    """Replace the manifest's own names and notes, since the table is offered on the public page."""
     numbered = {
         name: pd.factorize(table[name])[0] + 1 for name in ("upload", "case_id", "patient_id")
     }

@@ -33,7 +33,7 @@ def _bytes(values: NDArray[np.floating]) -> Picture:
 
 
 def _noise(picture: Picture, outline: Picture, percent: float, rng: Rng) -> Pair:
-    """Rician, as in a magnitude image (Gudbjartsson and Patz, 1995)."""
+    """Add Rician noise, as in a magnitude image (Gudbjartsson and Patz, 1995)."""
     real, imaginary = rng.normal(0, 2.55 * percent, (2, *picture.shape))
     return _bytes(np.hypot(picture + real, imaginary)), outline
 
@@ -52,7 +52,7 @@ def _contrast(picture: Picture, outline: Picture, gamma: float, rng: Rng) -> Pai
 
 
 def _crop(picture: Picture, outline: Picture, percent: float, rng: Rng) -> Pair:
-    """The cut falls anywhere that keeps the whole lesion, so the reference stays true."""
+    """Crop anywhere that keeps the whole lesion, so that the reference stays true."""
     kept = []
     for axis, size in enumerate(picture.shape):
         length, lesion = round(size * (1 - percent / 100)), np.nonzero(outline)[axis]

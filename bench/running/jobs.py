@@ -27,7 +27,7 @@ def run_here(function: Callable[[Any], Any], jobs: Mapping[str, Any]) -> Iterato
 def run_overlapped(
     function: Callable[[Any], Any], jobs: Mapping[str, Any]
 ) -> Iterator[tuple[str, Any]]:
-    """Two at a time, so that one's reading and writing overlap the other's networks."""
+    """Run jobs two at a time, so that one's reading and writing overlap the other's networks."""
     return zip(jobs, in_parallel(function, list(jobs.values()), threads=2), strict=True)
 
 
@@ -36,7 +36,7 @@ def untracked(items: Iterable[Any], _title: str, _total: int) -> Iterable[Any]:
 
 
 def job_key(settings: object, files: Iterable[Path] = ()) -> str:
-    """Changes with the settings, with any of the files, and with the product's version."""
+    """Return a key that changes with the settings, any of the files, and the product's version."""
     stamps = [file.stamp for path in files for file in files_under(path)]
     return hashlib.sha256(repr((VERSION, settings, stamps)).encode()).hexdigest()[:24]
 

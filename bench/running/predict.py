@@ -47,7 +47,7 @@ class Failure:
 
 
 def answered(answer: Prediction | Failure) -> Prediction:
-    """For a measurement that must not go on without one of its cases."""
+    """Return the prediction or raise its failure, for a measurement that needs every case."""
     if isinstance(answer, Failure):
         raise answer.error
     return answer
@@ -58,7 +58,10 @@ def predict(
     cases: Iterable[Case],
     supplied: Callable[[Case], Supplied] = lambda _case: NOTHING,
 ) -> Iterator[Prediction | Failure]:
-    """The rows of one upload come together, in slice order."""
+    """Run the pipeline on the cases, and yield each one's prediction or failure.
+
+    The rows of one upload come together, in slice order.
+    """
     for group in group_rows(cases):
         try:
             upload = read_upload(group)

@@ -30,7 +30,7 @@ class Serving:
 
     @property
     def pipeline(self) -> Pipeline:
-        """Loaded once in each process."""
+        """The pipeline of these models, which each process loads once."""
         with _LOADING:
             return _load(self)
 

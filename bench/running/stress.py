@@ -54,7 +54,8 @@ def choose_slices(cases: Sequence[Case], count: int) -> list[Case]:
 
 
 def run_stress(cases: Sequence[Case], serving: Serving, out: Path, workers: Workers) -> None:
-    jobs = {job_key(job := _StressJob(case, serving), case.files.values()): job for case in cases}
+    planned = (_StressJob(case, serving) for case in cases)
+    jobs = {job_key(job, job.case.files.values()): job for job in planned}
     slices = workers.run("Slices", _stress_slice, jobs, out)
     write_cases(out, pd.DataFrame(row for rows in slices for row in rows).convert_dtypes())
     stamp_weights(out, serving.pipeline.cards)
@@ -86,7 +87,10 @@ def _stress_slice(job: _StressJob) -> list[Cells]:
 
 
 def _versions(clean: Pair, seed: int) -> Iterator[tuple[Cells, Pair]]:
-    """Every strength of a damage gets the same random draws, so that only the strength differs."""
+    """Yield the clean slice, then each damage at each strength.
+
+    Every strength of a damage gets the same random draws, so that only the strength differs.
+    """
     yield {"damage": CLEAN, "level": 0}, clean
     for damage in DAMAGES:
         for level, strength in enumerate(damage.strengths, start=1):

@@ -21,7 +21,10 @@ COLOURS = {RIGHT: BLUE, DICE: GREEN, REFUSED: GREY, CAUTIONED: PINK, UNWARNED: O
 
 
 def summarize_stress(folder: Path) -> pd.DataFrame:
-    """Each curve starts from the same clean slices. No answer counts as not right."""
+    """Return each measure at each strength of each damage.
+
+    Each curve starts from the same clean slices. No answer counts as not right.
+    """
     cases = pd.read_csv(folder / CASES_FILE, dtype=NAMES)
     cases = cases.reindex(columns=cases.columns.union(COUNTS))
     answered, wrong = cases.label.notna(), is_wrong(cases)

@@ -33,7 +33,10 @@ class Answer:
 def read_answers(
     rows: Sequence[Row], columns: ScoreColumns, vocabulary: Vocabulary
 ) -> dict[str, Answer]:
-    """By case_id. Raises UnreadableError for a cell that cannot be read for certain."""
+    """Return each row's answer, by case_id.
+
+    Raises UnreadableError for a cell that cannot be read for certain.
+    """
     # A table that states findings or labels leaves them blank where the model gave no answer.
     declines = any(row.stated(name) for row in rows for name in ("verdict", "finding", "label"))
     return {row.text("case_id"): _answer(row, columns, vocabulary, declines) for row in rows}
@@ -50,7 +53,8 @@ def _answer(row: Row, columns: ScoreColumns, vocabulary: Vocabulary, declines: b
         return Answer()
     label, finding = vocabulary.predicted(row.word("label")), row.flag("finding")
     scores = columns.read(row)
-    scores |= (rest := columns.left_out(row, scores, decides=not label))
+    rest = columns.left_out(row, scores, decides=not label)
+    scores |= rest
     if scores and not label:
         label = max(scores, key=scores.__getitem__)
     if finding is None and label:

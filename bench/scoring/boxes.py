@@ -42,7 +42,7 @@ class LesionBox:
 
 
 def boxes_around(mask: NDArray[np.bool_]) -> list[LesionBox]:
-    """One for each connected lesion of a (slice, row, column) mask."""
+    """Return a box for each connected lesion of a (slice, row, column) mask."""
     if not mask.any():
         return []
     return [
@@ -79,7 +79,10 @@ def boxes_cell(boxes: Iterable[LesionBox]) -> str:
 
 
 def read_boxes(row: Row) -> list[LesionBox] | None:
-    """None for a blank cell. Lesions as `analyze --json` prints them are read too."""
+    """Return a row's boxes, or None for a blank cell.
+
+    Lesions as `analyze --json` prints them are read too.
+    """
     if row.text("lesions").lower() in NOT_STATED:
         return None
     try:

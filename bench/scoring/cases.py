@@ -34,7 +34,7 @@ class Job:
 
     @property
     def files(self) -> list[Path]:
-        """Those that scoring may read."""
+        """The files that scoring may read."""
         named = [path for case, _ in self.rows for path in case.files.values()]
         return named + [answer.mask for _, answer in self.rows if answer and answer.mask]
 
@@ -45,7 +45,10 @@ class Scored(TypedDict):
 
 
 def score_upload(job: Job) -> Scored:
-    """What cannot be read is named in its row's `problem`, and raises nothing."""
+    """Score the rows of one upload.
+
+    What cannot be read is named in its row's `problem`, and raises nothing.
+    """
     rows, layers = {}, {}
     for case, answer in job.rows:
         rows[case.case_id], layers[case.case_id] = _score_case(case, answer, job)
@@ -90,7 +93,10 @@ def _score_case(case: Case, given: Answer | None, job: Job) -> tuple[Cells, Laye
 
 
 def _grid(case: Case, job: Job) -> Scan:
-    """That of the image. Without one, any mask of the upload gives it, and boxes need none."""
+    """Return the scan on whose grid the case is scored.
+
+    That is the image. Without one, any mask of the upload gives the grid, and boxes need none.
+    """
     if case.has_image and case.image != case.mask:
         return read_upload([case]).scan
     if path := case.mask or case.row.file("uncertain") or next(iter(job.files), None):

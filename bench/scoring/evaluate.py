@@ -135,7 +135,7 @@ def _factors(cases: Sequence[Case], by: tuple[str, ...]) -> pd.DataFrame:
 def _score(
     pairing: Pairing, factors: pd.DataFrame, options: Options, workers: Workers, journal: Path
 ) -> Tables:
-    """Only one upload's masks are in memory at a time."""
+    """Score every case. Only one upload's masks are in memory at a time."""
     jobs, for_masks = {}, options.for_masks
     for group in group_rows(pairing.cases):
         rows = [(case, pairing.answers.get(case.case_id)) for case in group]
@@ -230,7 +230,10 @@ def _report(
 
 
 def _short_name(source: Source, name: str, options: Options) -> str:
-    """With its folder, since most are called predictions.csv."""
+    """Name the predictions.
+
+    The name includes the folder, since most tables are called predictions.csv.
+    """
     if isinstance(source, pd.DataFrame):
         return f"the {name} DataFrame"
     return "/".join(Path(str(source.resolve()).removeprefix(options.hidden_prefix)).parts[-2:])

@@ -26,7 +26,7 @@ ORDER = [*AGE_BANDS.values(), *SIZE_BANDS.values(), *THICKNESS_BANDS.values()]
 
 
 def case_factors(case: Case, extra: Iterable[str] = ()) -> dict[str, str]:
-    """Blank where the manifest does not say."""
+    """Return the case's level of each factor, which is blank where the manifest does not say."""
     row = case.row
 
     def stated(*columns: str) -> str:
@@ -71,7 +71,10 @@ def _year(case: Case, column: str) -> str:
 
 
 def factor_table(cases: Sequence[Case], extra: Sequence[str] = ()) -> pd.DataFrame:
-    """By case_id. Spellings that differ only in letter case or spaces become the first one."""
+    """Return each case's factors, by case_id.
+
+    Spellings that differ only in letter case or spaces become the first one.
+    """
     table = pd.DataFrame([case_factors(case, extra) for case in cases], dtype=object)
     for name, column in table.items():
         table[name] = column.groupby([" ".join(text.lower().split()) for text in column]).transform(
@@ -90,7 +93,7 @@ def with_lesion_factors(factors: pd.DataFrame, lesions: pd.DataFrame) -> pd.Data
 
 
 def in_order(levels: Iterable[str]) -> list[str]:
-    """Bands from low to high, anything else by name, and the unstated last."""
+    """Sort levels: bands from low to high, anything else by name, and the unstated last."""
     return sorted(
         set(levels),
         key=lambda name: (

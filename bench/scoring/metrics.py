@@ -49,7 +49,7 @@ class MetricDefinition:
     """False where each model counts other cases by definition, so a comparison keeps them all."""
 
     def figure(self, draws: Draws) -> Figure:
-        """With the interval that suits this kind of metric."""
+        """Return the figure of these draws, with the interval that suits this kind of metric."""
         return draws.figure(is_share=self.is_share, is_count=self.is_count)
 
 
@@ -226,7 +226,7 @@ BY_KEY = {metric.key: metric for metric in METRICS}
 
 
 def metrics_with(regions: Iterable[str]) -> dict[str, MetricDefinition]:
-    """By key: every metric, then those of each named region or label."""
+    """Return every metric by its key, then those of each named region or label."""
     return BY_KEY | {metric.key: metric for name in regions for metric in _of_region(name)}
 
 

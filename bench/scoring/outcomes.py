@@ -17,7 +17,7 @@ Prepare = Callable[[pd.DataFrame], Statistic]
 
 
 def numbers(cases: pd.DataFrame, column: str) -> Values:
-    """NaN for blanks, and for a column that the table lacks."""
+    """Return a column as numbers, with NaN for blanks and for a column that the table lacks."""
     return np.asarray(cases.reindex(columns=[column])[column].to_numpy(float, na_value=np.nan))
 
 
@@ -41,7 +41,10 @@ def region_false_alarms(region: str) -> Prepare:
 
 
 def _is_offered(cases: pd.DataFrame, column: str) -> bool:
-    """A blank column means a model that gives no such answers, unless it refused every case."""
+    """Whether the model gives the answers of this column.
+
+    A blank column means a model that gives no such answers, unless it refused every case.
+    """
     return bool((_texts(cases, column) != "").any() or (_texts(cases, "verdict") != "").any())
 
 
@@ -62,7 +65,7 @@ def finding_precision(cases: pd.DataFrame) -> Statistic:
 
 
 def finding_f1(cases: pd.DataFrame) -> Statistic:
-    """No answer is no finding."""
+    """The F1 of lesion against none. A case without an answer counts as one without a finding."""
     truth, found = numbers(cases, "true_finding"), numbers(cases, "finding") == 1
     return statistics.binary_f1(
         truth == 1, found, np.isfinite(truth) & _is_offered(cases, "finding")
@@ -82,7 +85,7 @@ def finding_auc(cases: pd.DataFrame) -> Statistic:
 
 
 def lesion_ratio(top: tuple[str, ...], bottom: tuple[str, ...]) -> Prepare:
-    """Counts of `found`, `false` and `true` lesions over others. It needs a reference lesion."""
+    """A ratio of the counts of `found`, `false` and `true` lesions. It needs a reference lesion."""
 
     def prepare(cases: pd.DataFrame) -> Statistic:
         above, below = (

@@ -51,7 +51,10 @@ class Draws:
         return Draws(self.patients, self.cases, self.values - other.values)
 
     def figure(self, *, is_share: bool = False, is_count: bool = False) -> Figure:
-        """A share of 0 or 1, and a count of 0, get an exact interval in place of an empty one."""
+        """Return the value with its 95% interval.
+
+        Shares of 0 or 1, and a count of 0, get an exact interval in place of an empty one.
+        """
         if self.values is None or not self.is_defined:
             return Figure(patients=self.patients, cases=self.cases)
         value, (low, high) = self.values[0], np.nanpercentile(self.values, (2.5, 97.5))
@@ -75,7 +78,10 @@ def _median_if_dominated(values: Values) -> float | None:
 
 
 def unanimous_interval(share: float, patients: int) -> tuple[float, float]:
-    """Resampling identical outcomes gives no width; Clopper-Pearson over patients does."""
+    """Return the Clopper-Pearson interval over patients, for outcomes that are all the same.
+
+    Resampling those would give no width.
+    """
     interval = stats.binomtest(int(share) * patients, patients).proportion_ci()
     return float(interval.low), float(interval.high)
 

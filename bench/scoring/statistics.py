@@ -21,19 +21,22 @@ CALIBRATION_BINS = 10
 class Statistic(Protocol):
     @property
     def counted(self) -> Flags:
-        """The cases that enter it."""
+        """Which cases enter the statistic."""
 
     def __call__(self, rows: Rows, weights: Values) -> Values:
-        """For each row of `weights`, which has a column for each of `rows`; NaN where undefined."""
+        """Compute the statistic for each row of `weights`, which has a column for each of `rows`.
+
+        The result is NaN where it is undefined.
+        """
 
 
 def divide(top: ArrayLike, bottom: ArrayLike) -> Values:
-    """NaN where `bottom` is 0."""
+    """Divide, giving NaN where `bottom` is 0."""
     return np.asarray(np.divide(top, np.where(np.equal(bottom, 0), np.nan, bottom)))
 
 
 def mean_of_defined(values: Values) -> Values:
-    """Along the last axis."""
+    """Average the values that are not NaN, along the last axis."""
     return divide(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 

@@ -80,7 +80,10 @@ def group_figures(
     resamples: Resamples,
     as_figure: Callable[[Draws], Figure],
 ) -> list[GroupFigure]:
-    """One for each group. Groups that hold the same counted cases are one test, not several."""
+    """Return the statistic's figure in each group.
+
+    Groups that hold the same counted cases are one test, not several.
+    """
     overall = resamples.draw(statistic)
     keys = [np.packbits(group.members & statistic.counted).tobytes() for group in groups]
     distinct = dict(zip(keys, groups, strict=True))

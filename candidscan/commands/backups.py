@@ -25,7 +25,8 @@ def backup(out: Annotated[Path, Argument(dir_okay=False, help="The file to write
     file = sqlite_file(settings.database)
     if not settings.data_folder.exists() or (file and not file.exists()):
         raise SiteError(f"{settings.data_folder} holds no site. Check CANDIDSCAN_HOME.")
-    saved = back_up(settings.open_database(), settings.data_folder, out, key := settings.key())
+    database, key = settings.open_database(), settings.key()
+    saved = back_up(database, settings.data_folder, out, key)
     tell(f"Wrote {out}, {'encrypted' if key else 'not encrypted'}. Cases: {saved.cases:,}.")
     if saved.unchecked:
         tell(f"Encrypted files copied unchecked, for want of their key: {saved.unchecked:,}.")
@@ -68,7 +69,8 @@ def encrypt() -> None:
     if settings.key_file is None:
         raise SiteError("Make a key with `candidscan key`, and set CANDIDSCAN_KEY_FILE.")
     files = settings.site().scans.files
-    for path in track(plain := list(files.plain()), "Files", len(plain)):
+    plain = list(files.plain())
+    for path in track(plain, "Files", len(plain)):
         files.encrypt(path)
     tell(f"Files encrypted: {len(plain):,}.")
 

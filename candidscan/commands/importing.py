@@ -40,7 +40,8 @@ def _drafting(source: Path, out: Path, patient: str | None = None) -> Iterator["
     except re.error as error:
         raise typer.BadParameter(str(error), param_hint="--patient") from error
     with failures_named():
-        yield (draft := Draft(out, source.resolve().stem, pattern))
+        draft = Draft(out, source.resolve().stem, pattern)
+        yield draft
         draft.write(source, track)
     for note in draft.notes:
         tell(note)

@@ -49,14 +49,15 @@ def failures_named() -> Iterator[None]:
     except (typer.Exit, typer.Abort, typer.BadParameter):
         raise
     except Exception as error:
-        if (words := words_for(error)) is None:
+        words = words_for(error)
+        if words is None:
             raise
         tell(words)
         raise typer.Exit(1) from error
 
 
 def words_for(error: Exception) -> str | None:
-    """For a fault of the disk, the settings or the database. None for any other error."""
+    """Return the message for a fault of the disk, settings or database, and else None."""
     if isinstance(error, OSError):
         cause = "The disk is full. Free some space." if is_disk_full(error) else error.strerror
         return f"{error.filename}: {cause}" if error.filename else cause or str(error)
@@ -93,7 +94,7 @@ def workers_at(scheduler: str | None) -> Iterator["Workers"]:
 
 
 def for_workers(path: Path, scheduler: str | None) -> Path:
-    """A cluster's workers do not share this command's working folder."""
+    """Return the path as workers need it, since a cluster's have another working folder."""
     return path.absolute() if scheduler else path
 
 

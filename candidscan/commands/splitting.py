@@ -97,7 +97,8 @@ def check(manifests: Manifests, duplicates: Duplicates = None) -> None:
     from candidscan.data.tables.manifest import read_manifests
 
     cases = read_manifests(manifests, needs_images=False)
-    if len(set((splits := stated_splits(cases)).values())) < 2:
+    splits = stated_splits(cases)
+    if len(set(splits.values())) < 2:
         cause = "it has only one split; add a split column, or give a manifest for each"
         raise UnreadableError(str(manifests[0]), cause)
     if not duplicates and not any(case.text(key) for case in cases for key in CHECKED_BY):

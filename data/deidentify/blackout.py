@@ -24,9 +24,10 @@ SEVERAL_IMAGES = "The picture shows several images; only the largest was analyse
 
 
 def isolated(scan: Scan) -> Scan:
-    """For the models: a picture or screen capture without the chrome and text around the head.
+    """Return a picture or screen capture without the chrome and text around the head.
 
-    The shape stays, and `viewport` says where the image is. A second call changes nothing.
+    This is what the models see. The shape stays, and `viewport` says where the image is. A second
+    call changes nothing.
     """
     if scan.viewport:
         return scan
@@ -53,7 +54,10 @@ def isolated(scan: Scan) -> Scan:
 
 
 def _paint_over(values: NDArray[np.float32], marks: NDArray[np.bool_]) -> bool:
-    """In grey, a yellow arrow is as bright as enhancing tumour. Returns whether there were any."""
+    """Paint over coloured marks, and return whether there were any.
+
+    In grey, a yellow arrow is as bright as enhancing tumour.
+    """
     if (
         not FEWEST_INKED_PX
         <= np.count_nonzero(marks)
@@ -66,7 +70,11 @@ def _paint_over(values: NDArray[np.float32], marks: NDArray[np.bool_]) -> bool:
 
 
 def _needs_cropping(scan: Scan, found: Viewport) -> bool:
-    """Without chrome, only a lone picture that is mostly something else, or nearly all empty."""
+    """Whether to crop to the viewport.
+
+    Without chrome, only a lone picture is cropped that is mostly something else, or nearly all
+    empty.
+    """
     values = scan.voxels[len(scan.voxels) // 2]
     black, white = intensity_window(values)
     shorter, longer = sorted(values.shape)
@@ -84,7 +92,10 @@ def _needs_cropping(scan: Scan, found: Viewport) -> bool:
 
 
 def _cuts_through(bright: NDArray[np.bool_], area: Rectangle) -> bool:
-    """Just beyond the area, chrome is bright or dark from end to end, and a head is neither."""
+    """Whether the area's edge cuts through the head.
+
+    Just beyond the area, chrome is bright or dark from end to end, and a head is neither.
+    """
     rows, cols = area.index
     beyond = [bright[row, cols] for row in (area.top - 1, area.bottom) if 0 <= row < len(bright)]
     beyond += [bright[rows, col] for col in (area.left - 1, area.right) if 0 <= col < len(bright.T)]
@@ -92,7 +103,7 @@ def _cuts_through(bright: NDArray[np.bool_], area: Rectangle) -> bool:
 
 
 def for_keeping(scan: Scan) -> Scan:
-    """For stored copies and exports: isolated, and each line of text under a black box."""
+    """Return the scan as it is stored and exported: isolated, with black boxes over its text."""
     scan = isolated(scan)
     # Isolating erases the start of a line, and what it leaves may be too short to know for text.
     searched = scan.voxels if scan.as_uploaded is None else scan.as_uploaded
@@ -108,8 +119,9 @@ def for_keeping(scan: Scan) -> Scan:
 def _lettering(
     voxels: NDArray[np.float32], *, stated: bool
 ) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-    """Searching every slice would take as long as the analysis, so likely ones are tried first.
+    """Yield the index and the lettering of each slice that has any.
 
+    Searching every slice would take as long as the analysis, so likely ones are tried first.
     Scanners burn text into all slices of a series, or draw it at a slice's highest value.
     """
     likely = {0, len(voxels) // 2, len(voxels) - 1}
@@ -117,6 +129,9 @@ def _lettering(
     likely |= {index for index, count in enumerate(peaks) if count >= FEWEST_INKED_PX}
     has_text = stated
     for index in sorted(range(len(voxels)), key=lambda index: index not in likely):
-        if (has_text or index in likely) and (found := find_lettering(voxels[index])).any():
+        if not (has_text or index in likely):
+            continue
+        found = find_lettering(voxels[index])
+        if found.any():
             has_text = True
             yield index, found

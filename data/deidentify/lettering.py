@@ -46,7 +46,7 @@ class _Line:
         return box.bottom - box.top
 
     def area(self, shape: tuple[int, ...], extra: int = 0) -> tuple[slice, slice]:
-        """With room for smoothing above and below, and for a lone letter at either end."""
+        """Return the line's box, with room for smoothing and for a lone letter at either end."""
         across, along = 2 + self.height // 4 + extra, 2 * self.height + extra
         margins = (along, across) if self.is_upright else (across, along)
         return self.box.grown(*margins, shape).index
@@ -70,7 +70,8 @@ def _at_search_size(
     find: Callable[[NDArray[np.float32]], NDArray[np.bool_]], values: NDArray[Any]
 ) -> NDArray[np.bool_]:
     values, (rows, cols) = np.asarray(values, np.float32), values.shape
-    if (scale := LONGEST_SEARCHED_PX / max(rows, cols)) >= 1:
+    scale = LONGEST_SEARCHED_PX / max(rows, cols)
+    if scale >= 1:
         return find(values)
     size = (math.ceil(cols * scale), math.ceil(rows * scale))
     found = find(np.asarray(cv2.resize(values, size, interpolation=cv2.INTER_AREA), np.float32))
@@ -153,7 +154,10 @@ def _stroke_square(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _inks(values: NDArray[np.float32]) -> Iterator[NDArray[np.bool_]]:
-    """Text runs into the tissue around it at one contrast and stands alone at another."""
+    """Yield masks of possible ink at several contrasts.
+
+    Text runs into the tissue around it at one contrast and stands alone at another.
+    """
     black, white = intensity_window(values)
     windowed = as_bytes(values, (black, white))
     square = _stroke_square(windowed)
@@ -189,7 +193,10 @@ def _level_lines(ink: NDArray[np.bool_], grey: NDArray[np.uint8]) -> Iterator[_L
     for left, top, width, height, _ in _components(rows)[1][1:].tolist():
         box = Rectangle(top, top + height, left, left + width)
         in_a_row = SHORTEST_GLYPH_PX <= height <= tallest and width >= 1.6 * height
-        if in_a_row and _has_strokes_on_a_baseline(inked := glyphs[box.index] > 0):
+        if not in_a_row:
+            continue
+        inked = glyphs[box.index] > 0
+        if _has_strokes_on_a_baseline(inked):
             numbers = np.unique(marks[box.index][inked])
             peaks = ndimage.maximum(grey[box.index], marks[box.index], numbers)
             sure = _are_letters(stats[numbers], np.asarray(peaks), height)
@@ -207,7 +214,7 @@ def _has_strokes_on_a_baseline(line: NDArray[np.bool_]) -> bool:
 
 
 def _are_letters(stats: NDArray[Any], peaks: NDArray[Any], line_height: int) -> bool:
-    """Upright marks of one brightness, several of which stand on one level."""
+    """Whether the marks are upright and of one brightness, and several stand on one level."""
     _, tops, widths, heights, _ = stats.T
     level = max(_most_at_one_level(ends, line_height) for ends in (tops, tops + heights))
     even = np.percentile(peaks, 20) >= 0.88 * peaks.max()

@@ -13,7 +13,7 @@ VIEWER_FOLDER = re.compile(r"ihe_pdi|.*viewer.*|weasis.*|.+\.app|resources|icons
 
 
 def why_no_scan(file: InputFile, kind: FileKind, dicom_folders: set[PurePath]) -> str | None:
-    """None for a file that should be read."""
+    """Return why a file that came along with DICOM is no scan, or None if it should be read."""
     if file.chosen:
         return None
     folder = PurePath(file.name).parent

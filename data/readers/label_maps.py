@@ -52,7 +52,10 @@ def read_label_map(path: Path) -> Scan:
 
 
 def _from_one_hot(path: Path, mask: Scan) -> Scan:
-    """Each voxel must be 1 in exactly one channel, and the first channel must be the largest."""
+    """Turn one-hot channels into labels.
+
+    Each voxel must be 1 in exactly one channel, and the first channel must be the largest.
+    """
     if mask.grid and path.name.lower().endswith((".nii", ".nii.gz")):
         try:
             image: Any = nibabel.load(path)

@@ -29,21 +29,29 @@ def is_flat(scan: Scan) -> bool:
 
 
 def mask_png(mask: NDArray[np.bool_], *, note: str = "") -> bytes:
-    """0 and 255."""
-    (text := PngInfo()).add_text("Description", note)
+    """Return the mask as a PNG of 0 and 255."""
+    text = PngInfo()
+    text.add_text("Description", note)
     image = Image.fromarray(mask[0].astype(np.uint8) * 255)
-    image.save(content := io.BytesIO(), "PNG", pnginfo=text)
+    content = io.BytesIO()
+    image.save(content, "PNG", pnginfo=text)
     return content.getvalue()
 
 
 def mask_nifti(scan: Scan, mask: NDArray[np.bool_], *, note: str = "") -> bytes:
-    """0 and 1, with each slice at its true place even where others are missing."""
+    """Return the mask as a NIfTI file of 0 and 1.
+
+    Each slice is at its true place, even where others are missing.
+    """
     scan, mask = with_slices_in_place(scan, mask)
     return nifti_bytes(scan, mask.astype(np.uint8), note=note)
 
 
 def nifti_bytes(scan: Scan, displayed: NDArray[Any], *, note: str = "") -> bytes:
-    """Gzipped, on the source's grid. It claims no orientation that the source did not state."""
+    """Return a displayed array as gzipped NIfTI, on the source's grid.
+
+    It claims no orientation that the source did not state.
+    """
     image = placed_image(scan, displayed)
     image.header["descrip"] = note.encode()
     return gzip.compress(image.to_bytes(), compresslevel=3, mtime=0)
@@ -63,7 +71,10 @@ def write_mask(scan: Scan, mask: NDArray[np.bool_], folder: Path, stem: str) -> 
 
 
 def read_mask(path: Path, scan: Scan) -> NDArray[np.bool_]:
-    """Every label as one lesion. See `read_labels` for the shape and the errors."""
+    """Read a mask with every label as one lesion.
+
+    See `read_labels` for the shape and the errors.
+    """
     return read_labels(path, scan) > 0
 
 
@@ -112,7 +123,10 @@ def _on_grid(path: Path, mask: Scan, scan: Scan) -> NDArray[np.unsignedinteger[A
 
 
 def _share_an_sform(scan: Scan, mask: Scan) -> bool:
-    """Then they share a grid, even where the image's sizes follow a qform that the mask lacks."""
+    """Whether both files have the same sform.
+
+    Then they share a grid, even where the image's sizes follow a qform that the mask lacks.
+    """
     own, other = scan.nifti_forms, mask.nifti_forms
     if not (own and other and own.sform_code and other.sform_code):
         return False

@@ -56,7 +56,7 @@ WORDS = {
 
 
 def nifti_size(source: str, stream: IO[bytes]) -> DecodedSize | None:
-    """By the header; None for what is no NIfTI file.
+    """Return the decoded size that the header gives, or None for what is no NIfTI file.
 
     Raises UnreadableError past a limit, and for a file too short to hold what it claims.
     """
@@ -70,7 +70,8 @@ def nifti_size(source: str, stream: IO[bytes]) -> DecodedSize | None:
 def read_nifti(source: str, stream: IO[bytes]) -> Scan:
     """The first volume, scaled and turned for display. Raises UnreadableError."""
     with _damage_named(source):
-        if (header := _read_header(_content(stream))) is None:
+        header = _read_header(_content(stream))
+        if header is None:
             raise ValueError("no NIfTI header")
         _checked_size(source, header, stream)
         return _scan(source, header, _content(stream))
@@ -92,7 +93,7 @@ def _content(stream: IO[bytes]) -> Any:
 
 
 def _read_header(content: IO[bytes]) -> nibabel.Nifti1Header | None:
-    """Without its extensions, which can be of any size and are not used."""
+    """Read the header without its extensions, which can be of any size and are not used."""
     head = content.read(HEADER_BYTES)
     if head[344:347] != b"n+1" and head[4:7] != b"n+2":
         return None
@@ -111,7 +112,8 @@ def _shape(header: nibabel.Nifti1Header) -> tuple[int, ...]:
 
 
 def _checked_size(source: str, header: nibabel.Nifti1Header, stream: IO[bytes]) -> DecodedSize:
-    if (stored := header.get_data_dtype()).kind not in "iuf":
+    stored = header.get_data_dtype()
+    if stored.kind not in "iuf":
         raise UnreadableError(source, "colour and complex NIfTI files are not supported")
     grid, _ = _grid(source, header)
     (slices, rows, cols), volumes = grid.display_shape, _shape(header)[3]
@@ -165,7 +167,7 @@ def _scan(source: str, header: nibabel.Nifti1Header, content: IO[bytes]) -> Scan
 
 
 def _grid(source: str, header: nibabel.Nifti1Header) -> tuple[Grid, list[str]]:
-    """With the warnings that the header calls for."""
+    """Return the file's grid, and the warnings that its header calls for."""
     doubt, shape = _orientation_doubt(header), _shape(header)[:3]
     invalid = UnreadableError(source, "the NIfTI header's voxel-to-world matrix is not valid")
     affine = np.array(header.get_best_affine(), np.float64)
@@ -183,7 +185,10 @@ def _grid(source: str, header: nibabel.Nifti1Header) -> tuple[Grid, list[str]]:
 def _true_to_scale(
     header: nibabel.Nifti1Header, affine: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], str | None]:
-    """Registration to a template scales the sform; the qform and pixdim keep the patient's size."""
+    """Return the affine that gives true sizes, and a warning if the header's forms disagree.
+
+    Registration to a template scales the sform; the qform and pixdim keep the patient's size.
+    """
     axes = [axis for axis, length in enumerate(_shape(header)[:3]) if length > 1]
     by_sform, by_pixdim = voxel_sizes(affine)[axes], np.abs(header["pixdim"][1:4])[axes]
     if np.allclose(by_sform, by_pixdim, rtol=SAME_SIZE_SHARE, atol=0):
@@ -193,10 +198,11 @@ def _true_to_scale(
     stated = f"The header's sform gives voxels of {sizes[0]}, and its {other} {sizes[1]}."
     is_registered = (
         header["qform_code"] == SCANNER_CODE != header["sform_code"]
-        and np.isfinite(qform := np.array(header.get_qform(), np.float64)).all()
+        and np.isfinite(header.get_qform()).all()
         and np.abs(np.log(by_sform / by_pixdim)).max() < math.log(LARGEST_REGISTRATION_SCALE)
     )
     if is_registered:
+        qform = np.array(header.get_qform(), np.float64)
         return qform, f"{stated} Sizes follow the qform, which is the scanner's."
     return affine, f"{stated} Sizes follow the sform, and are wrong if it was scaled to a template."
 
@@ -234,7 +240,10 @@ def _plane(affine: NDArray[np.float64], shape: tuple[int, ...]) -> Plane:
 
 
 def named_sequence(source: str) -> Sequence | None:
-    """By a word such as `_flair` or `-t1c`, or a BIDS suffix. None for none, or for several."""
+    """Return the sequence that a file's name gives, or None if it gives none or several.
+
+    A word such as `_flair` or `-t1c` counts, and so does a BIDS suffix.
+    """
     name = re.sub(r"[\W_]+", " ", PurePath(source).name.lower())
     name, named = re.sub(LABELS, " ", name), []
     for sequence, words in WORDS.items():

@@ -33,7 +33,7 @@ register_heif_opener()
 
 
 def is_picture(stream: IO[bytes]) -> bool:
-    """By content. A picture that is damaged or too large is one too."""
+    """Whether the content is a picture, even a damaged or too large one."""
     try:
         return picture_size("", stream) is not None
     except UnreadableError:
@@ -41,7 +41,10 @@ def is_picture(stream: IO[bytes]) -> bool:
 
 
 def picture_size(source: str, stream: IO[bytes]) -> DecodedSize | None:
-    """By the header; None for what is no picture. Raises UnreadableError past a limit."""
+    """Return the decoded size that the header gives, or None for what is no picture.
+
+    Raises UnreadableError past a limit.
+    """
     with _damage_named(source):
         try:
             return _checked_size(source, Image.open(stream, formats=FORMATS))
@@ -99,7 +102,10 @@ def _checked_size(source: str, image: Image.Image) -> DecodedSize:
 
 
 def _pages(image: Image.Image) -> str | None:
-    """How many there are, if more than one. TIFF and GIF tell only by going through them."""
+    """Return the number of pages in words, if there is more than one.
+
+    TIFF and GIF tell only by going through them.
+    """
     if not getattr(image, "is_animated", False):
         return None
     if image.format == "GIF":
@@ -112,7 +118,10 @@ def _pages(image: Image.Image) -> str | None:
 
 
 def _is_deep_colour(image: ImageFile) -> bool:
-    """Pillow would keep only the upper 8 of 16 bits, which is next to nothing of a 12-bit scan."""
+    """Whether the picture has 16 bits for each colour.
+
+    Pillow would keep only the upper 8 of 16 bits, which is next to nothing of a 12-bit scan.
+    """
     if isinstance(image, TiffImageFile):
         return image.mode in ("RGB", "RGBA") and 16 in image.tag_v2.get(BITSPERSAMPLE, ())
     return image.mode not in DEEP_GREY_MODES and any(";16B" in str(t.args) for t in image.tile)

@@ -56,7 +56,7 @@ class Part:
     size: DecodedSize = field(default_factory=DecodedSize)
 
     def read(self) -> Iterator[Scan | UnreadableError]:
-        """Errors are yielded, never raised."""
+        """Decode the part's scans. Errors are yielded, never raised."""
         try:
             for reading in self._decode():
                 if isinstance(reading, Scan):
@@ -122,7 +122,10 @@ def read_one(path: Path) -> Scan:
 
 
 def read_files(name: str, files: Iterable[InputFile]) -> Iterator[Reading]:
-    """Scans are decoded one at a time, so memory follows the largest series, not the upload."""
+    """Yield each scan, error and skipped file of an upload.
+
+    Scans are decoded one at a time, so memory follows the largest series, not the upload.
+    """
     yield from _read(name, survey(files), lambda: None)
 
 
@@ -214,7 +217,7 @@ def _identified(file: InputFile, head: bytes) -> Found | ImageHeader:
 
 
 def _identify(file: InputFile, head: bytes) -> Part | Skipped | ImageHeader:
-    """Files are told apart by content, since exports name them at will."""
+    """Tell what a file is by its content, since exports name files at will."""
     if not head:
         cause = "the file is empty"
     elif header.looks_like_dicom(head):
@@ -244,7 +247,7 @@ def _identify_dicom(file: InputFile) -> Skipped | ImageHeader:
 
 
 def by_study(parts: Iterable[Part]) -> list[list[Part]]:
-    """DICOM by its patient and study, NIfTI by its folder, and each picture alone."""
+    """Group parts into studies: DICOM by patient and study, NIfTI by folder, each picture alone."""
     studies = defaultdict(list)
     for part in parts:
         studies[_key(part)].append(part)

@@ -40,7 +40,10 @@ def is_ambiguous(text: str, marks: frozenset[str]) -> bool:
 
 
 def parse_number(text: str) -> float:
-    """A lone point or comma is taken as decimal. Raises ValueError for what is no number."""
+    """Parse a typed number, taking a lone point or comma as decimal.
+
+    Raises ValueError for what is no number.
+    """
     text = text.strip().replace("\u2212", "-")
     if not DECIMAL.fullmatch(text) and (grouped := GROUPED.fullmatch(text)):
         text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")

@@ -11,9 +11,10 @@ from candidscan.data.tables.table import Row, column_name
 
 
 def rows_of(frame: pd.DataFrame, name: str, required: Sequence[str]) -> list[Row]:
-    """As if saved as `name` in the working folder, so that paths in it are relative to that.
+    """Return a DataFrame as the rows of a table called `name` in the working folder.
 
-    A named index counts as a column. Raises UnreadableError for a missing or repeated column.
+    Paths in it are relative to that folder. A named index counts as a column. Raises
+    UnreadableError for a missing or repeated column.
     """
     frame = frame.reset_index(drop=not all(frame.index.names) or frame.index.name in frame)
     header = [column_name(str(heading)) for heading in frame.columns]

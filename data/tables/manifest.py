@@ -37,7 +37,10 @@ class Case:
 
     @property
     def image(self) -> Path:
-        """Without one, the mask stands in for it. Raises UnreadableError if there is neither."""
+        """The image's path.
+
+        Without one, the mask stands in for it. Raises UnreadableError if there is neither.
+        """
         if path := self.row.file("image") or self.mask:
             return path
         raise UnreadableError(str(self.row.table), f"line {self.row.line} has no image")
@@ -95,7 +98,7 @@ def read_manifests(paths: Iterable[Path], *, needs_images: bool = True) -> list[
 
 
 def write_manifest(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """Paths are written relative to the manifest."""
+    """Write rows as a manifest, with paths relative to it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     folder = path.parent.resolve()
 

@@ -41,7 +41,8 @@ def frame_text(frame: "pd.DataFrame", *, decimals: int = 6) -> str:
     """A DataFrame as CSV text, with missing values blank."""
     rounded = frame.round(dict.fromkeys(frame.select_dtypes("number"), decimals))
     cells = rounded.astype(object).where(frame.notna(), None)
-    _write(text := io.StringIO(newline=""), list(frame.columns), cells.to_dict("records"))
+    text = io.StringIO(newline="")
+    _write(text, list(frame.columns), cells.to_dict("records"))
     return text.getvalue()
 
 
@@ -52,7 +53,10 @@ def _write(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, obj
 
 
 def _cell(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    """Return a value as it is written in a cell.
+
+    A leading apostrophe keeps a spreadsheet from running text as a formula.
+    """
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
@@ -62,7 +66,7 @@ def _cell(value: object) -> object:
 
 
 def as_typed(cell: str) -> str:
-    """Without the apostrophe that writing puts before a formula."""
+    """Return a cell without the apostrophe that writing puts before a formula."""
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 

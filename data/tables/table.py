@@ -50,7 +50,10 @@ class Row:
     """Its row in a spreadsheet. In a CSV, `line` runs ahead once a cell holds a line break."""
 
     def text(self, column: str) -> str:
-        """As typed. Accents are composed, except in a case_id, which comes back as it was given."""
+        """Return the cell as typed.
+
+        Accents are composed, except in a case_id, which comes back as it was given.
+        """
         cell = self.cells.get(column, "")
         return cell if column == "case_id" else unicodedata.normalize("NFC", cell)
 
@@ -68,7 +71,10 @@ class Row:
         return _plain(self.stated(column))
 
     def number(self, column: str, *, unit: str = "", positive: bool = False) -> float | None:
-        """`unit` is a regular expression for what may follow the number."""
+        """Return the cell's number, or None.
+
+        `unit` is a regular expression for what may follow the number.
+        """
         text = re.sub(rf"\s*({unit})$", "", self.word(column))
         if is_ambiguous(text, self.decimal_marks):
             whole, decimal = re.sub("[.,]", "", text), text.replace(",", ".") + "0"
@@ -76,7 +82,10 @@ class Row:
         return self._parsed(column, text, positive=positive)
 
     def share(self, column: str) -> float | None:
-        """From 0 to 1, perhaps typed as a percentage. Here "1,000" can only be 1."""
+        """Return the cell as a share from 0 to 1, which may be typed as a percentage.
+
+        Here "1,000" can only be 1.
+        """
         value = self._parsed(column, self.word(column).removesuffix("%"))
         if value is not None and self.word(column).endswith("%"):
             value /= 100
@@ -85,14 +94,14 @@ class Row:
         return value
 
     def flag(self, column: str) -> bool | None:
-        """True or false, yes or no, 1 or 0."""
+        """Read true or false, yes or no, or 1 or 0."""
         text = self.word(column)
         if text and text not in YES | NO:
             raise self.wrong(column, "true or false")
         return text in YES if text else None
 
     def file(self, column: str) -> Path | None:
-        """Relative to the table, with either kind of slash."""
+        """Return the cell's path, which is relative to the table and has either kind of slash."""
         if self.word(column) in NOT_STATED:
             return None
         return self.table.parent / self.cells[column].replace("\\", "/")
@@ -115,7 +124,7 @@ class Row:
 
 
 def _plain(text: str) -> str:
-    """Without what typing varies: letter case, wide or decomposed letters, and a full stop."""
+    """Remove what typing varies: letter case, wide or decomposed letters, and a full stop."""
     return unicodedata.normalize("NFKC", text).lower().rstrip(".")
 
 
@@ -213,7 +222,10 @@ def _is_header(cells: Iterable[str], required: Required) -> bool:
 
 
 def _no_header(path: Path, required: Required) -> UnreadableError:
-    """Of a column's several names it gives the first two."""
+    """Return the error for a table that lacks the required columns.
+
+    Of a column's several names it gives the first two.
+    """
     *first, last = (each if isinstance(each, str) else " or ".join(each[:2]) for each in required)
     columns = f"columns {', '.join(first)} and {last}" if first else f"column {last}"
     return UnreadableError(str(path), f"no header row with the {columns}")

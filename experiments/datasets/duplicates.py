@@ -96,13 +96,17 @@ def run_duplicates_experiment(corpus: Path, out: Path, track: Track) -> None:
 
 
 def _plant(originals: Sequence[Case], folder: Path) -> Iterator[tuple[Case, Case, str]]:
-    """From test patients' tumour slices; the threshold was chosen on training patients."""
+    """Make changed copies of test patients' tumour slices.
+
+    The threshold was chosen on training patients.
+    """
     pool = [case for case in cases_in(Split.TEST, originals) if case.mask]
     rng = np.random.default_rng(0)
     for number, chosen in enumerate(rng.choice(len(pool), PLANTED_EACH * len(CHANGES), False)):
         original, change = pool[chosen], list(CHANGES)[number % len(CHANGES)]
         picture = read_one(original.image).voxels[0].astype(np.uint8)
-        cv2.imwrite(path := folder / f"{number}.png", CHANGES[change](picture, rng))
+        path = folder / f"{number}.png"
+        cv2.imwrite(path, CHANGES[change](picture, rng))
         row = replace(original.row, cells={**original.row.cells, "image": str(path)})
         yield replace(original, case_id=f"planted-{number}", row=row), original, change
 

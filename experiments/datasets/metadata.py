@@ -37,7 +37,10 @@ def run_metadata_experiment(
     *,
     most_for_models: int | None,
 ) -> None:
-    """The rules were written from the development half, so a model need not read that one."""
+    """Store how often the rules and each language model give a radiology report's known values.
+
+    The rules were written from the development half, so a model need not read that one.
+    """
     real = [(half_of(row), row) for row in read_reports(reports)]
     synthetic = [(SYNTHETIC, row) for row in read_reports(SYNTHETIC_REPORTS)]
     sample = [each for each in real if each[0] == HELD_OUT][:most_for_models]
@@ -64,7 +67,10 @@ def half_of(row: Row) -> str:
 
 
 def _judge(row: Row, statements: Statements, texts: str) -> Iterator[dict[str, object]]:
-    """No word of a report is stored. In the synthetic table, a blank means not stated."""
+    """Yield whether each field of one radiology report was extracted right.
+
+    No word of a report is stored. In the synthetic table, a blank means not stated.
+    """
     report = row.text(REPORT)
     for field in (name for name in FIELDS if row.text(name) or texts == SYNTHETIC):
         known, found = row.text(field), statements.get(field)

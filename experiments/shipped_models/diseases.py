@@ -23,7 +23,10 @@ from candidscan.inference.pipeline import Pipeline
 
 
 def run_diseases_experiment(corpus: Path, pipeline: Pipeline, out: Path, track: Track) -> None:
-    """The input check takes its thresholds on teaching images from training patients alone."""
+    """Store what the models call the teaching images of validation and test patients.
+
+    The input check takes its thresholds on teaching images from training patients alone.
+    """
     teaching = read_sources(corpus, ["teaching"])
     cases = cases_in(Split.VALIDATION, teaching) + cases_in(Split.TEST, teaching)
     rows = [
@@ -39,7 +42,7 @@ def run_diseases_experiment(corpus: Path, pipeline: Pipeline, out: Path, track: 
 
 
 def summarize_diseases(folder: Path) -> pd.DataFrame:
-    """Counts of images, since each diagnosis has too few patients for a rate."""
+    """Count the images with each answer, since each diagnosis has too few patients for a rate."""
     cases = pd.read_csv(folder / CASES_FILE)
     answers = cases.label.fillna(cases.verdict.where(cases.verdict == Verdict.REFUSED, NO_MODEL))
     counts = pd.crosstab(cases.diagnosis, answers).reindex(columns=map(str, ANSWERS), fill_value=0)

@@ -42,7 +42,7 @@ Row = dict[str, object]
 
 
 def run_follow_experiment(corpus: Path, pipeline: Pipeline, out: Path, track: Track) -> None:
-    """Each external series against itself, moved and with a ball planted in it."""
+    """Follow each external series against itself, moved and with a ball planted in it."""
     cases = read_sources(corpus, [EXTERNAL])
     rows = [
         {"case_id": case.case_id, "patient_id": case.patient_id, "given": case.text("sequence")}
@@ -63,7 +63,8 @@ def _followed(case: Case, pipeline: Pipeline) -> Iterator[Row]:
     )
     again = revisit(planted, rng)
     second, to_second = pipeline.analyze(again.scan, supplied), np.linalg.inv(again.to_first_mm)
-    found = follow(first, second, registration := register(second.scan, first.scan))
+    registration = register(second.scan, first.scan)
+    found = follow(first, second, registration)
 
     lesion_mm = apply_affine(placement(scan), np.argwhere(truth))
     round_trip = registration.fixed_to_moving_mm @ to_second
@@ -100,7 +101,7 @@ def _lesions_at(result: Result, centre_mm: NDArray[np.float64]) -> set[int]:
 
 
 def run_identity_experiment(corpus: Path, out: Path, track: Track) -> None:
-    """Each patient against the next of the same source and sequence. It uses no model."""
+    """Compare each patient with the next of the same source and sequence. It uses no model."""
     sources = {name: read_sources(corpus, [name]) for name in ("lgg", "brats18", EXTERNAL)}
     pairs = []
     for name, cases in sources.items():

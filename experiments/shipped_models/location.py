@@ -46,7 +46,10 @@ Row = tuple[str, str, bool]
 
 
 def run_location_experiment(corpus: Path, out: Path, track: Track) -> None:
-    """On `brats-africa`, and on `lgg` test patients for heads with a skull."""
+    """Measure registration and location on `brats-africa`.
+
+    The test patients of `lgg` add heads with a skull.
+    """
     stripped = by_patient(read_sources(corpus, ["brats-africa"]))
     whole = by_patient(cases_in(Split.TEST, read_sources(corpus, ["lgg"])))
     rng, rows, stranger = np.random.default_rng(0), [], None

@@ -37,7 +37,10 @@ def by_patient(cases: Iterable[Case]) -> dict[str, list[Case]]:
 
 
 def read_series(patient: list[Case], sequence: Sequence) -> Series | None:
-    """A slice that the corpus lacks is filled with the nearest one. None without two slices."""
+    """Stack a patient's slices of one sequence, or return None without two slices.
+
+    A slice that the corpus lacks is filled with the nearest one.
+    """
     rows = [case for case in patient if case.text("sequence") == sequence]
     if not rows:
         return None

@@ -35,7 +35,7 @@ class Revisit:
 
 
 def seeded(name: str) -> np.random.Generator:
-    """The same draws for a case, whichever others are run."""
+    """Return a generator that gives a case the same draws, whichever others are run."""
     return np.random.default_rng(zlib.crc32(name.encode()))
 
 
@@ -52,9 +52,10 @@ def placed(upload: Upload) -> Scan:
 
 
 def revisit(scan: Scan, rng: np.random.Generator) -> Revisit:
-    """The head turns about a random axis and shifts. The header knows nothing of that.
+    """Simulate a second visit, for which the head turns about a random axis and shifts.
 
-    The slices are planned around the head again, so that none of it is cut off.
+    The header knows nothing of that. The slices are planned around the head again, so that none of
+    it is cut off.
     """
     centre, to_mm = Volume.of(scan).centre_ras_mm, placement(scan)
     turn = Rotation.from_rotvec(_direction(rng) * rng.uniform(0, MOST_DEGREES), degrees=True)
@@ -77,7 +78,7 @@ def revisit(scan: Scan, rng: np.random.Generator) -> Revisit:
 def with_planted(
     scan: Scan, lesions: NDArray[np.bool_], rng: np.random.Generator
 ) -> tuple[Scan, NDArray[np.float64]]:
-    """With a bright ball inside the head and clear of `lesions`; and its centre in RAS."""
+    """Return the scan with a bright ball in the head, clear of `lesions`, and its centre in RAS."""
     to_mm, tissue, radius_mm = placement(scan), _tissue(scan), PLANTED_MM / 2
     spacing_mm = np.linalg.norm(to_mm[:3, :3], axis=0)
     step = np.maximum(np.round(3 / spacing_mm), 1).astype(int)
@@ -113,7 +114,7 @@ def _tissue(scan: Scan) -> NDArray[np.bool_]:
 def _acquired(
     values: NDArray[np.float32], tissue: float, rng: np.random.Generator
 ) -> NDArray[np.float32]:
-    """With another gain, a slope of brightness, and Rician noise wherever there is signal."""
+    """Apply another gain, a slope of brightness, and Rician noise wherever there is signal."""
     ramps = np.ix_(*(np.linspace(-1, 1, size, dtype=np.float32) for size in values.shape))
     slopes = (BIAS_SHARE * _direction(rng)).tolist()
     bias = 1 + sum(slope * ramp for slope, ramp in zip(slopes, ramps, strict=True))

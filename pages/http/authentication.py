@@ -37,8 +37,9 @@ def identify(site: Site, cookies: Mapping[str, str], headers: Mapping[str, str])
 
 
 def identify_caller(site: Site, connection: HTTPConnection) -> User | None:
-    """On a route, an API token counts too."""
-    if (token := bearer_token(connection)) is not None:
+    """Return who calls a route, by their API token or else their cookies."""
+    token = bearer_token(connection)
+    if token is not None:
         return site.logins.bearer(token)
     return identify(site, connection.cookies, connection.headers)
 
@@ -89,7 +90,10 @@ class Authentication:
         return await self._app(scope, receive, send)
 
     def _refusal(self, connection: HTTPConnection) -> Response | None:
-        """Before the body is read. Routes find whoever was let in as `request.state.user`."""
+        """Return the response that turns a request away before its body is read, or None.
+
+        Routes find whoever was let in as `request.state.user`.
+        """
         try:
             user = connection.state.user = identify_caller(self._site, connection)
         except Unavailable as error:
@@ -106,7 +110,10 @@ class Authentication:
         return None
 
     def _welcomes_guests(self, connection: HTTPConnection) -> bool:
-        """The Host check keeps out a web page whose own name was pointed at this machine."""
+        """Whether this request may come from a guest.
+
+        The Host check keeps out a web page whose own name was pointed at this machine.
+        """
         client = connection.client.host if connection.client else None
         hosts = (st.get_option("server.address"), connection.url.hostname, client)
         proxied = any(header in connection.headers for header in PROXY_HEADERS)

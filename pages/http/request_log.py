@@ -48,7 +48,8 @@ class RequestLog:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        request_id.set(own_id := uuid.uuid4().hex)  # a caller's own ID could be anything
+        own_id = uuid.uuid4().hex  # a caller's own ID could be anything
+        request_id.set(own_id)
         started, status = time.monotonic(), None
 
         async def sending(message: Message) -> None:
@@ -79,7 +80,10 @@ def _note(scope: Scope, status: int, seconds: float) -> None:
 
 
 def _template(scope: Scope) -> str:
-    """Never the path itself, which can hold a token, a UID or an accession number."""
+    """Return the route's template.
+
+    The path itself can hold a token, a UID or an accession number.
+    """
     route = scope.get("route")
     if route is None:  # it was turned away before routing
         guarded = (each for each in NEEDS_LOGIN + NEEDS_USER if scope["path"].startswith(each))

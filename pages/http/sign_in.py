@@ -66,7 +66,7 @@ def signed_in(site: Site, user: User) -> Response:
 
 
 def form_page(site: Site, request: Request, status: int, **values: object) -> Response:
-    """`values` go to the template: which `form`, and any `error`."""
+    """Render the sign-in page. `values` go to the template: which `form`, and any `error`."""
     context = {
         "shortest_password": SHORTEST_PASSWORD,
         "has_provider": site.provider is not None,
@@ -78,7 +78,8 @@ def form_page(site: Site, request: Request, status: int, **values: object) -> Re
 def _answer(site: Site, request: Request, prepare: Prepare, fields: Fields | None) -> Response:
     shown: dict[str, object] = {"form": "login"}
     try:
-        if (form := prepare(site, request)) is None:
+        form = prepare(site, request)
+        if form is None:
             return form_page(site, request, 410, form="spent")
         shown, send = form
         if fields is None:
@@ -105,7 +106,8 @@ def _login(site: Site, request: Request) -> Form:
 
 def _join(site: Site, request: Request) -> Form | None:
     token = request.query_params.get("token", "")
-    if (role := site.accounts.invited_role(token)) is None:
+    role = site.accounts.invited_role(token)
+    if role is None:
         return None
     shown = {"form": request.url.path.strip("/"), "role": role, "token": token}
     return dict(shown), lambda f: site.accounts.join(token, f["name"], f["password"])
@@ -113,7 +115,8 @@ def _join(site: Site, request: Request) -> Form | None:
 
 def _reset(site: Site, request: Request) -> Form | None:
     token = request.query_params.get("token", "")
-    if (name := site.accounts.name_to_reset(token)) is None:
+    name = site.accounts.name_to_reset(token)
+    if name is None:
         return None
     return {"form": "reset", "name": name}, lambda f: site.accounts.reset(token, f["password"])
 

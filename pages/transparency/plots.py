@@ -160,7 +160,7 @@ def leakage(table: pd.DataFrame) -> Figure:
 
 
 def matrix(design: list[str], table: pd.DataFrame) -> Figure:
-    """Networks go across, since there are fewer of them than test sets."""
+    """Draw Dice as a matrix. Networks go across, since there are fewer of them than test sets."""
     dice = dice_matrix(table, design).T
     figure = px.imshow(
         dice.rename(index=lambda name: _wrapped(name, 14), columns=lambda name: _wrapped(name, 20)),

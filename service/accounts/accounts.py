@@ -30,7 +30,7 @@ def new_token() -> str:
 
 
 def digest(token: str) -> str:
-    """Tokens are stored hashed, so a copy of the database signs nobody in."""
+    """Hash a token for storing, so that a copy of the database signs nobody in."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
@@ -40,7 +40,10 @@ def canonical(name: str) -> str:
 
 
 def as_user(account: Account, guest_id: str | None = None) -> User:
-    """`guest_id` lets them keep what their browser uploaded as a guest."""
+    """Return the user that an account stands for.
+
+    `guest_id` lets them keep what their browser uploaded as a guest.
+    """
     return User(account.id, Role(account.role), account.name, guest_id)
 
 
@@ -51,13 +54,13 @@ class Accounts:
         self._database = database
 
     def listed(self, reviewer: User) -> list[Account]:
-        """By name, disabled ones too."""
+        """Return all accounts by name, disabled ones too."""
         reviewer.require(Role.REVIEWER)
         with self._database.session() as session:
             return list(session.exec(select(Account).order_by(Account.name)))
 
     def has_admin(self) -> bool:
-        """Whether an active one exists."""
+        """Whether an active admin exists."""
         with self._database.session() as session:
             return bool(_admins(session))
 
@@ -67,7 +70,8 @@ class Accounts:
             if _admins(session):
                 return None
             session.exec(delete(SetupLink))
-            session.add(SetupLink(token_hash=digest(token := new_token())))
+            token = new_token()
+            session.add(SetupLink(token_hash=digest(token)))
         return token
 
     def invite(self, admin: User, role: Role) -> str:
@@ -80,14 +84,14 @@ class Accounts:
         return token
 
     def invitations(self, admin: User) -> list[Link]:
-        """Those that can still be used, the first to expire first."""
+        """Return the invitations that can still be used, the first to expire first."""
         admin.require(Role.ADMIN)
         unused = select(Link).where(col(Link.role).is_not(None), Link.expires_at > now())
         with self._database.session() as session:
             return list(session.exec(unused.order_by(col(Link.expires_at))))
 
     def withdraw(self, admin: User, invitation: Link) -> None:
-        """Its link stops working."""
+        """Make an invitation's link stop working."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
             session.exec(delete(Link).where(col(Link.token_hash) == invitation.token_hash))
@@ -105,18 +109,18 @@ class Accounts:
         return token
 
     def invited_role(self, token: str) -> Role | None:
-        """None for a token that is used, expired or no invitation."""
+        """Return the role that an invitation gives, or None if the token is no live invitation."""
         with self._database.session() as session:
             return _invitation(session, token)[1]
 
     def name_to_reset(self, token: str) -> str | None:
-        """None for a token that is used, expired or no reset link."""
+        """Return the name that a reset link is for, or None if the token is no live one."""
         with self._database.session() as session:
             account = _to_reset(session, token)
         return account.name if account else None
 
     def join(self, token: str, name: str, password: str) -> User:
-        """With the set-up link or an invitation."""
+        """Create an account with the set-up link or an invitation."""
         hashed, name = _hashed(password), _usable(name)
         with self._database.writing() as session:
             role = _redeem(session, token)
@@ -125,7 +129,10 @@ class Accounts:
             return _create(session, Account(name=name, role=role, password_hash=hashed))
 
     def for_token(self, admin: User, name: str, role: Role | None) -> User:
-        """With a role, an unknown name becomes a service account, which has no way to sign in."""
+        """Return the user that an API token is to be made for.
+
+        With a role, an unknown name becomes a service account, which has no way to sign in.
+        """
         admin.require(Role.ADMIN)
         name = _usable(name)
         with self._database.writing() as session:
@@ -140,7 +147,11 @@ class Accounts:
         return as_user(account)
 
     def of_identity(self, identity: str, name: str, *, invitation: str, admit: bool) -> User:
-        """Known by issuer and subject alone: a provider's names and addresses can change hands."""
+        """Return the user behind a single sign-on identity.
+
+        It is known by issuer and subject alone, since a provider's names and addresses can change
+        hands.
+        """
         with self._database.writing() as session:
             if known := session.exec(select(Account).where(Account.identity == identity)).first():
                 return as_user(known)
@@ -157,18 +168,22 @@ class Accounts:
         """Set a password with a reset link, which ends the account's logins and tokens."""
         hashed = _hashed(password)
         with self._database.writing() as session:
-            if (account := _to_reset(session, token)) is None:
+            account = _to_reset(session, token)
+            if account is None:
                 raise SiteError(SPENT)
             return _set_password(session, account, hashed)
 
     def change_password(self, proven: User, password: str) -> User:
-        """For someone who has just given their old one."""
+        """Set a new password for someone who has just given their old one."""
         hashed = _hashed(password)
         with self._database.writing() as session:
             return _set_password(session, session.get_one(Account, proven.id), hashed)
 
     def change(self, admin: User, name: str, *, role: Role, active: bool) -> None:
-        """Disabling ends all access. The last active admin must stay one."""
+        """Change an account's role, or whether it is active.
+
+        Disabling ends all access. The last active admin must stay one.
+        """
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
             account, had_admin = _named(session, name), bool(_admins(session))
@@ -184,18 +199,20 @@ class Accounts:
         """End the account's logins, API tokens and reset links."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
-            _end_access(session, account := _named(session, name))
+            account = _named(session, name)
+            _end_access(session, account)
             note(session, admin, "ended all logins and tokens", account.name)
 
 
 def _admins(session: Session) -> list[str]:
-    """Without service accounts, which cannot open the Admin page."""
+    """Return the active admins, without service accounts, which cannot open the Admin page."""
     admins = session.exec(select(Account).where(Account.role == Role.ADMIN, Account.active))
     return [each.id for each in admins if each.password_hash != SERVICE]
 
 
 def _usable(name: str) -> str:
-    if not 0 < len(name := canonical(name)) <= LONGEST_NAME or not name.isprintable():
+    name = canonical(name)
+    if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
         raise SiteError(f"Choose a name of 1 to {LONGEST_NAME} characters.")
     return name
 
@@ -228,7 +245,8 @@ def _live_link(session: Session, token: str) -> Link | None:
 
 
 def _invitation(session: Session, token: str) -> tuple[Link | SetupLink | None, Role | None]:
-    if (setup := session.get(SetupLink, digest(token))) and not _admins(session):
+    setup = session.get(SetupLink, digest(token))
+    if setup and not _admins(session):
         return setup, Role.ADMIN
     link = _live_link(session, token)
     return link, Role(link.role) if link and link.role else None

@@ -29,7 +29,7 @@ FAILURES_BY_NAME, FAILURES_BY_ADDRESS = 5, 50
 
 
 def token_id(login: Login) -> str:
-    """Names a token, and opens nothing."""
+    """Return a short ID that names a token, and cannot be used in its place."""
     return login.token_hash[:TOKEN_ID_LENGTH]
 
 
@@ -47,12 +47,15 @@ class Logins:
         return User(guest_id, Role.GUEST) if guest_id else None
 
     def bearer(self, api_token: str) -> User | None:
-        """None if the token is unknown or expired, or its account is disabled."""
+        """Return an API token's user, or None if it is unknown, expired or a disabled account's."""
         account = self._holder(api_token, is_api=True)
         return as_user(account) if account else None
 
     def prove(self, name: str, password: str, address: str = "") -> User:
-        """Raises SiteError if either is wrong, and ThrottledError after too many failures."""
+        """Check a name and password, and return their user.
+
+        Raises SiteError if either is wrong, and ThrottledError after too many failures.
+        """
         name = canonical(name)
         attempt = self._count_attempt(name, address)
         with self._database.session() as session:
@@ -67,11 +70,14 @@ class Logins:
         raise SiteError("The name or the password is wrong.")
 
     def start(self, proven: User) -> str:
-        """A new login's token."""
+        """Start a login, and return its token."""
         return self._issue(proven, LOGIN_LIFETIME, None, by=proven)
 
     def new_api_token(self, user: User, name: str, days: int, *, admin: User | None = None) -> str:
-        """An `admin` makes it for another. Raises SiteError for no name, or too long a life."""
+        """Make an API token and return it.
+
+        An `admin` can make one for another user. Raises SiteError for no name, or too long a life.
+        """
         if admin:
             admin.require(Role.ADMIN)
         name = "".join(filter(str.isprintable, name)).strip()[:LONGEST_NAME]
@@ -80,7 +86,7 @@ class Logins:
         return self._issue(user, timedelta(days=days), name, by=admin or user)
 
     def api_tokens(self, admin: User) -> list[tuple[Login, Account]]:
-        """Everyone's live ones, the first to expire first."""
+        """Return everyone's live API tokens, the first to expire first."""
         admin.require(Role.ADMIN)
         live = (col(Login.token_name).is_not(None), Login.expires_at > now())
         query = select(Login, Account).join(Account).where(*live).order_by(col(Login.expires_at))
@@ -88,9 +94,10 @@ class Logins:
             return list(session.exec(query))
 
     def revoke_api_token(self, admin: User, typed_id: str) -> None:
-        """Anyone's, by its `token_id`. Raises SiteError if there is none."""
+        """Revoke anyone's API token by its `token_id`. Raises SiteError if there is none."""
         known = {token_id(login): (login, holder) for login, holder in self.api_tokens(admin)}
-        if (found := known.get(typed_id.strip().lower())) is None:
+        found = known.get(typed_id.strip().lower())
+        if found is None:
             raise SiteError("No live API token has that ID.")
         login, holder = found
         with self._database.writing() as session:
@@ -132,7 +139,10 @@ class Logins:
         return token
 
     def _count_attempt(self, name: str, address: str) -> Attempt:
-        """As failed until it succeeds, so that guesses sent at once cannot slip past the limit."""
+        """Count an attempt as failed until it succeeds.
+
+        So guesses that are sent at once cannot slip past the limit.
+        """
         attempt = Attempt(name_hash=digest(name), address_hash=digest(address))
         limits = (
             (Attempt.name_hash == attempt.name_hash, FAILURES_BY_NAME),

@@ -41,7 +41,10 @@ class Provider:
 
     @property
     def is_shared_endpoint(self) -> bool:
-        """By its address alone. Its metadata would name the issuer with `TENANT_PLACEHOLDER`."""
+        """Whether the issuer serves many tenants, judged by its address alone.
+
+        Its metadata would name the issuer with `TENANT_PLACEHOLDER`.
+        """
         first, *rest = urlsplit(self.issuer).path.strip("/").lower().split("/")
         return first in SHARED_ENDPOINTS and rest in ([], ["v2.0"])
 
@@ -59,7 +62,10 @@ class Provider:
 
 
 def _domain(claims: Mapping[str, Any]) -> str:
-    """Anyone can open a private Google account under a work address, so there only `hd` counts."""
+    """Return the domain that the claims vouch for.
+
+    Anyone can open a private Google account under a work address, so there only `hd` counts.
+    """
     if str(claims.get("iss")).removeprefix("https://") == GOOGLE or "hd" in claims:
         return str(claims.get("hd", "")).lower()
     _, at, domain = str(claims.get("email", "")).rpartition("@")

@@ -90,13 +90,17 @@ def back_up(database: Database, home: Path, out: Path, key: Key | None) -> Conte
 
 @contextmanager
 def _copy_of(database: Database, home: Path) -> Iterator[tuple[Database, Path]]:
-    """As of one moment. A site whose own disk is full needs its backup all the more."""
+    """Copy the database, as of one moment, into a scratch SQLite file.
+
+    Where the data folder's disk is full, the copy goes to the system's temporary folder.
+    """
     needed = 2 * database.size_bytes()  # the copy passes through its write-ahead log
     folder = home if has_room(home, needed) else Path(tempfile.gettempdir())
     if not has_room(folder, needed):
         raise SiteError(NO_SCRATCH.format(home, folder, needed // 10**6 + 2))
     with tempfile.TemporaryDirectory(prefix=".backup-", dir=folder) as scratch:
-        copy = Database(f"sqlite:///{(file := Path(scratch) / DATABASE_FILE)}")
+        file = Path(scratch) / DATABASE_FILE
+        copy = Database(f"sqlite:///{file}")
         try:
             with database.snapshot() as source, copy.writing() as session:
                 _copy_tables(source, session.connection())
@@ -178,7 +182,10 @@ def _copy_tables(source: Connection, target: Connection) -> None:
 
 
 def _last_number(connection: Connection, table: str) -> int:
-    """People quote a report's number, so a deleted one's must not come back after a restore."""
+    """Return the last ID that a table gave out, counting deleted rows.
+
+    People quote a report's number, so a deleted one's must not come back after a restore.
+    """
     queries = [f"SELECT max(id) FROM {table}"]
     if connection.dialect.name == "sqlite":
         queries.append(f"SELECT seq FROM sqlite_sequence WHERE name = '{table}'")
@@ -199,7 +206,10 @@ def _set_last_number(connection: Connection, table: str, number: int) -> None:
 def _add_scans(
     zipped: zipfile.ZipFile, home: Path, copy: Database, live: Database, key: Key | None
 ) -> Contents:
-    """A case that arrives or is deleted while this runs is left out, rather than kept in part."""
+    """Add the files of every scan that the copied database names.
+
+    A case that arrives or is deleted while this runs is left out, rather than kept in part.
+    """
     with copy.snapshot() as connection:
         check = ScanCheck(connection, home / SCANS, key)
     damaged = []
@@ -221,7 +231,10 @@ def _add_scans(
 
 
 def _add_file(zipped: zipfile.ZipFile, home: Path, path: Path) -> bool:
-    """False if it cannot be opened. An error in writing the zip names no file."""
+    """Add a file to the zip, and return False if it cannot be opened.
+
+    An error in writing the zip names no file, and is raised.
+    """
     try:
         zipped.write(path, path.relative_to(home))
     except OSError as error:

@@ -28,12 +28,15 @@ class Key:
 
     @classmethod
     def generate(cls) -> Self:
-        """A new one, in memory alone."""
+        """Make a new key, in memory alone."""
         return cls(x25519.Identity.generate())
 
     @classmethod
     def create(cls, path: Path) -> Self:
-        """Never over an existing file, which may be the only key to something."""
+        """Write a new key to `path`.
+
+        It never replaces a file, which may be the only key to something.
+        """
         key = cls.generate()
         require_room(path.parent)
         with open(path, "x", encoding="ascii", opener=lambda p, f: os.open(p, f, 0o600)) as file:
@@ -42,7 +45,7 @@ class Key:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """From a file that `create` or `age-keygen` wrote. Raises SiteError for any other."""
+        """Read a file that `create` or `age-keygen` wrote. Raises SiteError for any other."""
         try:
             return cls(x25519.Identity.from_str(path.read_text("ascii").split()[-1]))
         except (pyrage.IdentityError, ValueError, IndexError) as error:
@@ -54,11 +57,14 @@ class Key:
         return str(self.identity.to_public())
 
     def encrypt(self, content: bytes) -> bytes:
-        """As the content of an age file."""
+        """Return the content as an age file."""
         return bytes(pyrage.encrypt(content, [self.identity.to_public()]))
 
     def decrypt(self, encrypted: bytes) -> bytes:
-        """Raises ValueError if it is damaged, or was encrypted with another key."""
+        """Return an age file's content.
+
+        Raises ValueError if it is damaged, or was encrypted with another key.
+        """
         try:
             return bytes(pyrage.decrypt(encrypted, [self.identity]))
         except pyrage.DecryptError as error:
@@ -83,7 +89,10 @@ class Key:
         running.result()
 
     def decrypt_file(self, source: Path, target: Path) -> None:
-        """Raises SiteError for a wrong key or a damaged file, and OSError for a full disk."""
+        """Decrypt `source` into `target`.
+
+        Raises SiteError for a wrong key or a damaged file, and OSError for a full disk.
+        """
         require_room(target.parent, source.stat().st_size)
         try:
             pyrage.decrypt_file(str(source), str(target), [self.identity])
@@ -108,4 +117,4 @@ class _Watched:
             raise
 
     def flush(self) -> None:
-        """The target's owner does."""
+        """Do nothing, since the target's owner flushes it."""

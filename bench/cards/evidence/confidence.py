@@ -14,7 +14,7 @@ TIERS = {"development": PATIENTS, "external": ELSEWHERE}
 
 
 def card_cases(bundle: Bundle) -> pd.DataFrame | None:
-    """None for a bundle that was not measured, or whose table holds no error risks."""
+    """Return the bundle's per-case table, or None if it has none or that holds no error risks."""
     cases = pd.read_csv(bundle.cases) if bundle.cases.exists() else pd.DataFrame()
     return (
         cases

@@ -19,7 +19,7 @@ Files = dict[str, Callable[[], bytes]]
 
 
 def public_files(evidence: Evidence) -> dict[str, Files]:
-    """By heading, then by file name."""
+    """Return a reader of each downloadable file, by heading and then by file name."""
     groups: dict[str, Files] = {}
     for bundle in evidence.bundles:
         name = bundle.card.name
@@ -43,7 +43,10 @@ def _chai_json(card: ModelCard) -> bytes:
 
 
 def chai_card(card: ModelCard) -> dict[str, object]:
-    """What a card does not hold is "Not stated.", never guessed."""
+    """Return the card in the sections of the Coalition for Health AI's model card.
+
+    What a card does not hold is "Not stated.", never guessed.
+    """
     added = card.description
     figures: dict[bool, list[str]] = {True: [], False: []}
     for metric in card.metrics:

@@ -31,7 +31,7 @@ class Evidence:
 
     @property
     def experiments(self) -> list[str]:
-        """Those that hold for any model, and those run on the weights in use."""
+        """The experiments that hold for any model, or that were run on the weights in use."""
         return [
             folder.name
             for folder in sorted(self.results.glob("*/"))
@@ -47,7 +47,7 @@ class Evidence:
         return next((metric for metric in own if metric.key == key), None)
 
     def card_figure(self, key: str) -> str:
-        """As Markdown, with its 95% interval."""
+        """Return a card's figure as Markdown, with its 95% interval."""
         metric = self.metric(key)
         return NOT_MEASURED if metric is None else figure_words(metric)
 
@@ -69,7 +69,10 @@ def figure_words(metric: Metric) -> str:
 
 
 def side_by_side(card: ModelCard) -> dict[str, dict[str, Row]]:
-    """By sequence, then by measure. A tier's list is empty where nothing was measured."""
+    """Group a card's metrics by sequence, measure and tier.
+
+    A tier's list is empty where nothing was measured.
+    """
     tables: dict[str, dict[str, Row]] = defaultdict(dict)
     for metric in card.metrics:
         rows = tables[TITLES.get(metric.sequence, str(metric.sequence))]

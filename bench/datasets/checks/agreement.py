@@ -30,7 +30,7 @@ class PairAgreement(BaseModel, frozen=True):
 
 
 def read_readers(path: Path) -> list[Reader]:
-    """Raises UnreadableError unless the table lists each reader once."""
+    """Read the table of readers. Raises UnreadableError unless the table lists each reader once."""
     rows = read_table(path, ("reader", "years_of_experience"))
     require_unique(rows, "reader")
     return [

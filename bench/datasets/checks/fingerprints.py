@@ -30,7 +30,7 @@ class Fingerprint:
 
     @classmethod
     def of(cls, values: NDArray[np.float32]) -> Self | None:
-        """None for a blank slice."""
+        """Return the slice's fingerprint, or None if it is blank."""
         image = scaled(values, intensity_window(values))
         x, y, width, height = cv2.boundingRect((image > HEAD_LEVEL).astype(np.uint8))
         if not width:
@@ -65,7 +65,8 @@ def similarity(first: Fingerprint, second: Fingerprint) -> float:
     """
     best = 0.0
     for mirror in (False, True):
-        if (placement := _placement(first, second, mirror=mirror)) is not None:
+        placement = _placement(first, second, mirror=mirror)
+        if placement is not None:
             best = max(best, _detail_correlation(first.thumbnail, second.thumbnail, placement))
     return best
 

@@ -12,7 +12,10 @@ HASH_COLUMN = "image_sha256"
 
 
 def stated_splits(cases: Sequence[Case]) -> dict[str, str]:
-    """By case_id: the `split` column, or else the manifest that the case stands in."""
+    """Return each case's split by case_id.
+
+    That is its `split` column, or else the manifest that it stands in.
+    """
     require_cells((case.row for case in cases if "split" in case.row.cells), "split")
     for case in cases:
         if case.row.text("split") and not case.text("split"):

@@ -50,13 +50,16 @@ def read_target(path: Path) -> Target:
     target: dict[str, dict[str, float]] = defaultdict(dict)
     for row in rows:
         factor = column_name(row.text("factor"))
-        if (group := _group(row, factor)).casefold() in map(str.casefold, target[factor]):
+        group = _group(row, factor)
+        if group.casefold() in map(str.casefold, target[factor]):
             raise UnreadableError(str(path), f"line {row.line}: {factor} {group} stands twice")
-        if (share := row.share("share")) is None:
+        share = row.share("share")
+        if share is None:
             raise row.wrong("share", "a number from 0 to 1")
         target[factor][group] = share
     for factor, shares in target.items():
-        if (total := sum(shares.values())) > 1 + ROUNDING:
+        total = sum(shares.values())
+        if total > 1 + ROUNDING:
             raise UnreadableError(str(path), f"the shares of {factor} add up to {total:.0%}")
     return target
 
@@ -69,7 +72,7 @@ def _group(row: Row, factor: str) -> str:
 
 
 def _age_range(text: str) -> tuple[float, float] | None:
-    """From the first age up to, but without, the second."""
+    """Parse a range of ages, which includes the first and excludes the second."""
     if found := re.fullmatch(r"(\d+)\s*(?:-|\u2013|to)\s*(\d+)", text, re.I):
         return int(found[1]), int(found[2]) + 1
     if found := re.fullmatch(r"(?:under|<)\s*(\d+)", text, re.I):
@@ -81,7 +84,10 @@ def _age_range(text: str) -> tuple[float, float] | None:
 def make_up(
     factors: pd.DataFrame, patients: pd.Series, ages: pd.Series, target: Target
 ) -> list[MakeUp]:
-    """A patient counts once in each group that any of their cases is in."""
+    """Count the patients in each group of each factor, beside the target's shares.
+
+    A patient counts once in each group that any of their cases is in.
+    """
     tables: list[MakeUp] = []
     tests = {}
     for factor in dict.fromkeys([*target, *factors]):

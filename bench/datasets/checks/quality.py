@@ -25,14 +25,19 @@ NOISE_KERNEL = np.outer([1, -2, 1], [1, -2, 1]).astype(np.float32)
 
 
 def measure_quality(scan: Scan) -> dict[str, float | None]:
-    """On the middle slice of those that show anything. A blank image has only its size."""
+    """Measure the `MEANINGS` on the middle slice of those that show anything.
+
+    A blank image has only its size.
+    """
     in_plane = scan.spacing.in_plane
     size = {"side_px": min(scan.voxels.shape[1:]), "pixel_mm": in_plane and max(in_plane)}
-    if not (usable := slices_with_signal(scan.voxels)):
+    usable = slices_with_signal(scan.voxels)
+    if not usable:
         return size
     values = scan.voxels[usable[len(usable) // 2]]
     image = scaled(values, intensity_window(values))
-    if not (tissue := image > HEAD_LEVEL).any():
+    tissue = image > HEAD_LEVEL
+    if not tissue.any():
         return size
     residual = np.abs(cv2.filter2D(image, -1, NOISE_KERNEL))[tissue].mean()
     sharp, soft = (

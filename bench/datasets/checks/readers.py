@@ -36,7 +36,10 @@ def reader_labels(case: Case) -> dict[str, str]:
 
 
 def reader_masks(case: Case, scan: Scan) -> dict[str, Mask]:
-    """A reader with neither a mask nor the label `none` has not outlined the case."""
+    """Return each reader's outline, by the reader's name.
+
+    A reader with neither a mask nor the label `none` has not outlined the case.
+    """
     masks = {}
     for name in reader_names(case):
         if path := case.row.file(READER_PREFIX + name):
@@ -47,7 +50,10 @@ def reader_masks(case: Case, scan: Scan) -> dict[str, Mask]:
 
 
 def pairwise_dice(masks: Mapping[str, Mask]) -> dict[tuple[str, str], float]:
-    """Two readers who both outlined nothing have no Dice."""
+    """Return the Dice of each pair of readers.
+
+    Two readers who both outlined nothing have no Dice.
+    """
     return {
         (first, second): float(2 * np.count_nonzero(masks[first] & masks[second]) / total)
         for first, second in combinations(masks, 2)
@@ -62,7 +68,10 @@ def majority_label(labels: Mapping[str, str]) -> str | None:
 
 
 def consensus_mask(votes: Mask, method: Consensus) -> Mask:
-    """`votes` has a first axis of readers. A majority is more than half."""
+    """Combine the readers' outlines into one.
+
+    `votes` has a first axis of readers. A majority is more than half.
+    """
     match method:
         case Consensus.UNION:
             return np.asarray(votes.any(axis=0))

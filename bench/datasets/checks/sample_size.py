@@ -24,7 +24,10 @@ class Need(BaseModel, frozen=True):
 
 
 def needs(wanted: Wanted, *, with_lesion: int, without_lesion: int, outlined: int) -> list[Need]:
-    """AUC keeps the set's own ratio of patients without a lesion to those with one, or else 1."""
+    """Return how many patients each figure needs for the wanted interval.
+
+    The AUC keeps the set's own ratio of patients without a lesion to those with one, or else 1.
+    """
     ratio = without_lesion / with_lesion if with_lesion and without_lesion else 1.0
 
     def need(

@@ -29,7 +29,10 @@ OWN_COLUMNS = ("participant_id", "case_id", "image", "mask", "patient_id")
 
 
 def import_bids(root: Path, draft: Draft, *, masks: str, keep: Sequence[str]) -> None:
-    """`masks` is text that the path of a mask must hold. Without it, masks go by their names."""
+    """Add the images of a BIDS folder to the draft.
+
+    `masks` is text that the path of a mask must hold. Without it, masks go by their names.
+    """
     people = _participants(root / "participants.tsv")
     names = [Name.of(path) for path in sorted(root.rglob("sub-*.nii*"))]
     raw = [name for name in names if name.path.relative_to(root).parts[0].startswith("sub-")]
@@ -87,7 +90,10 @@ def _cells(image: Name, person: Row | None, sidecar: dict[str, Any]) -> dict[str
 
 
 def _outlines_of(image: Name, outlines: list[Name]) -> list[Name]:
-    """Those of the same session, unless their name ties them to another contrast or run."""
+    """Return the image's outlines.
+
+    These are the masks of the same session, unless a name ties one to another contrast or run.
+    """
 
     def fits(mask: Name) -> bool:
         words = set(re.split(r"[_-]", mask.path.name)[2:])

@@ -42,7 +42,10 @@ class Name:
         return all(self.entities.get(key) == other.entities.get(key) for key in keys)
 
     def inherited(self, root: Path, extension: str) -> Iterator[Path]:
-        """Its metadata files by BIDS' inheritance principle. A later one overrides an earlier."""
+        """Yield the file's metadata files by BIDS' inheritance principle.
+
+        A later one overrides an earlier one.
+        """
         for folder in reversed(self.path.relative_to(root).parents):
             paths = (root / folder).glob(f"*{self.suffix}{extension}")
             for name in map(Name.of, sorted(paths, key=lambda path: len(path.name))):
@@ -51,7 +54,10 @@ class Name:
 
 
 def may_be_lesion(root: Path, mask: Name) -> bool:
-    """A `dseg` holds tissue classes unless its name or its look-up table says otherwise."""
+    """Whether a mask may outline a lesion.
+
+    A `dseg` holds tissue classes unless its name or its look-up table says otherwise.
+    """
     if TEMPLATE.match(mask.entities.get("space", "")):
         return False
     words = [mask.entities.get(key, "") for key in ("label", "desc", "seg", "atlas")]

@@ -34,7 +34,10 @@ Annotation = dict[str, Any]
 
 
 def import_coco(labels: Path, draft: Draft, *, images: Path) -> None:
-    """`images` is the folder that the file names in `labels` are relative to."""
+    """Add the images of a COCO file to the draft.
+
+    `images` is the folder that the file names in `labels` are relative to.
+    """
     content = read_json(labels)
     with laid_out_as("COCO labels", labels):
         names = {str(each["id"]): plain_label(each["name"]) for each in content["categories"]}
@@ -49,7 +52,8 @@ def import_coco(labels: Path, draft: Draft, *, images: Path) -> None:
             path = images / entry["file_name"].replace("\\", "/")
             with draft.going_on(), laid_out_as(f"COCO labels for {path.name}", labels):
                 scan = read_one(path)
-                if (stated := (entry["height"], entry["width"])) != scan.voxels.shape[1:]:
+                stated = (entry["height"], entry["width"])
+                if stated != scan.voxels.shape[1:]:
                     cause = f"its labels are for another size, {stated[1]} × {stated[0]}"
                     raise UnreadableError(str(path), f"{cause}, so it is left out")
                 _add(draft, entry["file_name"], path, scan, annotations)
@@ -57,7 +61,10 @@ def import_coco(labels: Path, draft: Draft, *, images: Path) -> None:
 
 
 def import_yolo(root: Path, draft: Draft) -> None:
-    """An image without a label file has no lesion, as in YOLO, unless no image has one."""
+    """Add the images of a YOLO folder to the draft.
+
+    An image without a label file has no lesion, as in YOLO, unless no image has one.
+    """
     description = read_description(root)
     names, splits = class_names(root, description), stated_splits(root, description, draft)
     label_files = {image: _label_file(root, image) for image in images_under(root)}
@@ -88,7 +95,10 @@ def _label_file(root: Path, image: Path) -> Path | None:
 
 
 def _yolo_line(words: list[str], names: dict[int, str], size: Sequence[int]) -> Annotation:
-    """A class, then a centre and a size or the corners of a polygon, as shares of the image."""
+    """Parse one line of a YOLO label file.
+
+    It holds a class, then a centre and a size or the corners of a polygon, as shares of the image.
+    """
     number, shares = int(words[0]), np.array(words[1:], float)
     if len(shares) < 4 or len(shares) % 2 or not ((shares > -0.01) & (shares < 1.01)).all():
         raise ValueError(f"{' '.join(words)[:60]!r} is not a class and shares of the image")
@@ -102,7 +112,10 @@ def _yolo_line(words: list[str], names: dict[int, str], size: Sequence[int]) -> 
 def _add(
     draft: Draft, name: str, image: Path, scan: Scan, annotations: list[Annotation], **cells: object
 ) -> None:
-    """A COCO crowd region, which its scoring ignores, becomes the uncertain region."""
+    """Add one image with its annotations to the draft.
+
+    A COCO crowd region, which its scoring ignores, becomes the uncertain region.
+    """
     crowds = [each for each in annotations if each.get("iscrowd")]
     lesions = [
         each for each in annotations if not each.get("iscrowd") and each["label"] != Label.NONE
@@ -135,7 +148,10 @@ def _box(annotation: Annotation, scan: Scan) -> LesionBox:
 
 
 def _filled(annotation: Annotation, scan: Scan) -> NDArray[np.bool_] | None:
-    """On the picture's grid. None for a box alone, which tools also write as `[[]]`."""
+    """Return the annotation's outline as a mask on the picture's grid.
+
+    Return None for a box alone, which tools also write as `[[]]`.
+    """
     shape, (rows, cols) = annotation.get("segmentation") or [], scan.voxels.shape[1:]
     if isinstance(shape, list):
         is_one_polygon = shape and not isinstance(shape[0], list)

@@ -43,7 +43,10 @@ class Person(NamedTuple):
 
 
 def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
-    """One case for each outline. `keep` names the structures that make up the lesion."""
+    """Add DICOM series to the draft, with one case for each outline.
+
+    `keep` names the structures that make up the lesion.
+    """
     people: dict[str, Person] = {}
     series: dict[str, list[InputFile]] = defaultdict(list)
     drawn: list[tuple[InputFile, Dataset]] = []
@@ -51,13 +54,15 @@ def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
         if header.storage_class(dataset) in OUTLINE_CLASSES:
             drawn.append((file, dataset))
         else:
-            series[uid := str(dataset.get("SeriesInstanceUID"))].append(file)
+            uid = str(dataset.get("SeriesInstanceUID"))
+            series[uid].append(file)
             with draft.going_on(), header.damage_named(file.name):
                 people[uid] = _person(dataset)
     outlined, patients = set(), _patient_ids(set(people.values()), draft)
     for file, dataset in drawn:
         with draft.going_on(), header.damage_named(file.name):
-            outlined.add(uid := outlines.outlined_series(dataset) or "")
+            uid = outlines.outlined_series(dataset) or ""
+            outlined.add(uid)
             if uid not in series:
                 raise UnreadableError(file.name, "the series that it outlines is not here")
             parts = kept_parts(Path(file.name), outlines.part_names(dataset), keep)
@@ -67,7 +72,8 @@ def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
                 cause = "part of its outline lies on slices that are not here, and is left out"
                 draft.problems.append(f"{file.name}: {cause}")
             name = _pseudonym(dataset.SOPInstanceUID)
-            (image := draft.new_file(name, ".nii.gz")).write_bytes(nifti_bytes(scan, scan.voxels))
+            image = draft.new_file(name, ".nii.gz")
+            image.write_bytes(nifti_bytes(scan, scan.voxels))
             facts = _facts(scan, header.read_dataset(series[uid][0], pixels=False))
             facts["patient_id"] = patients[people[uid]]
             draft.add(name, image, mask=draft.new_mask(name, scan, outline.mask), **facts)
@@ -117,13 +123,17 @@ def _person(dataset: Dataset) -> Person:
 
 
 def _patient_ids(people: set[Person], draft: Draft) -> dict[Person, str | None]:
-    """The PatientID decides, since names are spelled in many ways. Without one, the rest does."""
+    """Give each person a pseudonym.
+
+    The PatientID decides, since names are spelled in many ways. Without one, the other details do.
+    """
     by_id = defaultdict(list)
     for person in people:
         by_id[person.id].append(person)
     patients = {each: _pseudonym(tuple(each)) if each.name else None for each in by_id.pop("", [])}
     for stated, alike in sorted(by_id.items()):
-        patients |= dict.fromkeys(alike, shared := _pseudonym(stated))
+        shared = _pseudonym(stated)
+        patients |= dict.fromkeys(alike, shared)
         dates, names = {each.birth_date for each in alike} - {""}, {each.name for each in alike}
         if len(dates) > 1 and len(names) > 1:
             patients |= {each: _pseudonym((stated, each.birth_date)) for each in alike}
@@ -137,5 +147,5 @@ def _patient_ids(people: set[Person], draft: Draft) -> dict[Person, str | None]:
 
 
 def _pseudonym(identity: object) -> str:
-    """It starts with a letter, or a spreadsheet might read it as a number."""
+    """Return a pseudonym that starts with a letter, so that no spreadsheet reads it as a number."""
     return "p" + hashlib.sha256(str(identity).encode()).hexdigest()[:12]

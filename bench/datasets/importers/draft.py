@@ -52,14 +52,14 @@ class Draft:
 
     @contextmanager
     def going_on(self) -> Iterator[None]:
-        """One bad file is named and does not stop the others."""
+        """Record an unreadable file among the problems, so that it does not stop the others."""
         try:
             yield
         except UnreadableError as error:
             self.problems.append(str(error))
 
     def new_file(self, name: str, suffix: str = "") -> Path:
-        """In a folder of the manifest's own, so that nothing of the source is overwritten."""
+        """Return a new path in the manifest's own folder, so that no source is overwritten."""
         folder = self.out.with_name(f"{self.out.stem}-files")
         folder.mkdir(parents=True, exist_ok=True)
         self._files += 1
@@ -70,7 +70,7 @@ class Draft:
         return write_mask(scan, mask, path.parent, path.name)
 
     def write(self, source: Path, track: Track) -> None:
-        """Then read every image and mask back, as scoring will."""
+        """Write the manifest, then read every image and mask back as scoring will."""
         if not self.rows:
             raise UnreadableError(str(source), "; ".join(["no case was found", *self.problems[:5]]))
         write_manifest(self.out, self.rows)

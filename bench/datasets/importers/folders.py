@@ -16,7 +16,10 @@ MASK = re.compile(r"(^|/)(masks?|labels|annotations)/|[_-](mask|seg)(_\d+)?\.", 
 
 
 def import_folders(root: Path, draft: Draft) -> None:
-    """The first folder that is neither a split nor `images` is the class. Masks are no cases."""
+    """Add each image under `root` to the draft, labelled by its folder.
+
+    The first folder that is neither a split nor `images` is the class. Masks are no cases.
+    """
     masks = []
     for image in images_under(root):
         inside = image.relative_to(root)

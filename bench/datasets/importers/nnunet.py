@@ -17,8 +17,12 @@ IGNORE = "ignore"
 
 
 def import_nnunet(root: Path, draft: Draft, *, channel: int, keep: Sequence[str]) -> None:
-    """`keep` names the structures that make up the lesion, where there are several."""
-    description = read_json(path := root / "dataset.json")
+    """Add the cases of an nnU-Net or Decathlon folder to the draft.
+
+    `keep` names the structures that make up the lesion, where there are several.
+    """
+    path = root / "dataset.json"
+    description = read_json(path)
     with laid_out_as("an nnU-Net or Decathlon dataset", path):
         channels = description.get("channel_names") or description["modality"]
         if str(channel) not in channels:
@@ -37,7 +41,8 @@ def import_nnunet(root: Path, draft: Draft, *, channel: int, keep: Sequence[str]
         labels = root / f"labels{subset}"
         unmatched = set(labels.glob(f"[!.]*{ending}"))
         for name, image, stacked in _images(root / f"images{subset}", ending, channel):
-            unmatched.discard(label := labels / f"{name}{ending}")
+            label = labels / f"{name}{ending}"
+            unmatched.discard(label)
             with draft.going_on():
                 image = _channel_of(image, channel, draft) if stacked and channel else image
                 cells: dict[str, Any] = {"mask": label if label.exists() else None}
@@ -48,14 +53,18 @@ def import_nnunet(root: Path, draft: Draft, *, channel: int, keep: Sequence[str]
                     if unnamed := set(np.unique(values.voxels).astype(int).tolist()) - named:
                         draft.problems.append(f"{label}: {path.name} names no label {min(unnamed)}")
                     cells["mask"] = draft.new_mask(name, values, np.isin(values.voxels, kept))
-                    if (doubted := np.isin(values.voxels, ignored)).any():
+                    doubted = np.isin(values.voxels, ignored)
+                    if doubted.any():
                         cells["uncertain"] = draft.new_mask(name, values, doubted)
                 draft.add(name, image, **cells, **kind, split=split)
         draft.problems += [f"{label}: no image belongs to it" for label in sorted(unmatched)]
 
 
 def _regions(labels: dict[str, Any]) -> dict[str, list[int]]:
-    """The Decathlon names each value; nnU-Net gives each name a value or a list of them."""
+    """Return the mask values of each named structure.
+
+    The Decathlon names each value; nnU-Net gives each name a value or a list of them.
+    """
     if all(key.isdigit() for key in labels):
         labels = {name: int(key) for key, name in labels.items()}
     values = {name: np.ravel(value).astype(int).tolist() for name, value in labels.items()}
@@ -78,5 +87,6 @@ def _channel_of(path: Path, channel: int, draft: Draft) -> Path:
         volume = image.slicer[:, :, :, channel]
     except (*DAMAGE, *NIBABEL_DAMAGE, IndexError) as error:
         raise UnreadableError(str(path), f"its channel {channel} cannot be read") from error
-    nibabel.save(volume, written := draft.new_file(path.name.partition(".")[0], ".nii.gz"))
+    written = draft.new_file(path.name.partition(".")[0], ".nii.gz")
+    nibabel.save(volume, written)
     return written

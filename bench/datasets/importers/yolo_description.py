@@ -20,7 +20,10 @@ Description = dict[str, Any]
 
 
 def read_description(root: Path) -> Description:
-    """Empty if there is none. Other YAML files, such as a run's settings, are passed over."""
+    """Read the data set's YAML description, which is empty if there is none.
+
+    Other YAML files, such as a run's settings, are passed over.
+    """
     found = {}
     for path in sorted([*root.glob("*.y*ml"), *root.glob("*.data")]):
         with laid_out_as("a YOLO dataset's description", path):
@@ -39,7 +42,7 @@ def read_description(root: Path) -> Description:
 
 
 def class_names(root: Path, description: Description) -> dict[int, str]:
-    """By class number; empty if nothing names the classes."""
+    """Return each class's name by its number. The result is empty if nothing names the classes."""
     names = description.get("names")
     with laid_out_as("YOLO class names", root):
         if not isinstance(names, dict | list):
@@ -51,7 +54,11 @@ def class_names(root: Path, description: Description) -> dict[int, str]:
 
 
 def stated_splits(root: Path, description: Description, draft: Draft) -> dict[Path, str]:
-    """By image, from the folders or lists that the description names, or else `train.txt` etc."""
+    """Return each image's split.
+
+    It comes from the folders or lists that the description names, or else from `train.txt` and the
+    like.
+    """
     splits: dict[Path, str] = {}
     stated = {key: value for key, value in description.items() if key in SPLIT_NAMES and value}
     stated = stated or {path.stem: path.name for path in root.glob("*.txt")}
@@ -69,7 +76,8 @@ def stated_splits(root: Path, description: Description, draft: Draft) -> dict[Pa
 
 
 def _images(root: Path, entry: str, draft: Draft) -> Iterator[Path]:
-    if (path := _locate(root, entry)) is None:
+    path = _locate(root, entry)
+    if path is None:
         draft.notes.append(f"{entry} is named as a split, but is not in {root}.")
     elif path.is_dir():
         yield from images_under(path)

@@ -34,7 +34,7 @@ Extractor = Callable[[str], dict[str, Statement]]
 
 
 def checked_value(field: str, value: object) -> str | None:
-    """In the manifest's spelling; None for a value that the field cannot take."""
+    """Return the value in the manifest's spelling, or None if the field cannot take it."""
     text = str(value).strip().lower()
     if field in CHOICES:
         text = {"male": "m", "female": "f"}.get(text, text)
@@ -48,7 +48,10 @@ def checked_value(field: str, value: object) -> str | None:
 
 
 def same_value(field: str, extracted: str, stated: str) -> bool:
-    """An infant's age in months may stand rounded either way in a table of whole years."""
+    """Whether an extracted value agrees with the stated one.
+
+    An infant's age in months may stand rounded either way in a table of whole years.
+    """
     own, other = checked_value(field, extracted), checked_value(field, stated)
     if field == AGE and own and other:
         return abs(float(own) - float(other)) < 1

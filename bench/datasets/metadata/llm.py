@@ -75,10 +75,10 @@ def _client(model: LanguageModel) -> openai.OpenAI:
 
 
 def supported_statements(reply: str, report: str) -> dict[str, Statement]:
-    """Only values that the field can take, with words that really stand in the report.
+    """Return the values in a reply that the field can take and whose words stand in the report.
 
-    A small model often rewords what it quotes, so for a number the number itself is enough.
-    Raises UnusableReplyError for a reply without a whole JSON object.
+    A small model often rewords what it quotes, so for a number the number itself is enough. Raises
+    UnusableReplyError for a reply without a whole JSON object.
     """
     try:
         claims = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
@@ -96,7 +96,10 @@ def supported_statements(reply: str, report: str) -> dict[str, Statement]:
 
 
 def _find(words: str, report: str) -> str | None:
-    """As the report spells them, and not as part of another word: "male" is not in "female"."""
+    """Return the words as the report spells them, or None.
+
+    Part of another word does not count: "male" is not in "female".
+    """
     pattern = r"\s+".join(map(re.escape, words.split()))
     end = r"(?![\d.,]?\d)\S*" if words[-1:].isdigit() else r"(?!\w)"
     found = re.search(rf"(?<![\w.]){pattern}{end}", report, re.I)

@@ -56,7 +56,10 @@ SEXES = (
 
 
 def _race(plain: str, needs_person: str = "(?!)", initials: str = "(?!)") -> str:
-    """White matter and black holes are not races, so those words need a person or a heading."""
+    """Return the pattern that finds one race in a report.
+
+    White matter and black holes are not races, so those words need a person or a heading.
+    """
     described = (
         rf"\b(?:{needs_person})[\s,]+(?:\w+ )?{PERSON}|\b(?:race|ethnicity)\W+(?:{needs_person})\b"
     )

@@ -27,7 +27,10 @@ Statements = dict[str, Statement]
 
 
 def read_reports(path: Path) -> list[Row]:
-    """Raises UnreadableError for a table without reports, or with one that is too long."""
+    """Read a table of radiology reports.
+
+    Raises UnreadableError for a table without reports, or with one that is too long.
+    """
     rows = read_table(path, [REPORT])
     if not rows:
         raise UnreadableError(str(path), "it has a header but no reports")

@@ -37,7 +37,10 @@ class EvaluatedZip:
 
 
 def evaluate_zip(upload: InputFile, options: Options, workers: Workers) -> EvaluatedZip:
-    """Raises UnreadableError, whose paths are those inside the zip."""
+    """Evaluate the predictions in an uploaded zip against its manifest.
+
+    Raises UnreadableError, whose paths are those inside the zip.
+    """
     with tempfile.TemporaryDirectory(prefix="candidscan-audit-") as scratch:
         root = Path(scratch).resolve() / "zip"
         prefix = f"{root}{os.sep}"
@@ -69,11 +72,12 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
 
 
 def _unpack(upload: InputFile, root: Path) -> list[Path]:
-    """Every member becomes a plain file, so no link can lead elsewhere."""
+    """Unpack the zip into `root` as plain files, so that no link can lead elsewhere."""
     files = []
     for member in Unpacker().members(upload):
         name = member.name.removeprefix(f"{upload.name}/").replace("\\", "/")
-        _keep_inside(root, Path(upload.name), name, [path := root / name])
+        path = root / name
+        _keep_inside(root, Path(upload.name), name, [path])
         if not is_system_litter(name):
             try:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -113,7 +117,7 @@ class ZipRun:
         self.outcome = _threads.submit(evaluate_zip, upload, options, Workers(track=self._track))
 
     def stop(self) -> None:
-        """After the case at hand."""
+        """Stop once the case at hand is scored."""
         self._stopped.set()
         self.outcome.cancel()
 

@@ -23,7 +23,7 @@ class Chart:
 
 
 def draw_charts(level: Level) -> Iterator[Chart]:
-    """Those of `CHART_NAMES` that the level has figures for."""
+    """Draw each chart of `CHART_NAMES` that the level has figures for."""
     if curves := level.curves[:MOST_CURVES]:
         yield Chart("roc", "ROC: sensitivity against false positive rate", _roc(curves))
         yield Chart("precision_recall", "Precision against recall", _precision_recall(curves))

@@ -109,12 +109,12 @@ class EvaluationReport(BaseModel, frozen=True):
 
     @property
     def definitions(self) -> dict[str, MetricDefinition]:
-        """Of every metric that the report may hold, by key."""
+        """The definition of every metric that the evaluation may hold, by key."""
         return metrics_with(self.regions)
 
     @property
     def levels(self) -> dict[str, Level]:
-        """By what counts as one case."""
+        """The evaluation's levels, by what counts as one case."""
         return {"case": self.by_case} | ({"series": self.by_series} if self.by_series else {})
 
 
@@ -219,8 +219,9 @@ def _worst(
     if not tested:
         return None
     group, figure, gap = max(tested, key=lambda entry: badness(entry[1].value or 0))
+    value = figure.value or 0
     # Groups of too few patients, which are not searched, can hold all the bad cases.
-    if badness(value := figure.value or 0) <= badness(value - gap.value) + ROUNDED_GAP:
+    if badness(value) <= badness(value - gap.value) + ROUNDED_GAP:
         return None
     return Worst(
         levels=dict(group.levels),

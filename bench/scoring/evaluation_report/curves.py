@@ -45,7 +45,10 @@ class Curve(BaseModel, frozen=True):
 
 
 def score_curves(cases: pd.DataFrame) -> list[Curve]:
-    """For lesion or none, then for each type. Each needs enough patients, and both outcomes."""
+    """Return the curves for lesion against none, then for each type.
+
+    Each needs enough patients, and both outcomes.
+    """
     types, ranked = Types.of(cases), {"lesion": finding_scores(cases)}
     if len(set(types.names) - {Label.NONE}) > 1:
         columns = zip(types.names, types.truth.T, types.scores.T, strict=True)

@@ -27,13 +27,15 @@ def example_zip() -> bytes:
     rng, files = np.random.default_rng(0), {"README.txt": NOTE.encode()}
     tables: dict[str, list[dict[str, object]]] = {MANIFEST: [], PREDICTIONS: [], AGAINST: []}
     for patient in range(PATIENTS):
+        vendor = "ABC"[patient % 3]
+        label = str(rng.choice(LABELS, p=(0.2, 0.4, 0.4)))
         facts = {
             "patient_id": f"synthetic-{patient:02}",
             "dataset": f"synthetic {1 + (patient % 5 > 1)}",
-            "label": (label := str(rng.choice(LABELS, p=(0.2, 0.4, 0.4)))),
+            "label": label,
             "age": rng.integers(20, 80),
             "sex": rng.choice(["F", "M"]),
-            "vendor": (vendor := "ABC"[patient % 3]),
+            "vendor": vendor,
             "pixel_mm": PIXEL_MM,
         }
         for number in range(SLICES):
@@ -47,13 +49,15 @@ def example_zip() -> bytes:
             for table in (PREDICTIONS, AGAINST):
                 error = 3.0 if table == PREDICTIONS and vendor == WEAK_VENDOR else 0.9
                 marked = _disc(shape + rng.normal(0, error, 3) * (1, 1, 0.5), label)
-                files[mask := f"{table.removesuffix('.csv')}/{name}.png"] = _png(marked)
+                mask = f"{table.removesuffix('.csv')}/{name}.png"
+                files[mask] = _png(marked)
                 answer = _answer(rng, marked, label, error)
                 tables[table].append({"case_id": name, "mask": mask, **answer})
     files |= {
         name: pd.DataFrame(rows).to_csv(index=False).encode() for name, rows in tables.items()
     }
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return content.getvalue()

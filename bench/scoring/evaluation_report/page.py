@@ -24,13 +24,13 @@ Charts = Mapping[str, list[Chart]]
 
 
 def report_html(report: EvaluationReport, charts: Charts) -> str:
-    """A whole document, which has no script and loads nothing."""
+    """Return the evaluation as a whole HTML document, which has no script and loads nothing."""
     values = _values(report, charts)
     return render("document.html", title="Model audit", body="report.html", **values)
 
 
 def report_body(report: EvaluationReport, charts: Charts) -> str:
-    """The same without its head, for the app."""
+    """Return the evaluation's HTML without its head, for the app."""
     return render("report.html", **_values(report, charts))
 
 

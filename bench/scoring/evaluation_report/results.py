@@ -79,7 +79,7 @@ class Evaluation:
 
     @cached_property
     def charts(self) -> dict[str, list[Chart]]:
-        """As SVG, by case and by series."""
+        """The charts as SVG, by case and by series."""
         return {unit: list(draw_charts(level)) for unit, level in self.report.levels.items()}
 
     def files(self) -> dict[str, bytes]:

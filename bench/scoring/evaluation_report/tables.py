@@ -17,7 +17,7 @@ WORDS = ("unit", "metric", "name", "worst_group", "group", "factors", "stands_ou
 
 
 def group_name(levels: Mapping[str, str]) -> str:
-    """As in `sex: female × site: B`."""
+    """Name a group by its levels, as in `sex: female × site: B`."""
     return " × ".join(f"{name.replace('_', ' ')}: {level}" for name, level in levels.items())
 
 
@@ -93,7 +93,10 @@ def summary_latex(summary: pd.DataFrame) -> str:
 
 
 def subgroup_latex(subgroups: pd.DataFrame) -> str:
-    """Single factors only, since their intersections would fill many pages."""
+    """Return the subgroups as LaTeX.
+
+    It holds single factors only, since their intersections would fill many pages.
+    """
     own = subgroups[subgroups.factors == 1]
     figures = _figures(own, "value", "low", "high", TOO_FEW)
     medians = own["median"].map(lambda each: "" if pd.isna(each) else f", median {number(each)}")
@@ -102,7 +105,7 @@ def subgroup_latex(subgroups: pd.DataFrame) -> str:
 
 
 def as_latex(table: pd.DataFrame, *, long: bool = False) -> str:
-    """Every cell is escaped, so a user's label stays text."""
+    """Return a table as LaTeX. Every cell is escaped, so a user's label stays text."""
     return str(table.to_latex(index=False, escape=True, na_rep="", longtable=long))
 
 

@@ -17,7 +17,7 @@ SCORED = "mask, label, finding, lesions or p_<label>"
 
 
 def filled_columns(rows: Sequence[Row]) -> list[str]:
-    """Those with text in at least one row."""
+    """Return the columns that have text in at least one row."""
     return [name for name in rows[0].cells if any(row.cells.get(name) for row in rows)]
 
 
@@ -47,10 +47,12 @@ def check_predictions(
         _refuse_outlines(rows, unused)
     if answers <= {"mask", "label", "finding", "lesions", "verdict"}:
         for column in unused:
-            if (name := _class_named(column, vocabulary)) and _holds(rows, column, r"^-?\d*[.,]\d"):
+            name = _class_named(column, vocabulary)
+            if name and _holds(rows, column, r"^-?\d*[.,]\d"):
                 cause = f"the column {column} seems to hold scores; name it p_{name}, from 0 to 1"
                 raise UnreadableError(table, cause)
-    if not answers and (others := [name for name in filled if name != "case_id"]):
+    others = [name for name in filled if name != "case_id"]
+    if others and not answers:
         raise UnreadableError(table, f"{listed(others)} cannot be scored; name a column {SCORED}")
     return unused
 

@@ -42,7 +42,7 @@ class Vocabulary:
         """The reference's labels, by their names."""
 
     def name(self, label: str) -> str:
-        """Of a reference label; "" stays blank."""
+        """Return the one spelling of a reference label. A blank stays blank."""
         key = _key(label)
         if self._is_no(key) or (key == "0" and self._is_binary and self.negative <= {Label.NONE}):
             return str(Label.NONE)
@@ -51,7 +51,10 @@ class Vocabulary:
         return key if key in list(Label) else self._spelling.get(key, key)
 
     def predicted(self, label: str) -> str:
-        """Of a predicted label. Where the reference has one kind of lesion, yes means that one."""
+        """Return the one spelling of a predicted label.
+
+        Where the reference has one kind of lesion, yes means that one.
+        """
         name = self.name(label)
         is_bare_yes = name == Label.TUMOUR and self._is_yes(_key(label))
         return self.only_lesion or name if is_bare_yes else name
@@ -120,7 +123,8 @@ def labels_state_findings(
     """
     classes = vocabulary.classes
     deciding = _without_outline(cases) | ({*classes} & {*predicted} if classes[1:] else set())
-    if not (doubtful := sorted(name for name in deciding if not vocabulary.is_certain(name))):
+    doubtful = sorted(name for name in deciding if not vocabulary.is_certain(name))
+    if not doubtful:
         return True
     if needed or len(classes) < 3 or "0" in classes or any(map(vocabulary.is_certain, classes)):
         cause = f"no label is a known word for no tumour, and {listed(doubtful)} may be one"
@@ -129,7 +133,10 @@ def labels_state_findings(
 
 
 def with_certain_labels(cases: Sequence[Case]) -> list[Case]:
-    """For measuring our own pipeline. Raises UnreadableError if a label may mean no tumour."""
+    """Name the cases' labels for measuring our own pipeline.
+
+    Raises UnreadableError if a label may mean no tumour.
+    """
     vocabulary = Vocabulary(case.label for case in cases)
     cases = with_named_labels(cases, vocabulary)
     if doubtful := sorted(x for x in _without_outline(cases) if not vocabulary.is_certain(x)):

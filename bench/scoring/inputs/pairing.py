@@ -44,7 +44,10 @@ class Pairing:
 
 
 def pair_tables(cases: Sequence[Case], rows: Sequence[Row], negative: Iterable[str]) -> Pairing:
-    """Raises UnreadableError, naming the column or value, for whatever is not certain."""
+    """Pair the reference's cases with the rows of predictions.
+
+    Raises UnreadableError, naming the column or value, for whatever is not certain.
+    """
     table, header = str(rows[0].table), rows[0].cells
     if {case.case_id for case in cases}.isdisjoint(row.text("case_id") for row in rows):
         example = f"it has {rows[0].text('case_id')!r}, the manifest {cases[0].case_id!r}"
@@ -88,7 +91,7 @@ def _share_classes(
     true_boxes: Mapping[str, list[LesionBox] | None],
     answers: Iterable[Answer],
 ) -> bool:
-    """Classes can decide a hit only if every box has one, and both sides name the same ones."""
+    """Whether classes can decide a hit: every box has one, and both sides name the same ones."""
     found = {box.label for answer in answers for box in answer.boxes or ()}
     true = {
         label or case.label
@@ -99,7 +102,7 @@ def _share_classes(
 
 
 def _check_probabilities(answers: Iterable[Answer], table: str) -> None:
-    """The chance of a tumour is often given where that of the chosen label is asked for."""
+    """Refuse probabilities that seem to be the chance of a tumour, and not of the chosen label."""
     stated = [(each.finding, each.probability) for each in answers if each.probability is not None]
     cleared = sum(finding is False for finding, _ in stated)
     if cleared >= 3 and all((share > 0.5) == finding or share == 0.5 for finding, share in stated):

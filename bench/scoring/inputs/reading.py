@@ -12,7 +12,10 @@ from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 
 
 def describe_reading(pairing: Pairing, table: pd.DataFrame, regions: Sequence[Region]) -> list[str]:
-    """`table` holds the scored cases, in the order of the pairing's."""
+    """Return sentences on how the tables were read.
+
+    `table` holds the scored cases, in the order of the pairing's.
+    """
     answers = [pairing.answers.get(case.case_id, Answer()) for case in pairing.cases]
     return [
         *_masks(pairing, table, regions),
@@ -75,7 +78,8 @@ def _labels(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
             f"Labels that count as no tumour: {listed(negative) or 'there is none'}. "
             f"Labels that count as a lesion: {listed(lesions) or 'there is none'}."
         )
-    if (known := table.true_finding.dropna()).size:
+    known = table.true_finding.dropna()
+    if known.size:
         ill, well = known.sum(), (~known).sum()
         yield f"The reference has {_cases(ill)} with a lesion and {well:,} without."
     labelled = table.dropna(subset=["true_label", "label"])
@@ -100,12 +104,12 @@ def _left_out(pairing: Pairing, table: pd.DataFrame, answers: Sequence[Answer]) 
     unlabelled = table.true_label.isna()
     if blank := (unlabelled & table.true_finding.isna()).sum():
         yield f"Left out for want of a reference label or outline: {_cases(blank)}."
-    if not unlabelled.all() and (rest := unlabelled.sum() - blank):
+    rest = unlabelled.sum() - blank
+    if rest and not unlabelled.all():
         yield f"Left out of the type metrics for want of a reference label: {_cases(rest)}."
     outlined = table.reindex(columns=["true_lesions"]).true_lesions.notna()
-    if (pairing.offered.masks or pairing.offered.boxes) and (
-        bare := (table.true_finding.fillna(False) & ~outlined).sum()
-    ):
+    bare = (table.true_finding.fillna(False) & ~outlined).sum()
+    if bare and (pairing.offered.masks or pairing.offered.boxes):
         yield f"Left out of the outline and lesion metrics for want of an outline: {_cases(bare)}."
     if silent := sum(not answer.answered for answer in answers):
         yield f"No answer was given for {_cases(silent)}, which counts as wrong."
@@ -114,7 +118,7 @@ def _left_out(pairing: Pairing, table: pd.DataFrame, answers: Sequence[Answer]) 
 
 
 def describe_cautions(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
-    """What was read for certain, but may not be what was meant."""
+    """Yield a sentence for each thing that was read for certain, but may not be what was meant."""
     if unnamed := sum(not case.text("patient_id") for case in pairing.cases):
         yield (
             f"{unnamed:,} cases have no patient_id, so each series or lone case counts as one "

@@ -31,7 +31,11 @@ class ScoreColumns:
 
     @classmethod
     def of(cls, columns: Iterable[str], vocabulary: Vocabulary) -> Self:
-        """Every `p_` column; without any, those of other usual names that name a known class."""
+        """Find the columns of scores.
+
+        These are all `p_` columns, or without any, those of other usual names that name a known
+        class.
+        """
         named = {name: vocabulary.predicted(own) for name in columns if (own := class_in(name))}
         classes = {name: own for name, own in named.items() if name.startswith(SCORE_PREFIX)}
         known = {*vocabulary.classes, *Label}
@@ -61,7 +65,8 @@ class ScoreColumns:
         """The scores that are not blank, by class. Several labels for no tumour add up."""
         scores: dict[str, float] = {}
         for column, name in self.classes.items():
-            if (share := row.share(column)) is None:
+            share = row.share(column)
+            if share is None:
                 continue
             if name in scores and (name != Label.NONE or scores[name] + share > 1 + ROUNDING):
                 same = (each for each, own in self.classes.items() if own == name)

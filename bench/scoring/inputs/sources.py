@@ -18,9 +18,10 @@ MASK_WORD = re.compile(r"[-_. ](seg(mentation)?|mask|labels?|gt|truth|pred(ictio
 
 
 def read_rows(source: Source, name: str, case_ids: Collection[str] = ()) -> list[Row]:
-    """At least one row, each with a case_id of its own. Raises UnreadableError.
+    """Read a table, a DataFrame or a folder of masks as rows.
 
-    `name` stands for a DataFrame in messages. A folder's files are paired with `case_ids`.
+    There is at least one, and each has a case_id of its own. `name` stands for a DataFrame in
+    messages. A folder's files are paired with `case_ids`. Raises UnreadableError.
     """
     if isinstance(source, pd.DataFrame):
         rows = rows_of(source, f"the {name} DataFrame", ["case_id"])
@@ -37,7 +38,10 @@ def read_rows(source: Source, name: str, case_ids: Collection[str] = ()) -> list
 
 
 def _of_folder(folder: Path, case_ids: Collection[str]) -> list[Row]:
-    """A file is named by its stem, with its subfolder where stems repeat."""
+    """Return a row for each mask in a folder.
+
+    A file is named by its stem, with its subfolder where stems repeat.
+    """
     files = [
         path.relative_to(folder)
         for path in sorted(folder.rglob("*"))
@@ -62,7 +66,11 @@ def _of_folder(folder: Path, case_ids: Collection[str]) -> list[Row]:
 
 
 def _paired(names: list[str], case_ids: Collection[str]) -> list[str]:
-    """`a_pred` is the case `a_seg` or `a`, unless a case has exactly its name."""
-    known, stems = set(case_ids), Counter(MASK_WORD.sub("", each) for each in case_ids)
-    by_stem = {stem: each for each in case_ids if stems[stem := MASK_WORD.sub("", each)] == 1}
-    return [name if name in known else by_stem.get(MASK_WORD.sub("", name), name) for name in names]
+    """Return the case_id for each file's name.
+
+    `a_pred` is the case `a_seg` or `a`, unless a case has exactly its name.
+    """
+    stems = {each: MASK_WORD.sub("", each) for each in case_ids}
+    counts = Counter(stems[each] for each in case_ids)
+    by_stem = {stem: each for each, stem in stems.items() if counts[stem] == 1}
+    return [name if name in stems else by_stem.get(MASK_WORD.sub("", name), name) for name in names]

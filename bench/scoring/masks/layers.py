@@ -49,7 +49,10 @@ class Layers:
 
     @classmethod
     def of_reference(cls, case: Case, scan: Scan) -> Self:
-        """With nothing marked yet. Raises UnreadableError for a mask that cannot be read."""
+        """Read a case's reference, with nothing marked yet.
+
+        Raises UnreadableError for a mask that cannot be read.
+        """
         nothing, doubted = np.zeros(scan.voxels.shape, bool), case.row.file("uncertain")
         truth: Labels | None = nothing if case.label == Label.NONE else None
         if case.mask:
@@ -84,7 +87,8 @@ class Layers:
         scored: dict[tuple[int, ...], Cells] = {}
 
         def scores(labels: tuple[int, ...]) -> Cells:
-            if (own := tuple(each for each in present if each in labels)) not in scored:
+            own = tuple(each for each in present if each in labels)
+            if own not in scored:
                 pair = np.isin(truth, own), np.isin(marked, own)
                 kept = (options.lesions.without_specks(m & ~uncertain, spacing) for m in pair)
                 scored[own] = {

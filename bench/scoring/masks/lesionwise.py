@@ -33,7 +33,7 @@ class LesionRules:
 
 
 def voxel_mm3(spacing: Spacing) -> float | None:
-    """None unless all three distances are known."""
+    """Return a voxel's volume, or None unless all three distances are known."""
     if spacing.in_plane is None or spacing.between_slices is None:
         return None
     return math.prod(spacing.in_plane) * spacing.between_slices
@@ -70,7 +70,8 @@ def lesionwise_scores(
             own = truth & (grown == number), np.isin(parts, hits), uncertain
             surfaces = SurfaceDistances.between(*own, spacing_mm=spacing_mm)
             distances_mm.append(surfaces.hd95_mm() or 0)
-    if not (lesions := len(dices) + int(is_false.sum())):
+    lesions = len(dices) + int(is_false.sum())
+    if not lesions:
         return {}
     scores = {"lesion_dice": float(sum(dices) / lesions)}
     if spacing_mm:

@@ -40,7 +40,7 @@ BRATS = (
 
 
 def parse_regions(texts: Iterable[str]) -> tuple[Region, ...]:
-    """From texts such as `core=1,4` and `brats`. Raises OptionError."""
+    """Parse regions from texts such as `core=1,4` and `brats`. Raises OptionError."""
     regions: dict[str, Region] = {}
     for text in texts:
         found = re.fullmatch(r"\s*(\w[\w-]{0,39})\s*=\s*(\d{1,9}(\s*[,+]\s*\d{1,9})*)\s*", text)
@@ -74,7 +74,7 @@ def labels_in(table: pd.DataFrame, column: str) -> list[int]:
 
 
 def label_regions(table: pd.DataFrame, named: Sequence[Region]) -> list[Region]:
-    """One for each reference label, if there are several and the predictions use any of them."""
+    """Return a region for each reference label, if there are several and any is predicted."""
     true, marked = labels_in(table, "true_mask_labels"), labels_in(table, "mask_labels")
     is_binary = true == BINARY or (len(marked) == 1 and marked[0] not in true)
     if is_binary or not 1 < len(true) <= MOST_SCORED_LABELS:

@@ -26,10 +26,11 @@ class SurfaceDistances:
     def between(
         cls, truth: Mask, marked: Mask, uncertain: Mask, *, spacing_mm: tuple[float, ...]
     ) -> Self:
-        """Of (slice, row, column) masks; in 2D with two spacings. Neither may be empty.
+        """Measure the distances between the surfaces of two (slice, row, column) masks.
 
-        Elements that touch the uncertain region are left out. The other outline could run
-        anywhere in that region, so reaching it counts as reaching the outline.
+        With two spacings they are measured in 2D. Neither mask may be empty. Elements that touch
+        the uncertain region are left out. The other outline could run anywhere in that region, so
+        reaching it counts as reaching the outline.
         """
         if len(spacing_mm) == 2:
             truth, marked, uncertain = truth[0], marked[0], uncertain[0]
@@ -80,7 +81,10 @@ def surface_spacing_mm(spacing: Spacing, *, slices: int) -> tuple[float, ...] | 
 def _nearest_mm(
     points: NDArray[np.int64], targets: NDArray[np.int64], spacing_mm: tuple[float, ...]
 ) -> Values:
-    """A tree's memory follows the surface, where a distance map's would follow the volume."""
+    """Return each point's distance to the nearest target, through a k-d tree.
+
+    A tree's memory follows the surface, where a distance map's would follow the volume.
+    """
     _, nearest = spatial.KDTree(targets * spacing_mm).query(points * spacing_mm)
     # From whole steps, so that rounding cannot push a distance over an equal tolerance.
     return np.asarray(np.sqrt((((targets[nearest] - points) * spacing_mm) ** 2).sum(axis=1)))

@@ -166,7 +166,10 @@ def _factor(source: str, holder: Dataset, keyword: str, unstated: float) -> floa
 
 
 def _volume_order(dataset: Dataset, content: Dataset) -> tuple[float, ...]:
-    """By time (PS3.3 C.7.6.16.2.2), then by file, then by the file's own other dimensions."""
+    """Return the frame's sort key among volumes.
+
+    It is the time (PS3.3 C.7.6.16.2.2), then the file, then the file's own other dimensions.
+    """
     time = whole_number(content, "TemporalPositionIndex")
     time = time or whole_number(dataset, "TemporalPositionIdentifier")
     dimensions = text(content, "DimensionIndexValues").split("\\")
@@ -185,7 +188,8 @@ def _numbers(
 
 
 def _spacing_mm(holder: Dataset, invalid: list[str]) -> tuple[float, float] | None:
-    if (spacing := _numbers(holder, "PixelSpacing", 2, invalid)) is None:
+    spacing = _numbers(holder, "PixelSpacing", 2, invalid)
+    if spacing is None:
         return None
     if spacing.min() < max(SMALLEST_SPACING_MM, spacing.max() / MAX_PIXEL_ASPECT):
         invalid.append("PixelSpacing")
@@ -196,7 +200,10 @@ def _spacing_mm(holder: Dataset, invalid: list[str]) -> tuple[float, float] | No
 def _placement(
     position_holder: Dataset, orientation_holder: Dataset, invalid: list[str]
 ) -> Placement | None:
-    """A UIH grid states a position for each tile and none for the sheet, so the first stands in."""
+    """Return where the frame lies in the patient, or None if the header does not say.
+
+    A UIH grid states a position for each tile and none for the sheet, so the first stands in.
+    """
     if tiles := uih_tiles(position_holder):
         position_holder = tiles[0]
     position = _numbers(position_holder, "ImagePositionPatient", 3, invalid)

@@ -40,7 +40,10 @@ class ImageHeader:
 
     @classmethod
     def of(cls, file: InputFile, dataset: Dataset) -> Self:
-        """Raises UnreadableError for a file that is past a limit."""
+        """Keep what grouping needs from a file's header.
+
+        Raises UnreadableError for a file that is past a limit.
+        """
         cosines = decimals(dataset, "ImageOrientationPatient", 6)
         direction = None if cosines is None else tuple(cosines.clip(-1, 1).round(2).tolist())
         layout = (direction, text(dataset, "Rows"), text(dataset, "Columns"))
@@ -74,7 +77,7 @@ class SeriesFiles:
 
 
 def group_series(images: Iterable[ImageHeader]) -> list[SeriesFiles]:
-    """By patient, study and series UID, in the order of each series' first file.
+    """Group images by patient, study and series UID, in the order of each series' first file.
 
     Some scanners and anonymizers give every slice a series UID of its own. Lone slices that were
     acquired alike at different positions are therefore joined, with a warning.

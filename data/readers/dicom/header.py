@@ -30,13 +30,16 @@ MAX_INFLATED_BYTES = MAX_BYTES // 4
 
 
 def looks_like_dicom(head: bytes) -> bool:
-    """By a file's first 132 bytes."""
+    """Whether a file's first 132 bytes look like DICOM."""
     return head[128:132] == b"DICM" or (head[:2] in FIRST_GROUPS and head[3:4] == b"\x00")
 
 
 @contextmanager
 def damage_named(source: str) -> Iterator[None]:
-    """pydicom parses lazily, and a damaged value can raise nearly any exception at any access."""
+    """Turn an error from reading a file into an UnreadableError that names it.
+
+    pydicom parses lazily, and a damaged value can raise nearly any exception at any access.
+    """
     try:
         yield
     except UnreadableError:
@@ -46,7 +49,7 @@ def damage_named(source: str) -> Iterator[None]:
 
 
 def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
-    """With or without a preamble. Call it within `damage_named`."""
+    """Read a DICOM file, with or without a preamble. Call it within `damage_named`."""
     with file.open() as stream:
         _check_inflated_size(file.name, stream)
         stream.seek(0)
@@ -57,7 +60,10 @@ def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
 
 
 def _check_inflated_size(source: str, stream: IO[bytes]) -> None:
-    """pydicom inflates a deflated file whole, before any of its sizes can be checked."""
+    """Raise UnreadableError if a deflated file would inflate past the limit.
+
+    pydicom inflates a deflated file whole, before any of its sizes can be checked.
+    """
     if DeflatedExplicitVRLittleEndian.encode() not in stream.read(1024):
         return
     stream.seek(0)
@@ -66,7 +72,8 @@ def _check_inflated_size(source: str, stream: IO[bytes]) -> None:
     read_elements(content, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
     while not inflater.eof and (packed := stream.read(1 << 16)):
-        if (size := size + len(inflater.decompress(packed))) > MAX_INFLATED_BYTES:
+        size += len(inflater.decompress(packed))
+        if size > MAX_INFLATED_BYTES:
             raise UnreadableError(source, f"it inflates to more than {MAX_INFLATED_BYTES >> 20} MB")
 
 

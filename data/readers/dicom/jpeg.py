@@ -29,7 +29,7 @@ def check_codestreams(source: str, dataset: Dataset) -> None:
 
 
 def _pixels(fragment: bytes) -> int:
-    """0 for a fragment that starts no image."""
+    """Return the number of pixels that a fragment's header claims, or 0 if it starts no image."""
     if fragment.startswith(JPEG_START):
         at = 2
         while at + 9 <= len(fragment) and fragment[at] == 0xFF:
@@ -50,10 +50,14 @@ def is_available(_syntax: str) -> bool:
 def decode_frame(encoded: bytes, runner: DecodeRunner) -> bytes:
     if runner.samples_per_pixel != 1 or runner.bits_allocated != 16:
         raise ValueError("not a 12-bit grey image")
-    (fragment := gdcm.Fragment()).SetByteStringValue(encoded)
-    (fragments := gdcm.SequenceOfFragments.New()).AddFragment(fragment)
-    (pixel_data := gdcm.DataElement(gdcm.Tag(0x7FE0, 0x0010))).SetValue(fragments.__ref__())
-    (image := gdcm.Image()).SetNumberOfDimensions(2)
+    fragment = gdcm.Fragment()
+    fragment.SetByteStringValue(encoded)
+    fragments = gdcm.SequenceOfFragments.New()
+    fragments.AddFragment(fragment)
+    pixel_data = gdcm.DataElement(gdcm.Tag(0x7FE0, 0x0010))
+    pixel_data.SetValue(fragments.__ref__())
+    image = gdcm.Image()
+    image.SetNumberOfDimensions(2)
     image.SetDimensions((runner.columns, runner.rows, 1))
     image.SetDataElement(pixel_data)
     grey = gdcm.PhotometricInterpretation.MONOCHROME2

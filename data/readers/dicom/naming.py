@@ -70,7 +70,8 @@ def stated_sequence(dataset: Dataset) -> Sequence | None:
     name = _name(dataset)
     if {"DIFFUSION", "ADC"} & set(image_type(dataset)) or re.search(DIFFUSION_WORDS, name):
         return Sequence.DWI
-    if (clues := contrast_clues(dataset)).is_named_t1:
+    clues = contrast_clues(dataset)
+    if clues.is_named_t1:
         return clues.settled
     if re.search(r"flair|dark ?fluid", name):
         return Sequence.FLAIR
@@ -91,7 +92,10 @@ def contrast_clues(dataset: Dataset) -> ContrastClues:
 
 
 def _agent_given(dataset: Dataset) -> bool | None:
-    """By the Contrast/Bolus modules (PS3.3 C.7.6.4). Anonymizers remove them, so none is None."""
+    """Whether contrast was given, by the Contrast/Bolus modules (PS3.3 C.7.6.4).
+
+    Anonymizers remove them, so their absence gives None.
+    """
     for level in ("Shared", "PerFrame"):
         for groups in (dataset.get(f"{level}FunctionalGroupsSequence") or [])[:1]:
             if uses := groups.get("ContrastBolusUsageSequence"):

@@ -72,7 +72,10 @@ def read_outline(file: InputFile, parts: Sequence[int], scan: Scan) -> DrawnOutl
 def _segments(
     dataset: Dataset, parts: Sequence[int], to_display: NDArray[np.float64], shape: tuple[int, ...]
 ) -> DrawnOutline | None:
-    """Each frame goes to its own position, since writers often state a wrong step between them."""
+    """Return the union of a SEG's segments.
+
+    Each frame goes to its own position, since writers often state a wrong step between them.
+    """
     mask, cut_off = np.zeros(shape, bool), False
     frames = zip(iter_pixels(dataset), dataset.PerFrameFunctionalGroupsSequence, strict=True)
     for pixels, groups in frames:
@@ -108,7 +111,10 @@ def _group(dataset: Dataset, own: Dataset, name: str) -> Dataset:
 def _contours(
     dataset: Dataset, parts: Sequence[int], to_display: NDArray[np.float64], shape: tuple[int, ...]
 ) -> DrawnOutline | None:
-    """A pixel is inside when its centre is, and a contour within another is a hole."""
+    """Fill an RTSTRUCT's contours.
+
+    A pixel is inside when its centre is, and a contour within another is a hole.
+    """
     mask, cut_off = np.zeros(shape, bool), False
     for region in (
         each for each in dataset.ROIContourSequence if each.ReferencedROINumber in parts

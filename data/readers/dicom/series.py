@@ -37,7 +37,8 @@ def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
             unread += 1
             yield error
             continue
-        if (identity := _identity(frames)) in seen:
+        identity = _identity(frames)
+        if identity in seen:
             continue
         seen.add(identity)
         size += DecodedSize(images=len(frames), voxels=sum(each.values.size for each in frames))
@@ -54,7 +55,10 @@ def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
 
 
 def _read_file(source: str, file: InputFile) -> tuple[Scan, list[DicomFrame]]:
-    """The dataset, with its copy of the pixels, goes when this returns."""
+    """Read one file's facts and frames.
+
+    The dataset, with its copy of the pixels, is freed when this returns.
+    """
     with header.damage_named(file.name):
         dataset = header.read_dataset(file, pixels=True)
         sheets = list(read_frames(file.name, dataset))
@@ -63,7 +67,10 @@ def _read_file(source: str, file: InputFile) -> tuple[Scan, list[DicomFrame]]:
 
 
 def _identity(frames: list[DicomFrame]) -> int:
-    """Equal for copies of one file. UIDs cannot tell: converters change them, or repeat one."""
+    """Return a hash that is equal for copies of one file.
+
+    UIDs cannot tell: converters change them, or repeat one.
+    """
     first, middle = frames[0], frames[len(frames) // 2]
     place = first.placement and (*first.placement.position, *first.placement.normal)
     return hash((first.number, first.contrast, place, middle.values.astype(np.float32).tobytes()))
@@ -89,7 +96,7 @@ def _describe(source: str, dataset: Dataset) -> Scan:
 
 
 def _add_to_stacks(source: str, stacks: list[list[DicomFrame]], frames: list[DicomFrame]) -> None:
-    """Empties `frames`, so that only the stacks hold them."""
+    """Move each frame to its stack. This empties `frames`, so that only the stacks hold them."""
     for frame in frames:
         stack = next((each for each in stacks if _belong_together(each[0], frame)), None)
         if stack is not None:
@@ -121,7 +128,10 @@ def _direction(frame: DicomFrame) -> int | None:
 
 
 def _are_re_encodings(stack: list[DicomFrame]) -> bool:
-    """One image that an archive compressed in several ways is not a series in time."""
+    """Whether the stack is one image that an archive compressed in several ways.
+
+    Such a stack is not a series in time.
+    """
     places = {frame.placement and frame.placement.position.tobytes() for frame in stack}
     in_one_place = len(places) == 1 and None not in places
     return in_one_place and len({frame.encoding for frame in stack}) == len(stack)

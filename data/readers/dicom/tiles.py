@@ -42,7 +42,8 @@ def untile(source: str, dataset: Dataset, sheet: DicomFrame) -> list[DicomFrame]
 
 def _grid_positions(source: str, items: list[Dataset]) -> list[NDArray[np.float64]]:
     positions = [decimals(item, "ImagePositionPatient", 3) for item in items]
-    if len(stated := [each for each in positions if each is not None]) < len(items):
+    stated = [each for each in positions if each is not None]
+    if len(stated) < len(items):
         raise UnreadableError(source, "a UIH grid whose tiles state no position")
     return stated
 

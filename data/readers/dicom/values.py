@@ -36,13 +36,13 @@ def decimal(holder: Dataset, keyword: str) -> float | None:
 
 
 def whole_number(holder: Dataset, keyword: str) -> int | None:
-    """None unless the tag holds one whole number of up to six digits."""
+    """Return the tag's one whole number of up to six digits, or else None."""
     stated = text(holder, keyword)
     return int(stated) if re.fullmatch(r"[-+]?\d{1,6}", stated) else None
 
 
 def calendar_date(holder: Dataset, keyword: str) -> date | None:
-    """Year, month and day in that order, with or without separators; None if it is no date."""
+    """Parse year, month and day in that order, with or without separators, or return None."""
     digits = re.sub(r"^(\d{4})[-./](\d\d)[-./](\d\d)$", r"\1\2\3", text(holder, keyword))
     try:
         return date.fromisoformat(digits) if digits.isdigit() else None
@@ -51,7 +51,7 @@ def calendar_date(holder: Dataset, keyword: str) -> date | None:
 
 
 def clock_time(holder: Dataset, keyword: str) -> str | None:
-    """As a valid TM (PS3.5 6.2), also from a time with colons; None if it is no time."""
+    """Return the time as a valid TM (PS3.5 6.2), also from one with colons, or else None."""
     digits = re.sub(r"^(\d):", r"0\1", text(holder, keyword)).replace(":", "").replace(",", ".")
     valid = re.match(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?", digits)
     return valid[0] if valid and re.fullmatch(r"(\d\d){1,3}(\.\d*)?", digits) else None
