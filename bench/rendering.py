@@ -1,4 +1,4 @@
-"""The HTML templates of reports and datasheets. Values are escaped, and there is no script."""
+"""The HTML templates of evaluations and datasheets. Values are escaped, and there is no script."""
 
 from pathlib import Path
 

@@ -10,25 +10,26 @@ from typer import Argument, Option
 from candidscan import APP_FOLDER
 from candidscan.commands import (
     accounts,
-    audits,
     backups,
-    benchmarking,
     doctor,
-    experiments,
     fitting,
     following,
     governance,
-    importing,
-    metadata,
-    promoting,
+    models,
     receiving,
-    registry,
     reviewing,
-    scoring,
     sending,
-    splitting,
     truth,
     working,
+)
+from candidscan.commands.bench import (
+    audits,
+    benchmarking,
+    experiments,
+    importing,
+    metadata,
+    scoring,
+    splitting,
 )
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.data.limits import COARSEST_MM, FINEST_MM
@@ -196,8 +197,7 @@ app.add_typer(receiving.app)
 app.add_typer(sending.app)
 reviewing.app.add_typer(truth.app)
 reviewing.app.add_typer(governance.app)
-registry.app.add_typer(promoting.app)
-app.add_typer(registry.app, name="models")
+app.add_typer(models.app, name="models")
 app.add_typer(reviewing.app, name="review")
 app.add_typer(accounts.app, name="accounts")
 app.add_typer(importing.app, name="import")

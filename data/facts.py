@@ -1,4 +1,4 @@
-"""What can be said of a series without showing it or naming anyone."""
+"""A series' size, spacing and range of values, with no pixels and no identifiers."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,1 +1,1 @@
-"""Scoring any model's predictions: from files to per-case counts, figures and a report."""
+"""Scoring any model's predictions: from files to per-case counts, figures and an evaluation."""

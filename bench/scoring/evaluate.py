@@ -1,4 +1,4 @@
-"""`candidscan evaluate`, from a reference and predictions to the tables of a report."""
+"""`candidscan evaluate`, from a reference and predictions to the tables of an evaluation."""
 
 import tempfile
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Every metric of a report: its name, its meaning and its statistic."""
+"""Every metric of an evaluation: its name, its meaning and its statistic."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

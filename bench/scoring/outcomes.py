@@ -1,4 +1,4 @@
-"""From a per-case table to the statistics that reports and cards give."""
+"""From a per-case table to the statistics that evaluations and cards give."""
 
 import json
 from collections.abc import Callable

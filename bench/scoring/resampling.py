@@ -1,4 +1,4 @@
-"""One set of patient resamples for a whole report, so that all its differences are paired."""
+"""One set of patient resamples for a whole evaluation, so that all its differences are paired."""
 
 from dataclasses import dataclass
 

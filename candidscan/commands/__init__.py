@@ -1,4 +1,4 @@
-"""The researcher's commands. Each imports what it needs, so that `--help` is quick."""
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 from candidscan.data.process import silence_libraries
 

@@ -1,5 +1,6 @@
 """From whatever was uploaded to scans. One bad file never stops the others."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,6 @@ from pathlib import Path, PurePath
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import DecodedSize, check_series, check_upload
-from candidscan.data.readers.companions import why_no_scan
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.dicom.grouping import (
     ImageHeader,
@@ -19,7 +19,7 @@ from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.series import read_series
 from candidscan.data.readers.files import InputFile, Unpacker, files_under
 from candidscan.data.readers.nifti import named_sequence, nifti_size, read_nifti
-from candidscan.data.readers.picture import picture_size, read_picture
+from candidscan.data.readers.picture import is_smaller_than, picture_size, read_picture
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind
 
@@ -30,6 +30,10 @@ IMAGE_SUFFIXES = (
 MIXED_PATIENTS = "The upload holds more than one patient; each is kept apart."
 MIXED_STUDIES = "The upload holds more than one study; each is kept apart."
 NO_IMAGE = "it holds no picture, DICOM image or NIfTI file"
+
+ICON_PX = 128
+# Where an export keeps its viewer's artwork and its web previews (IHE PDI).
+VIEWER_FOLDER = re.compile(r"ihe_pdi|.*viewer.*|weasis.*|.+\.app|resources|icons?|skins?|html?")
 
 
 @dataclass(frozen=True)
@@ -175,7 +179,7 @@ def survey(
             size += replace(each.size, series=int(each.acquisition not in acquisitions))
             acquisitions.add(each.acquisition)
         elif isinstance(each, Part):
-            if dicom_folders and (why := why_no_scan(each.files[0], each.kind, dicom_folders)):
+            if dicom_folders and (why := _why_no_scan(each.files[0], each.kind, dicom_folders)):
                 each = Skipped(each.files[0].name, why)
             else:
                 size += each.size
@@ -260,3 +264,20 @@ def _key(part: Part) -> Hashable:
         with header.damage_named(file.name):
             return StudyKey.of(header.read_dataset(file, pixels=False))
     return Path(file.name).absolute().parent if part.kind is FileKind.NIFTI else id(part)
+
+
+def _why_no_scan(file: InputFile, kind: FileKind, dicom_folders: set[PurePath]) -> str | None:
+    """Return why a file that came along with DICOM is no scan, or None if it should be read."""
+    if file.chosen:
+        return None
+    folder = PurePath(file.name).parent
+    if kind is FileKind.NIFTI:
+        converted = "NIfTI among DICOM files is taken for a conversion of them; send it alone"
+        return converted if folder in dicom_folders else None
+    around_dicom = {parent for each in dicom_folders for parent in (each, *each.parents)}
+    own_folders = (each.name for each in (folder, *folder.parents) if each not in around_dicom)
+    in_viewer = any(VIEWER_FOLDER.fullmatch(name.lower()) for name in own_folders)
+    with file.open() as stream:
+        if in_viewer or is_smaller_than(stream, ICON_PX):
+            return "part of the export's viewer program or web pages"
+    return None

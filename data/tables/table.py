@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.cells import decimal_marks, is_ambiguous, parse_number
-from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES, as_typed
-from candidscan.data.tables.workbook import read_sheets
+from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES, as_typed, cell_text
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 50
@@ -199,7 +200,7 @@ def _csv_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
 
 def _workbook_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
     tables = {}
-    for name, rows in read_sheets(path, file).items():
+    for name, rows in _read_sheets(path, file).items():
         for start, cells in enumerate(rows[:HEADER_SEARCH_LINES]):
             if _is_header(cells, required):
                 tables[name] = list(enumerate(rows, start=1))[start:]
@@ -229,3 +230,17 @@ def _no_header(path: Path, required: Required) -> UnreadableError:
     *first, last = (each if isinstance(each, str) else " or ".join(each[:2]) for each in required)
     columns = f"columns {', '.join(first)} and {last}" if first else f"column {last}"
     return UnreadableError(str(path), f"no header row with the {columns}")
+
+
+def _read_sheets(path: Path, file: BinaryIO) -> dict[str, list[list[str]]]:
+    """The rows of each visible sheet, by its name. A formula gives its saved result."""
+    try:
+        with CalamineWorkbook.from_filelike(file) as book:
+            sheets = {
+                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                for sheet in book.sheets_metadata
+                if (sheet.typ, sheet.visible) == (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+            }
+    except CalamineError as error:
+        raise UnreadableError(str(path), f"cannot be read as a workbook ({error})") from error
+    return {name: [list(map(cell_text, row)) for row in rows] for name, rows in sheets.items()}

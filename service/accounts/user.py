@@ -1,4 +1,4 @@
-"""Who is asking."""
+"""The user on whose behalf something is done: an account, a guest, or a part of the site."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What survives re-encoding, resizing, mirroring, cropping and re-windowing of a slice."""
+"""Fingerprints that find a slice again after it was re-encoded, resized, mirrored or cropped."""
 
 import hashlib
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What crosses a split: a patient, a series, or a copy of an image."""
+"""Finding leaks: a patient, a series or a copy of an image that is in two splits."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Extraction by rules, for English reports. It needs no model and no network."""
+"""Extraction by rules, for radiology reports in English. It needs no model and no network."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""From a table of reports to manifest columns."""
+"""From a table of radiology reports to manifest columns."""
 
 from collections.abc import Sequence
 from dataclasses import astuple

@@ -1,4 +1,4 @@
-"""A report's charts. Each is drawn only where its metric has enough patients."""
+"""An evaluation's charts. Each is drawn only where its metric has enough patients."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The report: what `report.json` holds, and how it follows from the per-case tables."""
+"""What an evaluation's `report.json` holds, and how it follows from the per-case tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

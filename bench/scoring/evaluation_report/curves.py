@@ -1,4 +1,4 @@
-"""The parts of a report that are more than one number: confusion and curves."""
+"""The parts of an evaluation that are more than one number: confusion and curves."""
 
 import numpy as np
 import pandas as pd

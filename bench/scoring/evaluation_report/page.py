@@ -1,4 +1,4 @@
-"""A report as HTML: a document of its own, or the same body for the app."""
+"""An evaluation as HTML: a document of its own, or the same body for the app."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A report's tables, as DataFrames and as LaTeX for the booktabs and longtable packages."""
+"""An evaluation's tables, as DataFrames and as LaTeX for the booktabs and longtable packages."""
 
 from collections.abc import Mapping
 

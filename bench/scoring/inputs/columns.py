@@ -1,4 +1,4 @@
-"""Columns that were meant to be scored, under a name that is not read."""
+"""Checks for columns that were meant to be scored, but have a name that is not read."""
 
 import re
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""The sentences that open a report: how the tables and the masks were read."""
+"""The sentences that open an evaluation: how the tables and the masks were read."""
 
 from collections.abc import Iterator, Sequence
 

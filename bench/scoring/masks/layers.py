@@ -1,4 +1,4 @@
-"""One case's masks on its scan's grid, and all that is counted on them, for reports and cards."""
+"""One case's masks on its scan's grid, and what evaluations and cards count on them."""
 
 import json
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""`benchmark`."""
+"""`candidscan benchmark`: the speed of the pipeline, the admin pages or a whole site."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`candidscan extract`."""
+"""`candidscan extract`: manifest columns from the text of radiology reports."""
 
 import shutil
 from pathlib import Path

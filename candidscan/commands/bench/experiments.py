@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from candidscan.bench.choices import Architecture, Budget
-from candidscan.commands.metadata import LlmModel, LlmUrl, Reports, language_model
+from candidscan.commands.bench.metadata import LlmModel, LlmUrl, Reports, language_model
 from candidscan.commands.options import (
     Corpus,
     Manifest,

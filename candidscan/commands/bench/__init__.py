@@ -1,0 +1,1 @@
+"""The commands for data sets, evaluations, experiments and the speed benchmark."""
