@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,9 @@ from pydantic import BaseModel, ConfigDict
 from candidscan.data.facts import SeriesFacts
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Label, Sequence
+from candidscan.inference.reliability import Doubt
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.models.card import ModelCard
-
-if TYPE_CHECKING:
-    from candidscan.inference.reliability import Doubt
 
 OUTLINE_LEVEL = 128
 """The outline score, out of 255, from which a voxel is inside."""
@@ -88,6 +85,8 @@ class Lesion(_Frozen):
     voxels: int
     reaches_edge: bool
     score: float
+    error_risk: float | None = None
+    """The estimated chance that this mark is not a tumour. None if the model gives none."""
 
 
 class ModelUsed(_Frozen):
@@ -130,6 +129,8 @@ class Analysis(_Frozen):
     """The estimated overlap of the outline with the true one, if there is a tumour."""
     outline: Outline | None = None
     lesions: tuple[Lesion, ...] = ()
+    doubtful: tuple[Lesion, ...] = ()
+    """Marks too weak to be lesions. They count towards neither the finding nor the volume."""
     volume_ml: float | None = None
     caveats: tuple[str, ...] = ()
     models: tuple[ModelUsed, ...]
@@ -137,6 +138,11 @@ class Analysis(_Frozen):
     def card_among(self, cards: Iterable[ModelCard]) -> ModelCard:
         """That of the last model that took part, since it gave the answer."""
         return next(card for card in cards if card.key == self.models[-1].card_key)
+
+    @property
+    def marks(self) -> tuple[Lesion, ...]:
+        """The lesions, and then the doubtful marks."""
+        return (*self.lesions, *self.doubtful)
 
     @property
     def by_added_model(self) -> bool:
@@ -163,7 +169,7 @@ class Result:
     cards: tuple[ModelCard, ...] = ()
     """Of the models that took part."""
     embedding: NDArray[np.float32] | None = None
-    doubt: "Doubt | None" = None
+    doubt: Doubt | None = None
     """Gives the reliability of the answer about any run of slices."""
 
     @cached_property

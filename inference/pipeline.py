@@ -4,35 +4,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.facts import SeriesFacts
 from candidscan.data.process import release_freed_memory
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
-from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Outline, Result, Verdict
+from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Result, Verdict
 from candidscan.inference.caveats import caveats
-from candidscan.inference.gate.model import Gate, GateOutput
+from candidscan.inference.gate.model import Gate
 from candidscan.inference.gate.scope import judge
-from candidscan.inference.measure.lesions import measure_lesions, voxel_ml
+from candidscan.inference.marking import mark
 from candidscan.inference.networks.added import AddedModel
-from candidscan.inference.networks.candidates import Candidates, Progress
+from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.networks.probability import calibrated_fields, type_fields
 from candidscan.inference.networks.protocol import LesionModel
 from candidscan.inference.networks.tumour import TumourModel
-from candidscan.inference.reliability import CAUTION_FROM, Doubt, estimates
+from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from candidscan.models.card import ModelCard
 
 Added = Callable[[], Mapping[Sequence, AddedModel]]
 Promoted = Callable[[], TumourModel | None]
-MARK_FROM, MARK_ALONE_FROM = "mark_from", "mark_alone_from"
-MARK_STRONGEST_FROM = "mark_strongest_from"
-"""Their names among a card's thresholds."""
 UNSURE_FINDING = "The model is unsure of this finding."
-UNSIZED = dict.fromkeys(("longest_mm", "perpendicular_mm", "volume_ml"))
 
 
 class Pipeline:
@@ -84,55 +78,19 @@ class Pipeline:
             embedding = gate_output.embedding if gate_output else None
             return Result(checked, scan, cards=(self.gate.card,), embedding=embedding)
         model: LesionModel = added.get(scope.sequence, tumour)
-        marked = _mark(model, scan, checked, gate_output, progress, sized=scope.has_possible_scale)
-        analysis = _typed(_weighed(marked, model.card), marked.type_scores, model.card)
+        checked = checked.model_copy(update={"models": (*checked.models, _used(model.card))})
+        novelty, sized = gate_output.novelty, scope.has_possible_scale
+        marked = mark(model, scan, checked, progress, novelty=novelty, sized=sized)
+        analysis = _typed(_cautioned(marked.analysis), marked.type_scores, model.card)
         explained = analysis.model_copy(update={"caveats": caveats(analysis)})
         cards = (self.gate.card, model.card)
         return replace(marked, analysis=explained, cards=cards, embedding=gate_output.embedding)
 
 
-def _mark(
-    model: LesionModel,
-    scan: Scan,
-    checked: Analysis,
-    gate_output: GateOutput,
-    progress: Progress | None,
-    *,
-    sized: bool,
-) -> Result:
-    found, outline = model.candidates(scan, progress), model.outline_on(checked.sequence)
-    threshold = mark_threshold(model.card, found)
-    mask = found.mask(threshold)
-    scores = {number: float(found.scores[number]) for number in found.kept(threshold)}
-    lesions, each_ml = measure_lesions(scan, found.regions, scores), voxel_ml(scan)
-    if not sized or outline in (None, Outline.BOX):  # a box's size is not its lesion's
-        lesions, each_ml = tuple(each.model_copy(update=UNSIZED) for each in lesions), None
-    marked = np.asarray(mask.any(axis=(1, 2)) if outline else found.slice_scores >= threshold)
-    finding, highest = bool(marked.any()), float(found.slice_scores.max())
-    answer = {
-        "finding": finding,
-        "label": Label.TUMOUR if finding else Label.NONE,
-        "score": round(max(scores.values(), default=highest) if finding else 1 - highest, 4),
-        "outline": outline,
-        "lesions": lesions,
-        "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
-        "models": (*checked.models, _used(model.card)),
-    }
-    types = found.type_vote(mask) if model.gives_types_on(checked.sequence) else None
-    outline_scores = doubt = None
-    if outline:
-        outline_scores, novelty = found.outline_scores(mask), gate_output.novelty
-        doubt = Doubt.of(found, outline_scores, novelty=novelty, sequence=checked.sequence)
-    analysis = checked.model_copy(update=answer)
-    return Result(analysis, scan, outline_scores, found.slice_scores, types, marked, doubt=doubt)
-
-
-def _weighed(marked: Result, card: ModelCard) -> Analysis:
-    """With its reliability, and the verdict `caution` if the finding is too likely to be wrong."""
-    analysis = marked.analysis
-    if marked.doubt:
-        analysis = analysis.model_copy(update=estimates(card.reliability, marked.doubt.signs()))
-    if (analysis.error_risk or 0) < CAUTION_FROM:
+def _cautioned(analysis: Analysis) -> Analysis:
+    """With the verdict `caution` if the finding is too likely to be wrong."""
+    is_near_miss = bool(analysis.doubtful) and not analysis.finding
+    if (analysis.error_risk or 0) < CAUTION_FROM and not is_near_miss:
         return analysis
     doubted = {"verdict": Verdict.CAUTION, "reasons": (UNSURE_FINDING, *analysis.reasons)}
     return analysis.model_copy(update=doubted)
@@ -153,18 +111,6 @@ def is_calibrated_for(analysis: Analysis) -> bool:
     """Whether the answer is of the kind on which the types' probabilities were fitted."""
     named = analysis.label in TUMOUR_TYPES and analysis.sequence is Sequence.T1C
     return named and analysis.verdict is Verdict.IN_SCOPE
-
-
-def mark_threshold(card: ModelCard, found: Candidates) -> float:
-    """A series has more places for a false mark than a lone slice, so it needs a higher score.
-
-    Its strongest region needs less than the others, since to miss that is to miss the tumour.
-    """
-    limits, strongest = card.thresholds, float(found.scores.max())
-    usual = limits[MARK_FROM]
-    if len(found.slice_scores) == 1:
-        return limits.get(MARK_ALONE_FROM, usual)
-    return min(usual, max(strongest, limits.get(MARK_STRONGEST_FROM, usual)))
 
 
 def _used(card: ModelCard) -> ModelUsed:

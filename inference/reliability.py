@@ -2,15 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from candidscan.data.vocabulary import Sequence
-from candidscan.inference.analysis import OUTLINE_LEVEL
-from candidscan.inference.networks.candidates import Candidates
 from candidscan.models.card import Reliability
 
 CAUTION_FROM = 0.15
@@ -35,23 +32,6 @@ class Doubt:
     novelty: float
     sequence: Sequence
 
-    @classmethod
-    def of(
-        cls,
-        found: Candidates,
-        outline_scores: NDArray[np.uint8],
-        *,
-        novelty: float,
-        sequence: Sequence,
-    ) -> Self:
-        areas = np.zeros((len(outline_scores), 3))
-        for index in np.flatnonzero(outline_scores.max(axis=(1, 2))):
-            scores = outline_scores[index]
-            inside = scores[scores >= OUTLINE_LEVEL]
-            areas[index] = inside.size, inside.sum() / 255, scores.sum() / 255
-        areas /= max(found.frame_area_px, 1)
-        return cls(found.slice_scores, found.mirror_gaps, areas, novelty, sequence)
-
     def signs(self, part: slice = slice(None)) -> dict[str, float]:
         """What the estimates are regressed on, for the answer about these slices together."""
         indices, total = np.arange(len(self.scores))[part], len(self.scores)
@@ -65,10 +45,10 @@ class Doubt:
         signs = {
             "marked": marked,
             "score_against": against,
-            "logit_against": _logit(against),
+            "logit_against": bounded_logit(against),
             "mirror_gap": self.mirror_gaps[strongest],
             "neighbours_agree": support if marked else -support,
-            "soft_dice": marked and _logit(2 * inside / (area + everywhere)),
+            "soft_dice": marked and bounded_logit(2 * inside / (area + everywhere)),
             "log_area": marked and math.log(area / marked_slices / 0.02),
             "log_slices": math.log(len(indices)),
             "plain_t1": self.sequence is Sequence.T1,
@@ -88,5 +68,6 @@ def estimates(reliability: Reliability | None, signs: dict[str, float]) -> dict[
     return fields
 
 
-def _logit(score: float) -> float:
+def bounded_logit(score: float) -> float:
+    """The logit of a score, as a regression takes it."""
     return float(special.logit(np.clip(score, SUREST, 1 - SUREST)))

@@ -47,7 +47,7 @@ def _upgraded(card: ModelCard) -> ModelCard:
     if mark_from is None:  # the input check
         return card
     added = {"mark_alone_from": mark_from, "mark_strongest_from": mark_from}
-    added["other_kind_from"] = ABOVE_ANY_SCORE
+    added |= dict.fromkeys(("other_kind_from", "doubt_from", "doubt_alone_from"), ABOVE_ANY_SCORE)
     return card.model_copy(update={"thresholds": added | card.thresholds})
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -41,6 +41,8 @@ class Metric(_Frozen):
     """Set when only answers with this verdict count."""
     beside_result: bool = True
     """False for what only the full card shows."""
+    heads_card: bool = False
+    """True for the figures on whole studies that come first, whatever the sequence."""
 
 
 class Source(_Frozen):
@@ -63,6 +65,21 @@ class Regression(_Frozen):
 class Reliability(_Frozen):
     error_risk: Regression
     expected_dice: Regression
+    lesion_risk: Regression | None = None
+    """The chance that one mark is not a tumour."""
+
+
+class Training(_Frozen):
+    """What it takes to make the weights again."""
+
+    configuration: dict[str, Any]
+    """As in the configuration file, with the seed."""
+    corpus_sha256: str
+    """Of the training and validation rows, with their images and masks."""
+    start_sha256: str | None
+    """The weights hash of the earlier run's bundle; None after a public encoder."""
+    best_step: int
+    core_minutes: float
 
 
 class ModelCard(_Frozen):
@@ -87,6 +104,7 @@ class ModelCard(_Frozen):
     reference_standard: str = NOT_STATED
     external_candidates: tuple[str, ...] = ()
     """The weights hash of every candidate that was ever scored on the external sets."""
+    training: Training | None = None
     description: Description | None = None
     """How an added model is run."""
 

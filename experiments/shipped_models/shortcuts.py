@@ -1,6 +1,6 @@
 """How much of the answer can be had without looking at the lesion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,13 +29,14 @@ from candidscan.bench.stored_results import (
 )
 from candidscan.data.readers.reading import read_one
 from candidscan.data.tables.manifest import Case
-from candidscan.data.vocabulary import Label
+from candidscan.data.vocabulary import Label, Sequence
 from candidscan.data.vocabulary import Sequence as MrSequence
 from candidscan.data.window import HEAD_LEVEL
 from candidscan.experiments.store import store_shares
+from candidscan.inference.marking import Cutoffs
 from candidscan.inference.networks.normalize import normalize_slice
 from candidscan.inference.networks.probability import among_three
-from candidscan.inference.pipeline import Pipeline, mark_threshold
+from candidscan.inference.pipeline import Pipeline
 
 VIEW_PX = 128
 # The blank reaches this far past the outline, in pixels of the corpus's 256.
@@ -84,7 +85,7 @@ def _shrunk(image: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _guessed(
-    measure: str, cases: list[Case], column: str, known: dict[str, Features], ways: Sequence[str]
+    measure: str, cases: list[Case], column: str, known: dict[str, Features], ways: Iterable[str]
 ) -> Iterator[Outcome]:
     train, test = cases_in(Split.TRAIN, cases), cases_in(Split.TEST, cases)
     from sklearn.dummy import DummyClassifier  # slow, and the app imports this module's words
@@ -104,8 +105,8 @@ def _read(case: Case, pipeline: Pipeline) -> Iterator[Outcome]:
     scan, model = read_one(case.image), pipeline.tumour
     blanked = painted_out(scan.voxels[0], np.asarray(true_mask(case, scan))[0])
     for name, voxels in ((INTACT, scan.voxels), (BLANKED, blanked[None])):
-        found = model.candidates(replace(scan, voxels=voxels))
-        mask = found.mask(mark_threshold(model.card, found))
+        found = model.candidates(replace(scan, voxels=voxels), Sequence.T1C)
+        mask = found.mask(Cutoffs.of(model.card.thresholds, found, Sequence.T1C).mark)
         votes = among_three(found.type_vote(mask))
         yield TYPE, name, case, max(votes, key=votes.__getitem__) == case.label
         yield MARKED, name, case, bool(mask.any())

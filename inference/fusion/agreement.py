@@ -1,17 +1,16 @@
-"""What it means when a study's series agree on a lesion, or do not.
-
-The numbers were chosen on validation patients; `candidscan study fusion` measures their effect.
-"""
+"""What it means when a study's series agree on a lesion, or do not."""
 
 from enum import StrEnum
 
-DROPPED_BELOW_ML = 1.0
-"""Four of the five false marks were smaller. The fifth was as large as a real second lesion."""
-ODDS_FACTORS = {"confirmed": 0.16, "contradicted": 6.9, "unchecked": 1.0}
-"""How much more often a false mark gets this support than a true one.
+from candidscan.data.vocabulary import Sequence
 
-None of 5 false marks and 13 of 14 true ones were confirmed; one is added to each count.
-"""
+DROPPED_BELOW_ML = 1.0
+"""Of five false marks on the validation patients, four were smaller."""
+OVERRULED_BY = {
+    Sequence.T1: (Sequence.T1C, Sequence.FLAIR, Sequence.T2),
+    Sequence.T2: (Sequence.FLAIR,),
+}
+"""The sequences that show whatever tumour another one shows, and show it more plainly."""
 
 
 class Support(StrEnum):
@@ -26,9 +25,3 @@ def is_dropped(support: Support, volume_ml: float | None) -> bool:
     """Only ever asked of a lesion beside a larger one, so a finding is never turned into none."""
     is_small = volume_ml is not None and volume_ml < DROPPED_BELOW_ML
     return support is Support.CONTRADICTED and is_small
-
-
-def moved_risk(risk: float, support: Support) -> float:
-    """Bayes' rule on the odds that a marked finding is false."""
-    weighed = risk * ODDS_FACTORS[support]
-    return round(weighed / (weighed + 1 - risk), 4)

@@ -46,12 +46,14 @@ class StudyLesion(_Frozen):
     measured_on: int
     """The series of the diameters and of `viewer_slice`: the core's if it has one."""
     measured_lesion: int
-    """Its index among that series' own lesions."""
+    """Its index among that series' own lesions, followed by its doubtful marks."""
     viewer_slice: int
     longest_mm: float | None
     perpendicular_mm: float | None
     note: str | None = None
     """Says so if it is a core with no abnormality around it, or the reverse."""
+    error_risk: float | None = None
+    """The estimated chance that it is not a tumour: that of the best of its marks."""
 
 
 class SeriesFit(_Frozen):
@@ -71,12 +73,15 @@ class StudyAnswer(_Frozen):
     label: Label | None = None
     verdict: Verdict = Verdict.REFUSED
     error_risk: float | None = None
+    """Only for a study of one series. No risk has been fitted for several series together."""
     reliability: str | None = None
     """A sentence on how the series' agreement bears on the finding."""
     volumes_ml: Volumes = Volumes()
     lesions: tuple[StudyLesion, ...] = ()
+    doubtful: tuple[StudyLesion, ...] = ()
+    """Weak marks, and those that the other series overrule. They count towards nothing else."""
     dropped: tuple[StudyLesion, ...] = ()
-    """Marks that the other series contradict. They count towards nothing else."""
+    """Specks beside a larger lesion that the other series contradict. Nor do these count."""
     reference: int | None = None
     """The series to which the others were registered. None if no series has an answer."""
     core_series: int | None = None

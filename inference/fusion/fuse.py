@@ -1,6 +1,6 @@
 """The one path from the answers about a study's series to the answer about the study."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 from candidscan.inference.analysis import Analysis, Result, Verdict
-from candidscan.inference.fusion.agreement import Support, is_dropped, moved_risk
+from candidscan.inference.fusion.agreement import Support, is_dropped
 from candidscan.inference.fusion.answer import (
     Region,
     SeriesFit,
@@ -55,7 +55,7 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     shown = [index for index in shown if series[index].scan.grid] or shown
     outlined = [index for index in shown if series[index].mask is not None]
     if not outlined:
-        fields = _finding(analyses, shown, [])
+        fields = _finding(analyses, shown, [], [], ())
         return StudyResult(StudyAnswer(**fields), tuple(series), {}, {})
     reference = min(outlined, key=lambda index: why_unplaced(series[index].scan) is not None)
     scan, others = series[reference].scan, [index for index in outlined if index != reference]
@@ -68,20 +68,24 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     if not why_unplaced(scan):
         good[reference] = Registration(scan, scan, np.eye(4), Fit(1.0, 1.0))
 
-    kept, dropped = _sifted([FusedLesion(marks, layers) for marks in grouped(layers)])
-    locator = Locator.of(scan) if kept and locate else None
+    kept, doubtful, dropped = _sifted([FusedLesion(marks, layers) for marks in grouped(layers)])
+    for mark in (mark for layer in layers.values() for mark in layer.doubtful_marks()):
+        if not any(each.holds(mark) for each in (*kept, *doubtful)):
+            doubtful.append(FusedLesion([mark], layers))
+    locator = Locator.of(scan) if (kept or doubtful) and locate else None
     lesions = tuple(each.described(locator) for each in kept)
     cores, wholes = outlining(layers, CORE_SEQUENCES), outlining(layers, WHOLE_SEQUENCES)
     warnings = [*_unfused(analyses, reference, tried), *_notes(lesions, len(dropped))]
     if kept and locate and not locator and not why_unplaced(scan):
         warnings.append(NO_LOCATION)
     answer = StudyAnswer(
-        **_finding(analyses, shown, kept),
+        **_finding(analyses, shown, kept, doubtful, layers),
         volumes_ml=Volumes(
             core=_total_ml(cores, [each.core_ml for each in lesions]),
             whole=_total_ml(wholes, [each.whole_ml for each in lesions]),
         ),
         lesions=lesions,
+        doubtful=tuple(each.described(locator) for each in doubtful),
         dropped=tuple(each.described(locator) for each in dropped),
         reference=reference,
         core_series=cores[0].index if cores else None,
@@ -96,33 +100,53 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     return StudyResult(answer, tuple(series), good, parts)
 
 
-def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], list[FusedLesion]]:
-    """Those kept and those dropped, each from the largest down."""
+def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], ...]:
+    """Those kept, those that are doubtful and those dropped, each from the largest down.
+
+    Only the marks of a model that gives each a risk become doubtful. Of any other, it is not known
+    what the silence of its other sequences is worth.
+    """
     lesions = sorted(lesions, key=lambda each: -(each.volume_ml or 0))
-    dropped = [each for each in lesions[1:] if is_dropped(each.support, each.volume_ml)]
-    return [each for each in lesions if each not in dropped], dropped
+    kept: list[FusedLesion] = []
+    doubtful, dropped = [], []
+    for lesion in lesions:
+        is_beside_confirmed = any(each.support is Support.CONFIRMED for each in kept)
+        is_outvoted = is_beside_confirmed and lesion.support is Support.CONTRADICTED
+        if kept and is_dropped(lesion.support, lesion.volume_ml):
+            dropped.append(lesion)
+        elif lesion.error_risk is not None and (is_outvoted or lesion.is_overruled):
+            doubtful.append(lesion)
+        else:
+            kept.append(lesion)
+    return kept, doubtful, dropped
 
 
-def _finding(analyses: list[Analysis], shown: list[int], kept: list[FusedLesion]) -> dict[str, Any]:
+def _finding(
+    analyses: list[Analysis],
+    shown: list[int],
+    kept: list[FusedLesion],
+    doubtful: list[FusedLesion],
+    fused: Collection[int],
+) -> dict[str, Any]:
     """The type is that of the best series that marks a kept lesion."""
     if not shown:
         return {"headline": study_headline(analyses, shown, None)}
     marking = {mark.series for lesion in kept for mark in lesion.marks}
-    marking = marking or {index for index in shown if analyses[index].finding}
-    basis = [analyses[index] for index in shown if index in marking or not marking]
+    marking = marking or {i for i in shown if analyses[i].finding and i not in fused}
+    unmarked = [index for index in shown if not analyses[index].finding]
+    basis = [analyses[index] for index in shown if index in (marking or unmarked or shown)]
     supports = {lesion.support for lesion in kept}
     support = next((each for each in Support if each in supports), Support.UNCHECKED)
     risk = min((each.error_risk for each in basis if each.error_risk is not None), default=None)
-    risk = risk and moved_risk(risk, support)
-    is_unsure = support is Support.CONTRADICTED or (risk or 0) >= CAUTION_FROM
-    is_disputed = not kept and len({analyses[index].finding for index in shown}) > 1
+    is_unsure = Support.CONTRADICTED in supports or (risk or 0) >= CAUTION_FROM
+    is_disputed = not kept and (bool(doubtful) or 0 < len(unmarked) < len(shown))
     is_doubted = all(_input_doubts(each) for each in basis)
     return {
         "headline": study_headline(analyses, shown, basis[0]),
         "finding": bool(marking),
         "label": basis[0].label if marking else Label.NONE,
         "verdict": Verdict.CAUTION if is_unsure or is_disputed or is_doubted else Verdict.IN_SCOPE,
-        "error_risk": risk,
+        "error_risk": risk if len(shown) == 1 else None,
         "reliability": RELIABILITY[support],
     }
 

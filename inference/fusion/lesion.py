@@ -8,7 +8,7 @@ import numpy as np
 
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Outline
-from candidscan.inference.fusion.agreement import Support
+from candidscan.inference.fusion.agreement import OVERRULED_BY, Support
 from candidscan.inference.fusion.answer import StudyLesion
 from candidscan.inference.fusion.location import Locator
 from candidscan.inference.fusion.marks import Layer, Mark
@@ -55,10 +55,33 @@ class FusedLesion:
     def support(self) -> Support:
         if self.seen_on[1:]:
             return Support.CONFIRMED
+        return Support.CONTRADICTED if self._silent else Support.UNCHECKED
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether only one sequence marks it, and a plainer one marks nothing there."""
+        plainer = () if self.seen_on[1:] else OVERRULED_BY.get(self.seen_on[0], ())
+        return any(each in plainer for each in self._silent)
+
+    @cached_property
+    def _silent(self) -> list[Sequence]:
         # A plain T1 misses too many tumours for its silence to count.
         witnesses = self._covering((*CORE_SEQUENCES, *WHOLE_SEQUENCES))
-        silent = [each for each in witnesses if each not in self.seen_on]
-        return Support.CONTRADICTED if silent else Support.UNCHECKED
+        return [each for each in witnesses if each not in self.seen_on]
+
+    @property
+    def error_risk(self) -> float | None:
+        risks = [mark.lesion.error_risk for mark in self.marks]
+        return min((each for each in risks if each is not None), default=None)
+
+    def holds(self, mark: Mark) -> bool:
+        """Whether the middle of another series' mark lies in the box around this lesion."""
+        others = [each.points for each in self.marks if each.series != mark.series]
+        middle = mark.points.mean(axis=0)
+        return any(
+            ((each.min(axis=0) - 1 <= middle) & (middle <= each.max(axis=0) + 1)).all()
+            for each in others
+        )
 
     @cached_property
     def volume_ml(self) -> float | None:
@@ -92,6 +115,7 @@ class FusedLesion:
             longest_mm=main.lesion.longest_mm,
             perpendicular_mm=main.lesion.perpendicular_mm,
             note=self._note(),
+            error_risk=self.error_risk,
         )
 
     def _note(self) -> str | None:

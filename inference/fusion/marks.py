@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,24 @@ class Layer:
             if len(voxels) > MOST_POINTS:
                 voxels = np.random.default_rng(0).choice(voxels, MOST_POINTS, replace=False)
             points = apply_affine(np.linalg.inv(self.from_reference), voxels)
+            marks.append(Mark(self.index, number, lesion, points))
+        return marks
+
+    def doubtful_marks(self) -> list[Mark]:
+        """They have no stored outline, so the corners of its box stand for each."""
+        analysis, grid, marks = self.result.analysis, self.result.scan.grid, []
+        for number, lesion in enumerate(analysis.doubtful, start=len(analysis.lesions) + 1):
+            box = lesion.box
+            ends = [
+                (lesion.first_slice, lesion.last_slice),
+                (box.first_row, box.last_row),
+                (box.first_col, box.last_col),
+            ]
+            corners = np.array(list(product(*ends)), float)
+            if grid:
+                in_source = corners[:, np.argsort(grid.source_slice_row_col)]
+                corners = apply_affine(np.linalg.inv(grid.display_to_source), in_source)
+            points = apply_affine(np.linalg.inv(self.from_reference), corners)
             marks.append(Mark(self.index, number, lesion, points))
         return marks
 

@@ -35,17 +35,20 @@ def voxel_ml(scan: Scan) -> float | None:
 
 
 def measure_lesions(
-    scan: Scan, regions: NDArray[np.integer], scores: Mapping[int, float]
+    scan: Scan,
+    regions: NDArray[np.integer],
+    scores: Mapping[int, float],
+    error_risks: Mapping[int, float] | None = None,
 ) -> tuple[Lesion, ...]:
     """The regions whose numbers `scores` names, largest first.
 
     `regions` lies on the displayed grid; each lesion's box and slices are on the source's own.
     """
     bounds = ndimage.find_objects(regions) if scores else []
-    lesions = [
-        _measure(scan, regions[bounds[number - 1]] == number, bounds[number - 1], score)
-        for number, score in scores.items()
-    ]
+    lesions = []
+    for number, score in scores.items():
+        box, risk = bounds[number - 1], (error_risks or {}).get(number)
+        lesions.append(_measure(scan, regions[box] == number, box, score, risk))
     return tuple(sorted(lesions, key=lambda lesion: -lesion.voxels))
 
 
@@ -71,7 +74,9 @@ def extent(volume: NDArray[Any], level: int = 1) -> tuple[slice, ...]:
     return tuple(slice(at[0], at[-1] + 1) if len(at) else slice(0, 1) for at in found)
 
 
-def _measure(scan: Scan, inside: NDArray[np.bool_], bounds: Bounds, score: float) -> Lesion:
+def _measure(
+    scan: Scan, inside: NDArray[np.bool_], bounds: Bounds, score: float, error_risk: float | None
+) -> Lesion:
     in_plane = scan.spacing.in_plane
     spacing = in_plane or (1.0, 1.0)
     chords = [longest_chord(section, spacing) for section in inside]
@@ -97,6 +102,7 @@ def _measure(scan: Scan, inside: NDArray[np.bool_], bounds: Bounds, score: float
         voxels=voxels,
         reaches_edge=_reaches_edge(scan, bounds),
         score=round(score, 4),
+        error_risk=error_risk,
     )
 
 

@@ -33,7 +33,9 @@ class AddedModel:
     def gives_types_on(self, _sequence: Sequence) -> bool:
         return self.description.gives_types
 
-    def candidates(self, scan: Scan, progress: Progress | None = None) -> Candidates:
+    def candidates(
+        self, scan: Scan, _sequence: Sequence, progress: Progress | None = None
+    ) -> Candidates:
         return gather(scan, self.read_slice, progress)
 
     def read_slice(self, scan: Scan, index: int) -> SliceAnswer:

@@ -40,7 +40,7 @@ def type_fields(
 ) -> dict[str, Any]:
     """The label and its raw score. Without `contrast`, a type is named only if it is clear."""
     other = type_scores.get(Label.TUMOUR, 0)
-    if other >= thresholds.get(OTHER_FROM, np.inf):
+    if other >= thresholds[OTHER_FROM]:
         return {"label": Label.TUMOUR, "score": round(other, 4), "other_kind": True}
     label, score = max(among_three(type_scores).items(), key=lambda vote: vote[1])
     if not contrast and type_scores[label] < thresholds.get(NAME_FROM, 0):

@@ -19,5 +19,7 @@ class LesionModel(Protocol):
 
     def gives_types_on(self, sequence: Sequence, /) -> bool: ...
 
-    def candidates(self, scan: Scan, progress: Progress | None = None) -> Candidates:
+    def candidates(
+        self, scan: Scan, sequence: Sequence, /, progress: Progress | None = None
+    ) -> Candidates:
         """All that it outlines on the scan's displayed grid, before any threshold."""

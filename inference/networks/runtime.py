@@ -68,7 +68,8 @@ def _on_cuda(
     session = _session(weights, CUDA, in_floats=True)
     if session.get_providers()[0] != CUDA[0]:
         raise RuntimeError("the CUDA or cuDNN libraries did not load")
-    feed = {"image": np.random.default_rng(0).random(reference.get_inputs()[0].shape, np.float32)}
+    rng = np.random.default_rng(0)
+    feed = {each.name: rng.random(each.shape, np.float32) for each in reference.get_inputs()}
     for found, wanted in zip(session.run(None, feed), reference.run(None, feed), strict=True):
         if np.abs(found - wanted).mean() > AGREEMENT * (1 + np.abs(wanted).mean()):
             raise RuntimeError("its results differ from the CPU's")
@@ -87,11 +88,18 @@ class Network:
                 self.why_not_cuda = str(error).strip().partition("\n")[0] or type(error).__name__
         if self.why_not_cuda:
             self.why_not_cuda += f"; {cuda_needs()}"
+        self._inputs = [each.name for each in self._session.get_inputs()]
         self.outputs = {output.name for output in self._session.get_outputs()}
         self.provider: str = self._session.get_providers()[0]
 
-    def __call__(self, image: NDArray[np.float32], *outputs: str) -> list[NDArray[np.float32]]:
-        results = self._session.run(list(outputs), {"image": image[None, None]})
+    def __call__(
+        self, image: NDArray[np.float32], *outputs: str, **inputs: NDArray[np.float32]
+    ) -> list[NDArray[np.float32]]:
+        """Run it on one slice. Of the further `inputs`, it is given those that it takes."""
+        inputs["image"] = image[None]
+        results = self._session.run(
+            list(outputs), {name: inputs[name][None] for name in self._inputs}
+        )
         if not all(np.isfinite(result).all() for result in results):
             raise FloatingPointError("the network's output is not finite")
         return [result[0] for result in results]

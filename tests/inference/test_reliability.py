@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -8,13 +9,16 @@ from candidscan.bench.datasets.splits import cases_in, read_sources
 from candidscan.bench.running.predict import predict
 from candidscan.bench.running.uploads import group_rows
 from candidscan.data.readers.reading import read_one
-from candidscan.inference.networks.candidates import Candidates, SliceAnswer, gather
+from candidscan.data.vocabulary import Sequence
+from candidscan.inference.analysis import Outline
+from candidscan.inference.marking import Cutoffs, mark
+from candidscan.inference.networks.candidates import SliceAnswer, gather
 from candidscan.inference.networks.normalize import Frame
-from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline, mark_threshold
+from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import Supplied
 from candidscan.inference.wording import headline, reliability_lines
-from candidscan.models.card import Regression
+from candidscan.models.card import Regression, Reliability
 from tests.builders import noise, only_scan, picture_bytes, plain_scan, sample_scan
 
 
@@ -77,36 +81,63 @@ def test_a_scale_that_no_head_has_gives_no_size(pipeline, tumour_zip):
     assert not any("under 10 mm" in caveat for caveat in analysis.caveats)
 
 
-@pytest.mark.parametrize("first", [6, 7])
-def test_skimming_thin_slices_finds_the_same_lesion_with_fewer_reads(first):
-    scan, read = plain_scan(noise(30, 16, 16)), []
+def gathered(scores, *, slab):
+    """A square outlined on every slice whose score is not 0."""
 
     def read_slice(_scan, index):
-        read.append(index)
-        scores = np.zeros((16, 16), "f4")
-        scores[4 : index - 1, 4:9] = index / 20 + 0.3 if first <= index < 12 else 0
-        return SliceAnswer(Frame(0, 0, 16, 16, (16, 16)), scores, scores, np.ones(4, "f4") / 4)
+        outline = np.zeros((16, 16), "f4")
+        outline[4:9, 4:9] = scores[index] > 0
+        frame = Frame(0, 0, 16, 16, (16, 16))
+        return SliceAnswer(frame, outline, outline * scores[index], np.ones(4, "f4") / 4)
 
-    steps = []
-    skimmed = gather(scan, read_slice, lambda *step: steps.append(step), skim=True)
-    assert len(read) <= 20
-    assert steps[-1] == (len(read), len(read))
-    whole = gather(replace(scan), read_slice, None)
-    assert np.array_equal(skimmed.regions, whole.regions)
-    assert np.array_equal(skimmed.scores, whole.scores)
+    return gather(plain_scan(noise(len(scores), 16, 16)), read_slice, None, slab=slab)
+
+
+def test_on_thin_slices_a_flicker_scores_low_and_a_lesion_of_four_keeps_its_score():
+    scores = [0, 0, 0.8, 0, 0, 0, 0, 0.9, 0.9, 0.9, 0.9, 0, 0, 0]
+    assert gathered(scores, slab=4).scores[1:] == pytest.approx([0.2, 0.9])
+    thick = gathered(scores, slab=1)
+    assert thick.scores[1:] == pytest.approx([0.8, 0.9])
+    assert thick.lasting_scores[1:] == pytest.approx([0.4, 0.9])
+    assert thick.areas_px[1:].tolist() == [25, 25]
+
+
+LIMITS = {"mark_from": 0.9, "mark_alone_from": 0.5, "mark_strongest_from": 0.7}
+LIMITS |= {"mark_strongest_from_on_t1": 0.85, "doubt_from": 0.58, "doubt_alone_from": 0.3}
 
 
 @pytest.mark.parametrize(
-    ("slices", "scores", "kept"),
+    ("sequence", "slices", "scores", "kept"),
     [
-        (1, (0.55, 0.6, 0.4), [1, 2]),
-        (9, (0.55, 0.6), []),
-        (9, (0.75, 0.8), [2]),
-        (9, (0.95, 0.8, 0.9), [1, 3]),
+        ("FLAIR", 1, (0.55, 0.6, 0.4), [1, 2]),
+        ("FLAIR", 9, (0.55, 0.6), []),
+        ("FLAIR", 9, (0.75, 0.8), [2]),
+        ("T1", 9, (0.75, 0.8), []),
+        ("FLAIR", 9, (0.95, 0.8, 0.9), [1, 3]),
     ],
 )
-def test_a_series_strongest_region_needs_less_than_its_others(pipeline, slices, scores, kept):
-    limits = {"mark_from": 0.9, "mark_alone_from": 0.5, "mark_strongest_from": 0.7}
-    card = pipeline.tumour.card.model_copy(update={"thresholds": limits})
-    found = Candidates(None, None, np.array([0, *scores]), np.zeros(slices), None, None, 0)
-    assert found.kept(mark_threshold(card, found)) == kept
+def test_a_series_strongest_region_needs_less_than_its_others(sequence, slices, scores, kept):
+    found = replace(gathered([0] * slices, slab=1), scores=np.array([0, *scores]))
+    assert found.kept(Cutoffs.of(LIMITS, found, Sequence(sequence)).mark) == kept
+
+
+@pytest.mark.parametrize(("first", "finding"), [(0.95, True), (0.65, False)])
+def test_a_doubtful_mark_has_a_risk_and_counts_towards_nothing(unmarked, first, finding):
+    found = gathered([first, first, 0, 0.6, 0, 0.4], slab=1)
+    by_score = Regression(intercept=0, weights={"logit_score": -1})
+    sure = Regression(intercept=-9, weights={})
+    reliability = Reliability(error_risk=sure, expected_dice=sure, lesion_risk=by_score)
+    model = Mock(card=Mock(thresholds=LIMITS, reliability=reliability))
+    model.candidates.return_value, model.outline_on.return_value = found, Outline.WHOLE
+    scan, checked = (
+        plain_scan(noise(6, 16, 16), (10, 10, 10)),
+        unmarked.model_copy(update={"sequence": Sequence.FLAIR}),
+    )
+    result = mark(model, scan, checked, None, novelty=0, sized=True)
+    analysis = result.analysis
+    assert (analysis.finding, analysis.volume_ml, result.mask.sum()) == (
+        finding,
+        *[50 * finding] * 2,
+    )
+    assert len(analysis.lesions) == finding
+    assert [each.error_risk for each in analysis.marks] == pytest.approx([1 - first, 0.4])

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from candidscan.data.vocabulary import Export
+from candidscan.data.vocabulary import Export, Sequence
 from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.fuse import fuse
 from tests.builders import dicom_files, marked_result, noise, only_scan, sample_scan
@@ -41,7 +41,7 @@ def test_a_core_and_its_abnormality_are_one_lesion_and_a_lone_speck_is_dropped(s
     assert (lesion.location, lesion.note) == ("left frontal lobe", None)
     assert answer.volumes_ml.core == pytest.approx(t1c.mask.sum() * VOXEL_ML)
     assert answer.volumes_ml.whole == pytest.approx(4 / 3 * np.pi * 2**3, rel=0.03)
-    assert (answer.verdict, answer.error_risk < 0.05) == ("in_scope", True)
+    assert (answer.verdict, answer.error_risk) == ("in_scope", None)
     assert np.array_equal(study.labels_on(1) == 1, t1c.mask)
     on_flair = study.labels_on(0)
     assert np.array_equal(on_flair > 0, series("FLAIR", (LEFT_FRONTAL, 20)).mask)
@@ -55,7 +55,52 @@ def test_marks_in_different_places_are_both_stated_and_less_reliable(series):
     assert "no core" in abnormality.note
     assert "no abnormality" in core.note
     assert (abnormality.core_ml, core.whole_ml) == (0, core.core_ml)
-    assert (answer.verdict, answer.error_risk > 0.05) == ("caution", True)
+    assert (answer.verdict, answer.error_risk) == ("caution", None)
+
+
+def with_risks(result, **changes):
+    """As from a model that gives each mark a risk."""
+    lesions = tuple(each.model_copy(update={"error_risk": 0.1}) for each in result.analysis.lesions)
+    return replace(
+        result, analysis=result.analysis.model_copy(update={"lesions": lesions} | changes)
+    )
+
+
+def test_a_mark_that_is_contradicted_beside_a_confirmed_lesion_reaches_no_total(series):
+    flair = with_risks(series("FLAIR", (LEFT_FRONTAL, 20), (RIGHT_PARIETAL, 15)))
+    study = fuse([flair, with_risks(series("T1c", (LEFT_FRONTAL, 10)))], locate=False)
+    answer, alone = study.answer, series("FLAIR", (LEFT_FRONTAL, 20)).mask
+    (lesion,), (doubtful,) = answer.lesions, answer.doubtful
+    assert (lesion.error_risk, doubtful.seen_on, answer.verdict) == (0.1, ("FLAIR",), "in_scope")
+    assert answer.volumes_ml.whole == pytest.approx(alone.sum() * VOXEL_ML, rel=0.01)
+    assert np.array_equal(study.labels_on(0) > 0, alone)
+
+
+def test_a_large_tumour_that_does_not_enhance_is_kept_beside_a_small_confirmed_one(series):
+    flair = with_risks(series("FLAIR", (LEFT_FRONTAL, 20), (RIGHT_PARIETAL, 10)))
+    answer = fuse([flair, with_risks(series("T1c", (RIGHT_PARIETAL, 8)))], locate=False).answer
+    assert (len(answer.lesions), answer.doubtful, answer.verdict) == (2, (), "caution")
+
+
+@pytest.mark.parametrize(("sequence", "finding"), [("T1", False), ("T2", False), ("T1c", True)])
+def test_flair_overrules_a_mark_on_plain_t1_or_t2(series, sequence, finding):
+    marked = with_risks(series("T1c", (LEFT_FRONTAL, 15)), sequence=Sequence(sequence))
+    answer = fuse([marked, series("FLAIR")], locate=False).answer
+    assert (answer.finding, len(answer.doubtful), answer.verdict) == (
+        finding,
+        not finding,
+        "caution",
+    )
+    assert (answer.label != "none", answer.volumes_ml.whole > 0) == (finding, finding)
+
+
+@pytest.mark.parametrize(("place", "listed"), [(LEFT_FRONTAL, 0), (RIGHT_PARIETAL, 1)])
+def test_a_series_doubtful_mark_is_listed_unless_it_lies_in_a_lesion(series, place, listed):
+    weak = series("FLAIR", (place, 8)).analysis.lesions
+    flair = with_risks(series("FLAIR"), doubtful=weak)
+    answer = fuse([with_risks(series("T1c", (LEFT_FRONTAL, 10))), flair]).answer
+    assert [each.location for each in answer.doubtful] == ["right parietal lobe"] * listed
+    assert len(answer.lesions) == 1
 
 
 def test_a_studys_only_lesion_is_kept_however_small(series):

@@ -5,6 +5,7 @@ from candidscan.data.readers.reading import read_one
 from candidscan.inference.networks import runtime
 from candidscan.inference.networks.normalize import model_view
 from candidscan.inference.networks.runtime import Network
+from candidscan.inference.networks.tumour import sequence_input
 from candidscan.inference.parallel import in_parallel
 
 
@@ -12,8 +13,9 @@ def test_the_network_as_cuda_would_run_it_outlines_as_it_does_in_8_bits(pipeline
     scan, model = read_one(tumour_zip), pipeline.tumour
     image, _ = model_view(scan, 18, size_px=model.card.input_px)
     session = runtime._session(model.bundle.weights, in_floats=True)
-    floats = session.run(["outline"], {"image": image[None, None]})[0][0] > 0
-    served = model.network(image, "outline")[0] > 0
+    sequence = sequence_input("T1c")
+    floats = session.run(["outline"], {"image": image[None, None], "sequence": sequence[None]})
+    floats, served = floats[0][0] > 0, model.network(image, "outline", sequence=sequence)[0] > 0
     assert (served & floats).sum() > 0.97 * (served | floats).sum()
 
 
@@ -36,7 +38,8 @@ def test_a_driver_without_a_working_gpu_falls_back_in_silence(pipeline, monkeypa
     assert (network.provider, tuple(capfd.readouterr())) == ("CPUExecutionProvider", ("", ""))
     assert "no NVIDIA driver" not in network.why_not_cuda
     assert runtime.cuda_needs() in network.why_not_cuda
-    assert network(np.zeros((192, 192), np.float32), "presence")[0].shape == (1,)
+    blank = np.zeros((192, 192), np.float32)
+    assert network(blank, "type", sequence=sequence_input("T1c"))[0].shape == (4,)
 
 
 def test_parallel_work_keeps_its_order_and_stops_soon_after_its_reader():
