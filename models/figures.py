@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 from candidscan.data.vocabulary import Sequence
 from candidscan.models.card import Metric, ModelCard
 from candidscan.models.tier import Tier
@@ -17,8 +19,9 @@ TIER_HEADINGS = {
     Tier.EXTERNAL: "External (sources never trained on)",
 }
 MAIN_FIGURES = 2
+TUMOURS_IN_100 = (1, 10, 50)
 # Cards name their datasets, which says nothing to a clinician. Stored cards keep their words.
-DATASET = re.compile(r" \((cheng|lgg|ixi|brats18|brats-africa|feltrin|MedPix)\)")
+DATASET = re.compile(r" \((cheng|lgg|ixi|brats18|brats-africa|feltrin|msd|MedPix)\)")
 IN_PLAIN_WORDS = {
     "all its sources but ixi": "patients of all training sources, without the healthy volunteers",
     "brats-africa, web and ms-baghdad": "scans from Nigeria and Iraq, and pictures from the web",
@@ -86,18 +89,19 @@ def verdict_error_brief(card: ModelCard, verdict: str) -> str:
 
 
 def figures_for(card: ModelCard, sequence: Sequence, verdict: str) -> list[Metric]:
-    """What speaks for an answer: the errors under its verdict, then its sequence's figures.
+    """What speaks for an answer: whole studies, the errors under its verdict, then its sequence.
 
     A figure from several sequences stands in only where a tier lacks one that another tier has.
     """
-    shown = [metric for metric in card.metrics if metric.beside_result]
+    first = [metric for metric in card.metrics if metric.heads_card]
+    shown = [metric for metric in card.metrics if metric.beside_result and not metric.heads_card]
     general = [metric for metric in shown if metric.verdict is None]
     own = [metric for metric in general if metric.sequence is sequence]
     mixed = [metric for metric in general if metric.sequence is None]
     if any(metric.sequence for metric in card.metrics):
         names, taken = {m.name for m in own}, {(m.name, m.tier) for m in own}
         mixed = [m for m in mixed if m.name in names and (m.name, m.tier) not in taken]
-    figures = [*(metric for metric in shown if metric.verdict == verdict), *own, *mixed]
+    figures = [*first, *(metric for metric in shown if metric.verdict == verdict), *own, *mixed]
     order = [metric.name for metric in figures]
     return sorted(figures, key=lambda metric: (order.index(metric.name), metric.tier))
 
@@ -110,17 +114,48 @@ def tier_line(tier: Tier, answers: Iterable[tuple[ModelCard, Sequence, str]]) ->
         for metric in [m for m in _general(figures_for(*answer)) if m.tier is tier][:MAIN_FIGURES]
     ]
     parts = [
-        f"{m.name[0].lower()}{m.name[1:]} on {m.sequence or 'mixed sequences'}, {value_words(m)} "
+        f"{m.name[0].lower()}{m.name[1:]}{_on_sequence(m)}, {value_words(m)} "
         f"({interval_words(m)}; {m.patients} patients)"
         for m in dict.fromkeys(figures)
     ]
     return f"{TIER_HEADINGS[tier]}: {'; '.join(parts) or 'not measured on this sequence'}."
 
 
+def _on_sequence(metric: Metric) -> str:
+    return "" if metric.heads_card else f" on {metric.sequence or 'mixed sequences'}"
+
+
+def mark_meaning(card: ModelCard) -> dict[int, tuple[float, float, float]]:
+    """The share of marked studies that have a tumour, where so many in 100 studies have one.
+
+    By Bayes' rule from the two figures that head the card: the estimate, and what the worse and
+    the better ends of their intervals give. Empty where either has too few patients to tell.
+    """
+    heading = [m for m in card.metrics if m.heads_card and m.tier is card.first_tier]
+    ranges = [(m.value, m.low, m.high) for m in heading if m.value is not None]
+    if len(ranges) != 2:
+        return {}
+    (found, *found_ends), (false, *false_ends) = np.array(ranges, float)
+    true_marks, false_marks = np.array([found, *found_ends]), np.array([false, *false_ends[::-1]])
+    return {
+        count: tuple(count * true_marks / (count * true_marks + (100 - count) * false_marks))
+        for count in TUMOURS_IN_100
+    }
+
+
+def mark_meaning_words(card: ModelCard) -> str:
+    """`mark_meaning` as a sentence. It gives only ranges, since so few studies give no more."""
+    parts = [
+        f"{low:.0%} to {high:.0%} where tumours are {count} in 100"
+        for count, (_, low, high) in mark_meaning(card).items()
+    ]
+    return f"Of marked studies, the share with a tumour is {'; '.join(parts)}." if parts else ""
+
+
 def _general(figures: list[Metric]) -> list[Metric]:
-    """Those that have a value and hold under any verdict; the answer's own sequence first."""
+    """Those that have a value and hold under any verdict: whole studies, then its sequence."""
     told = [metric for metric in figures if metric.verdict is None and metric.value is not None]
-    return sorted(told, key=lambda metric: metric.sequence is None)
+    return sorted(told, key=lambda metric: (not metric.heads_card, metric.sequence is None))
 
 
 def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:

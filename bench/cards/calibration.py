@@ -1,4 +1,4 @@
-"""Fitting a bundle's reliability and the probabilities of its types, on validation patients."""
+"""Fitting a bundle's thresholds, reliability and type probabilities, on validation patients."""
 
 from pathlib import Path
 
@@ -7,8 +7,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import optimize
 
-from candidscan.bench.cards.reliability import fit_reliability
-from candidscan.bench.cards.validation import TYPE_PREFIX, Kind, validation_answers
+from candidscan.bench.cards.regions import scored_regions
+from candidscan.bench.cards.reliability import fit_lesion_risk, fit_reliability
+from candidscan.bench.cards.thresholds import chosen_thresholds
+from candidscan.bench.cards.validation import (
+    TYPE_PREFIX,
+    Kind,
+    validation_answers,
+    validation_cases,
+)
 from candidscan.bench.running.jobs import Track
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
@@ -17,7 +24,7 @@ from candidscan.inference.networks.probability import COVERAGE, Scores, mass_bef
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.models.bundle import VALIDATION_FILE, Bundle, write_card
-from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.models.card import FEWEST_PATIENTS, Regression
 
 Types = NDArray[np.int64]
 TEMPERATURES = (0.05, 20.0)
@@ -28,12 +35,23 @@ FITTED_ON = {
 
 
 def calibrate(bundles: Path, corpus: Path, track: Track) -> None:
-    """Write the fits onto the tumour model's card. Raises `UnreadableError` on too few patients."""
+    """Write the thresholds and the fits onto the tumour model's card.
+
+    Raises `UnreadableError` on too few patients.
+    """
+    cases, pipeline = validation_cases(corpus), Pipeline(bundles)
+    scored, bundle = scored_regions(pipeline, cases, track), pipeline.tumour.bundle
+    thresholds = bundle.card.thresholds | chosen_thresholds(scored.slices)
+    write_card(bundle.folder, bundle.card.model_copy(update={"thresholds": thresholds}))
+
     pipeline = Pipeline(bundles)
-    calibrate_on(pipeline.tumour.bundle, validation_answers(pipeline, corpus, track), str(corpus))
+    answers = validation_answers(pipeline, cases, track)
+    _calibrate_on(pipeline.tumour.bundle, answers, fit_lesion_risk(scored.regions), str(corpus))
 
 
-def calibrate_on(bundle: Bundle, answers: pd.DataFrame, source: str) -> None:
+def _calibrate_on(
+    bundle: Bundle, answers: pd.DataFrame, lesion_risk: Regression | None, source: str
+) -> None:
     thresholds = dict(bundle.card.thresholds)
     reliability, table = fit_reliability(answers) or (None, None)
     other = answers.get(TYPE_PREFIX + Label.TUMOUR, 0)
@@ -43,9 +61,10 @@ def calibrate_on(bundle: Bundle, answers: pd.DataFrame, source: str) -> None:
         & answers.passes_input_check
         & answers.true_label.isin(TUMOUR_TYPES)
         & (answers.sequence == Sequence.T1C)
-        & (other < thresholds.get(probability.OTHER_FROM, np.inf))
+        & (other < thresholds[probability.OTHER_FROM])
     ]
     if reliability:
+        reliability = reliability.model_copy(update={"lesion_risk": lesion_risk})
         typed = typed[typed.apply(reliability.error_risk.estimate, axis=1) < CAUTION_FROM]
     for names, kinds in FITTED_ON.items():
         own = typed[typed.kind.isin(kinds)]

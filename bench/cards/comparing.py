@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from candidscan.bench.cards import measures, outcomes
 from candidscan.bench.cards.cases import score_cases
-from candidscan.bench.cards.measuring import held_out_cases, measure_cards
+from candidscan.bench.cards.measuring import held_out_cases, held_out_table, measure_cards
 from candidscan.bench.datasets.splits import EXTERNAL_SOURCES, TUMOUR_SOURCES
 from candidscan.bench.running.jobs import Track
 from candidscan.bench.running.predict import predict
@@ -88,11 +88,11 @@ def compare(
     )
     if corpus:
         cases = held_out_cases(corpus, external=True)
-        measure_cards(folder, track(predict(candidate, cases), "Candidate", len(cases)))
+        measure_cards(folder, held_out_table(candidate, cases, track))
         new = _stored_cases(candidate.tumour.bundle)
         old = _stored_cases(current.tumour.bundle) if current.tumour.card.metrics else new[:0]
         if not set(new.case_id) <= set(old.case_id):
-            old = score_cases(track(predict(current, cases), "Current model", len(cases)))
+            old = held_out_table(current, cases, track)
         old = old.set_index("case_id").loc[new.case_id].reset_index()
         for tier, sources in (
             (Tier.DEVELOPMENT, TUMOUR_SOURCES),

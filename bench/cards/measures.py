@@ -41,6 +41,7 @@ class Measure:
     is_count: bool = False
     beside_result: bool = True
     verdict: Verdict | None = None
+    heads_card: bool = False
     resamples_everyone: bool = False
     """Whether patients with nothing to count are drawn too."""
 
@@ -139,6 +140,33 @@ FALSE_ALARMS = Measure(
     "Of slices without a tumour, the share that did not get “No lesion marked”. A series has "
     "many slices, so its chance of at least one false mark is higher. Lower is better.",
     finding_share(present=False, right=False),
+)  # fmt: skip
+STUDIES_FOUND = Measure(
+    "found", "Tumour studies found",
+    "Of whole studies of people with a tumour, the share with a lesion marked. A doubtful mark or "
+    "a refusal counts as a miss. Most of these tumours are large. Higher is better.",
+    ENGINE["sensitivity"], heads_card=True,
+)  # fmt: skip
+STUDIES_MARKED = Measure(
+    "marked", "Tumour-free studies marked",
+    "Of whole studies of people without a tumour, the share with a lesion marked or with no "
+    "answer. Lower is better.",
+    finding_share(present=False, right=False), heads_card=True,
+)  # fmt: skip
+OF_FREE_STUDIES = (
+    Measure(
+        "marked_in_scope", "Tumour-free studies marked with no warning",
+        "The share with a lesion marked and the verdict “in scope”. Lower is better.",
+        lambda rows: mean(
+            (rows.finding == 1) & (rows.verdict == Verdict.IN_SCOPE), rows.true_finding == 0
+        ),
+        beside_result=False,
+    ),
+    Measure(
+        "doubtful", "Tumour-free studies with a doubtful mark",
+        "The share with a mark that is shown as doubtful, and not counted. Lower is better.",
+        lambda rows: mean(rows.doubtful_marks > 0, rows.true_finding == 0), beside_result=False,
+    ),
 )  # fmt: skip
 FALSE_LESIONS = Measure(
     "false_lesions", "False lesions per series",

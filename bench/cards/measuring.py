@@ -1,19 +1,27 @@
 """Measuring bundles, and writing the results onto their cards."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from candidscan.bench.cards.cases import score_cases
 from candidscan.bench.cards.measures import Measure
-from candidscan.bench.cards.populations import SHIPPED_FIGURES, Figures, Population, added_figures
+from candidscan.bench.cards.populations import (
+    SHIPPED_FIGURES,
+    STUDY_SOURCES,
+    Figures,
+    Population,
+    added_figures,
+)
+from candidscan.bench.cards.studies import score_studies
 from candidscan.bench.datasets.partition import Split
 from candidscan.bench.datasets.splits import EXTERNAL_SOURCES, cases_in, read_sources, unseen_kinds
-from candidscan.bench.running.predict import Failure, Prediction
+from candidscan.bench.running.jobs import Track
+from candidscan.bench.running.predict import predict
 from candidscan.bench.running.uploads import stacked
 from candidscan.bench.scoring.resampling import Figure, Resamples
 from candidscan.data.tables.manifest import Case
+from candidscan.inference.pipeline import Pipeline
 from candidscan.models.bundle import SHIPPED, Bundle, write_card
 from candidscan.models.card import Metric
 
@@ -29,9 +37,18 @@ def held_out_cases(corpus: Path, *, external: bool) -> list[Case]:
     return tests + (read_sources(corpus, EXTERNAL_SOURCES) if external else [])
 
 
-def measure_cards(bundles: Path, answers: Iterable[Prediction | Failure]) -> None:
-    """Store the cases and figures of both bundles. An unreadable case raises its error."""
-    cases = score_cases(answers)
+def held_out_table(pipeline: Pipeline, cases: list[Case], track: Track) -> pd.DataFrame:
+    """A row for each of `held_out_cases`, and one for each whole study among them.
+
+    An unreadable case raises its error.
+    """
+    by_row = score_cases(track(predict(pipeline, cases), "Test cases", len(cases)))
+    whole = [case for case in cases if case.dataset in STUDY_SOURCES]
+    return pd.concat([by_row, score_studies(pipeline, whole, track)], ignore_index=True)
+
+
+def measure_cards(bundles: Path, cases: pd.DataFrame) -> None:
+    """Store the cases of a `held_out_table`, and the figures from them, in both bundles."""
     opened = {name: Bundle.open(bundles / name) for name in SHIPPED_FIGURES}
     hashes = {name: bundle.card.weights_sha256 for name, bundle in opened.items()}
     for name, bundle in opened.items():
@@ -90,5 +107,6 @@ def _metric(measure: Measure, population: Population, figure: Figure) -> Metric:
         unit=measure.unit or population.unit,
         **figure.model_dump(),
         verdict=measure.verdict,
+        heads_card=measure.heads_card and population.beside_result,
         beside_result=measure.beside_result and population.beside_result,
     )

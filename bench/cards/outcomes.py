@@ -8,7 +8,7 @@ from candidscan.bench.scoring.overlap import COUNTS, overlap_scores
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, labels_conflict
 
 # A table lacks these when none of its cases has an outline or a scale.
-OPTIONAL_COLUMNS = (*COUNTS, "false_marks", "lesion_mm_and_touched")
+OPTIONAL_COLUMNS = (*COUNTS, "false_marks", "lesion_mm_and_touched", "doubtful_marks")
 
 
 def by_row(cases: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from candidscan.bench.cards import measures as m
 from candidscan.bench.cards import reliability_measures as r
-from candidscan.bench.datasets.splits import EXTERNAL_SOURCES, UNSEEN_KINDS
+from candidscan.bench.cards.studies import AS_STUDIES
+from candidscan.bench.datasets.splits import EXTERNAL_SOURCES, UNSEEN_KINDS, WHOLE_HEADS
 from candidscan.bench.running.uploads import STACKED
 from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import GATE, TUMOUR
@@ -28,8 +29,8 @@ class Population:
 
     @property
     def tier(self) -> Tier:
-        own = Tier.EXTERNAL if self.sources[0] in EXTERNAL_SOURCES else Tier.DEVELOPMENT
-        return self.stated_tier or own
+        is_external = self.sources[0].removesuffix(AS_STUDIES) in EXTERNAL_SOURCES
+        return self.stated_tier or (Tier.EXTERNAL if is_external else Tier.DEVELOPMENT)
 
     def select(self, cases: pd.DataFrame) -> pd.DataFrame:
         cases = cases[cases.dataset.isin(self.sources)]
@@ -87,10 +88,43 @@ ELSEWHERE = Population(
     "external", "brats-africa, web and ms-baghdad", EXTERNAL_SOURCES, unit="uploads"
 )
 
+STUDY_SOURCES = ("cheng" + STACKED, "lgg", "brats18", WHOLE_HEADS, "brats-africa")
+"""Those whose patients are also read as whole studies."""
+TUMOUR_STUDIES = Population(
+    "tumour_studies",
+    "three tumour types; of most patients, only the slices through the tumour",
+    tuple(name + AS_STUDIES for name in ("cheng" + STACKED, "lgg", "brats18")),
+    unit="studies",
+)
+FREE_STUDIES = Population(
+    "free_studies",
+    "whole heads of volunteers and people with multiple sclerosis",
+    (WHOLE_HEADS + AS_STUDIES,),
+    unit="studies",
+)
+AFRICA_STUDIES = replace(
+    AFRICA, key="africa_studies", sources=("brats-africa" + AS_STUDIES,), unit="studies"
+)
+HEADS = replace(FREE_STUDIES, key="heads", sources=(WHOLE_HEADS,), unit="series")
+CYPRUS = Population("cyprus", "T2, multiple sclerosis in Cyprus", ("ms-cyprus",), Sequence.T2)
+SHARP_IXI = replace(
+    IXI,
+    key="ixi_sharp",
+    words="sharp plain T1, healthy people (ixi)",
+    sources=("ixi-sharp",),
+    beside_result=False,
+)
+MSD = Population(
+    "msd", "contrast T1 at 2 mm, glioma without a skull (msd)", ("msd",), T1C, beside_result=False
+)
+
 OF_SERIES = (m.VOLUME_DICE, m.VOLUME_ERROR, m.FALSE_LESIONS, m.ANY_FALSE_LESION)
 FINDINGS = (m.SENSITIVITY, m.FALSE_ALARMS)
 SHIPPED_FIGURES: dict[str, Figures] = {
     TUMOUR: {
+        TUMOUR_STUDIES: (m.STUDIES_FOUND,),
+        FREE_STUDIES: (m.STUDIES_MARKED, *m.OF_FREE_STUDIES),
+        AFRICA_STUDIES: (m.STUDIES_FOUND,),
         CHENG: (m.TYPE_ACCURACY, m.SLICE_DICE, *m.BOXES, *m.BY_SIZE, *m.CALIBRATION),
         CHENG_SERIES: (r.SERIES_TYPE_ERROR,),
         FELTRIN: (m.SENSITIVITY, m.TYPE_WHERE_NAMED, m.NAMED, m.OTHER_KINDS_NAMED),
@@ -100,6 +134,9 @@ SHIPPED_FIGURES: dict[str, Figures] = {
         SCLEROSIS: (m.FALSE_ALARMS,),
         LGG_T1: (m.SENSITIVITY,),
         IXI: (m.FALSE_ALARMS,),
+        SHARP_IXI: (m.FALSE_ALARMS,),
+        CYPRUS: (m.FALSE_ALARMS,),
+        MSD: (m.SLICE_DICE, *FINDINGS),
         BRATS_T2: (m.VOLUME_DICE,),
         PATIENTS: (*m.BY_VERDICT, *r.RELIABILITY, m.RAW_SCORE_ERROR),
         AFRICA_FLAIR: (*OF_SERIES, *m.BOXES, *m.BY_SIZE),
@@ -112,6 +149,7 @@ SHIPPED_FIGURES: dict[str, Figures] = {
         WRONG: (m.WRONG_REFUSED,),
         HEAD_CT: (m.WRONG_REFUSED,),
         FAMILIAR: (m.BRAIN_REFUSED, m.SEQUENCE_ACCURACY, m.CAUTIONED),
+        HEADS: (m.BRAIN_REFUSED, m.SEQUENCE_ACCURACY),
         TEACHING: (m.BRAIN_REFUSED, m.SEQUENCE_ACCURACY),
         EVERY_UPLOAD: (m.WRONG_REFUSALS,),
         AFRICA: (m.BRAIN_REFUSED, m.SEQUENCE_ACCURACY, m.CAUTIONED),

@@ -1,4 +1,4 @@
-"""Fitting the error risk and the expected Dice, with whole sources left out in turn."""
+"""Fitting the error risks and the expected Dice, with whole sources left out in turn."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,8 @@ DICE_SIGNS = (
     *("soft_dice", "logit_against", "neighbours_agree", "log_area", "log_slices"),
     *("flair", "plain_t1", "novelty"),
 )
-DOUBTS = ("score_against", "logit_against", "mirror_gap", "novelty")
+LESION_SIGNS = ("logit_score", "logit_lasting", "log_area", "log_slices", "behind_strongest")
+DOUBTS = ("score_against", "logit_against", "mirror_gap", "novelty", "behind_strongest")
 """More of these must never make an answer look better, whatever a small sample suggests."""
 INVERSE_PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0)
 
@@ -51,6 +52,16 @@ def fit_reliability(answers: pd.DataFrame) -> tuple[Reliability, pd.DataFrame] |
     kept = ["case_id", "patient_id", "dataset", "kind", "true_label", "wrong", "dice"]
     table = answers[kept].assign(error_risk=risks, expected_dice=dices)
     return Reliability(error_risk=error_risk, expected_dice=expected_dice), table.round(4)
+
+
+def fit_lesion_risk(regions: pd.DataFrame) -> Regression | None:
+    """From the `regions` of `scored_regions`. None if too few patients have a false one."""
+    false = regions[regions.is_false] if len(regions) else None
+    if false is None or false.patient_id.nunique() < FEWEST_PATIENTS or false.dataset.nunique() < 2:
+        return None
+    # A patient counts by the square root of their number of regions.
+    weights = regions.groupby("patient_id").score.transform("size") ** -0.5
+    return _fit(regions, LESION_SIGNS, regions.is_false.astype(int), weights)[0]
 
 
 def _weights(answers: pd.DataFrame) -> pd.Series:

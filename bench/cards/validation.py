@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from candidscan.bench.datasets.partition import Split, hashed_order
-from candidscan.bench.datasets.splits import BOXED, TUMOUR_SOURCES, cases_in, read_sources
+from candidscan.bench.datasets.splits import (
+    BOXED,
+    TUMOUR_SOURCES,
+    WHOLE_HEADS,
+    cases_in,
+    read_sources,
+)
 from candidscan.bench.running.damage import DAMAGES
 from candidscan.bench.running.jobs import Track
 from candidscan.bench.running.uploads import Upload, alone, group_rows, read_upload, stacked
@@ -22,7 +28,7 @@ from candidscan.inference.analysis import Result, Verdict
 from candidscan.inference.parallel import in_parallel
 from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline
 
-MOST_SLICES = 150
+MOST_SLICES = 100
 """Of each source, with a tumour and again without."""
 SLAB_SLICES = 6
 # These leave the outline in its place. Their three mildest strengths stand in for other hospitals.
@@ -40,10 +46,14 @@ class Kind(StrEnum):
     STACK = "a patient's slices together"
 
 
-def validation_answers(pipeline: Pipeline, corpus: Path, track: Track) -> pd.DataFrame:
+def validation_cases(corpus: Path) -> list[Case]:
+    return cases_in(Split.VALIDATION, read_sources(corpus, TUMOUR_SOURCES))
+
+
+def validation_answers(pipeline: Pipeline, cases: list[Case], track: Track) -> pd.DataFrame:
     """One row for each answer, with its signs of doubt, its raw type scores and the truth."""
-    cases = cases_in(Split.VALIDATION, read_sources(corpus, TUMOUR_SOURCES))
-    singles = [[alone(case)] for case in _some_of_each(cases)]
+    volumes = [[case] for case in cases if case.dataset == WHOLE_HEADS]
+    singles = [[alone(case)] for case in _some_of_each(cases) if case.dataset != WHOLE_HEADS]
     series = [group for group in group_rows(cases) if len(group) > 1]
     slabs = [
         group[first : first + SLAB_SLICES]
@@ -53,7 +63,7 @@ def validation_answers(pipeline: Pipeline, corpus: Path, track: Track) -> pd.Dat
     plan = {
         Kind.SLICE: singles,
         Kind.DAMAGED: singles[::2],
-        Kind.SERIES: series,
+        Kind.SERIES: series + volumes,
         Kind.SLAB: slabs,
         Kind.STACK: group_rows(stacked(case for case in cases if case.dataset == "cheng")),
     }
@@ -81,7 +91,7 @@ def _answers(
     result = pipeline.analyze(upload.scan)
     if result.doubt is None:
         return []
-    rows = range(len(cases)) if kind is Kind.SERIES else ()
+    rows = range(len(cases)) if kind is Kind.SERIES and len(cases) > 1 else ()
     own = [_cells(upload, result, slice(row, row + 1)) | {"kind": Kind.ROW} for row in rows]
     types = {TYPE_PREFIX + label: score for label, score in (result.type_scores or {}).items()}
     return [_cells(upload, result, slice(None)) | {"kind": kind} | types, *own]

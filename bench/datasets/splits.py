@@ -2,18 +2,25 @@
 
 import csv
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from candidscan.bench.datasets.partition import Split, split_strata
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.manifest import Case, read_manifest
+from candidscan.data.tables.manifest import Case, cases_from, read_manifest
+from candidscan.data.tables.table import read_table
 
 SPLITS_FILE = Path(__file__).parents[1] / "splits.csv"
 BRAIN_SOURCES = ("cheng", "lgg", "brats18", "ixi", "other-disease")
 WRONG_UPLOADS = "not-brain-mri"
 HASHED_SOURCES = (*BRAIN_SOURCES, WRONG_UPLOADS, "teaching")
 """Their patients are split by `assign_patients`."""
-PRESPLIT_SOURCES = ("feltrin", "tumour-free", "rsna-boxes", "brats-planes")
+WHOLE_HEADS = "heads"
+"""Whole tumour-free studies: the volumes in one folder are one study."""
+PRESPLIT_SOURCES = (
+    *("feltrin", "tumour-free", "rsna-boxes", "brats-planes"),
+    *(WHOLE_HEADS, "ixi-sharp", "ms-cyprus", "msd"),
+)
 """Their manifests state each row's split."""
 TUMOUR_SOURCES = (*BRAIN_SOURCES, *PRESPLIT_SOURCES)
 DEVELOPMENT_SOURCES = (*TUMOUR_SOURCES, WRONG_UPLOADS, "teaching")
@@ -22,13 +29,21 @@ BOXED = "rsna-boxes"
 EXTERNAL_SOURCES = ("brats-africa", "web", "ms-baghdad")
 UNSEEN_KINDS = ("germinoma", "medulloblastoma")
 """Nothing is fitted on these diagnoses, so that they show what an unknown tumour gets called."""
+REPEATED_PATIENTS = ("tabriz-9925",)
+"""Validation patients who are also among the training patients, under another ID."""
 TEST_SHARE = 0.18
 VALIDATION_SHARE = 0.12
 SMALLEST_SPLIT_STRATUM = 4
 
 
 def read_sources(corpus: Path, sources: Iterable[str] = DEVELOPMENT_SOURCES) -> list[Case]:
-    return [case for name in sources for case in read_manifest(corpus / name / "manifest.csv")]
+    return [case for name in sources for case in read_source(corpus / name / "manifest.csv")]
+
+
+def read_source(manifest: Path) -> list[Case]:
+    """The cases of one manifest. A row that repeats another in every cell counts once."""
+    rows = read_table(manifest, ["case_id", "image"])
+    return cases_from(list({tuple(row.cells.items()): row for row in rows}.values()))
 
 
 def assign_patients(cases: Iterable[Case]) -> dict[str, Split]:
@@ -50,21 +65,27 @@ def _stratum(case: Case) -> tuple[str, str]:
     return dataset, case.text(column.get(dataset, "dataset"))
 
 
-def cases_in(split: Split, cases: Iterable[Case]) -> list[Case]:
-    """The cases in `split`, by their manifest's own column or else by the committed split file.
+def split_of(case: Case, *, unstated: Split | None = None) -> Split | None:
+    """The case's split, by the committed split file or else by its manifest's own column.
 
-    The unseen kinds are in neither training nor validation.
+    None for what nothing may be fitted on although it is not a test case.
     """
+    stated = "" if case.dataset in HASHED_SOURCES else case.row.word("split")
+    if stated and stated not in list(Split):
+        return None
+    split = Split(stated) if stated else _committed_splits().get(case.patient_id, unstated)
+    is_reserved = case.text("note") in UNSEEN_KINDS or case.patient_id in REPEATED_PATIENTS
+    return None if is_reserved and split is not Split.TEST else split
+
+
+@cache
+def _committed_splits() -> dict[str, Split]:
     with SPLITS_FILE.open(encoding="utf-8") as file:
-        patients = {row["patient_id"] for row in csv.DictReader(file) if row["split"] == split}
+        return {row["patient_id"]: Split(row["split"]) for row in csv.DictReader(file)}
 
-    def is_in(case: Case) -> bool:
-        if case.text("dataset") not in PRESPLIT_SOURCES:
-            return case.patient_id in patients
-        unseen = case.text("note") in UNSEEN_KINDS
-        return case.row.word("split") == split and (split is Split.TEST or not unseen)
 
-    return list(filter(is_in, cases))
+def cases_in(split: Split, cases: Iterable[Case]) -> list[Case]:
+    return [case for case in cases if split_of(case) is split]
 
 
 def unseen_kinds(cases: Iterable[Case]) -> list[Case]:

@@ -11,6 +11,7 @@ from candidscan.models.card import Metric, ModelCard
 from candidscan.models.figures import (
     evidence_words,
     figures_for,
+    mark_meaning_words,
     metrics_for,
     population_words,
     value_words,
@@ -59,6 +60,7 @@ class MetricCard:
     legend: dict[str, str]
     rows: dict[str, list[Dot]]
     methods: list[Method]
+    mark_meaning: str
 
     @classmethod
     def of(cls, analysis: Analysis, cards: list[ModelCard], field: PublishedField) -> Self:
@@ -69,7 +71,8 @@ class MetricCard:
         drawn = [metric for metric in figures if metric.is_share or "dice" in metric.key]
         rows: dict[str, list[Dot]] = defaultdict(list)
         for metric in drawn:
-            rows[metric.name].append(_dot(metric, is_mixed=by_sequence and not metric.sequence))
+            is_mixed = by_sequence and not (metric.sequence or metric.heads_card)
+            rows[metric.name].append(_dot(metric, is_mixed=is_mixed))
         own = list(_field_dots(analysis, card, field, drawn))
         for name, dot in own:
             rows[name].append(dot)
@@ -80,7 +83,7 @@ class MetricCard:
             methods.append(Method("At this site", FIELD_METHOD, lines))
         legend = LEGEND if own else LEGEND | {FIELD: "Field: not measured at this site yet"}
         title = f"{card.title}, as measured" + (f" on {sequence}." if by_sequence else ".")
-        return cls(title, legend, dict(rows), methods)
+        return cls(title, legend, dict(rows), methods, mark_meaning_words(card))
 
     @property
     def has_field(self) -> bool:
