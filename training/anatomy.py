@@ -20,7 +20,7 @@ SMALLEST_BRAIN_SHARE, LARGEST_BRAIN_SHARE = 0.08, 0.72
 
 def brain_area(image: Image, lesion: Area) -> Area | None:
     """The largest piece of tissue under the scalp. None where that cannot be a brain."""
-    inside = _depth(_head(image)) > SCALP_SHARE * len(image)
+    inside = depth_in(_head(image)) > SCALP_SHARE * len(image)
     if not SMALLEST_BRAIN_SHARE <= inside.mean() <= LARGEST_BRAIN_SHARE:
         return None
     tissue = inside & (image > 0.6 * np.median(image[inside])) | lesion
@@ -38,15 +38,15 @@ def as_t2(flair: Image, brain: Area, rng: np.random.Generator) -> Image:
     level = float(np.median(flair[brain]))
     darkness = np.clip((rng.uniform(0.8, 0.95) - flair / level) / 0.55, 0, 1)
     eyes = _shaped(_head(flair) & ~brain & (flair < 0.5 * level), cv2.MORPH_OPEN, 0.075)
-    fluid = darkness * _soft(_shaped(brain, cv2.MORPH_DILATE, rng.uniform(0, 0.025)) | eyes, 0.8)
+    fluid = darkness * softened(_shaped(brain, cv2.MORPH_DILATE, rng.uniform(0, 0.025)) | eyes, 0.8)
     tissue = flair * min(rng.uniform(0.3, 0.5) / level, 1.2)
     stretch = 1 + rng.uniform(0.2, 1.2) * np.clip(flair / level - 1.1, 0, 0.6) * brain
-    return _rescaled(np.asarray(tissue * stretch * (1 - fluid) + fluid * rng.uniform(0.8, 1)))
+    return rescaled(np.asarray(tissue * stretch * (1 - fluid) + fluid * rng.uniform(0.8, 1)))
 
 
 def with_plaques(flair: Image, brain: Area, rng: np.random.Generator) -> Image:
     """Small bright ovals deep in the brain, like those of multiple sclerosis or ageing."""
-    level, depth = float(np.median(flair[brain])), _depth(brain)
+    level, depth = float(np.median(flair[brain])), depth_in(brain)
     places = np.argwhere((depth > 0.4 * depth.max()) & (flair > 0.75 * level))
     spots = np.zeros(flair.shape, np.float32)
     for row, col in rng.permutation(places)[: rng.integers(2, 14)].tolist():
@@ -56,7 +56,7 @@ def with_plaques(flair: Image, brain: Area, rng: np.random.Generator) -> Image:
             spots, (col, row), axes, rng.uniform(0, 180), 0, 360, rng.uniform(0.25, 0.7), -1
         )
     brighter = 1 + cv2.GaussianBlur(spots, (0, 0), rng.uniform(0.7, 1.4))
-    return _rescaled(np.asarray(flair * brighter, np.float32))
+    return rescaled(np.asarray(flair * brighter, np.float32))
 
 
 def transplanted(
@@ -65,10 +65,10 @@ def transplanted(
     """The host with the donor's lesion blended in, and its outline. None if it does not fit."""
     level = np.median(host[brain])
     # Face and neck also lie under the skin, but they are not as even as a brain.
-    even = _soft(brain & (np.abs(host - level) < 0.22 * level), 0.04 * len(host)) > 0.72
-    depth, radius = _depth(brain) * even, float(np.sqrt(lesion.sum() / np.pi))
+    even = softened(brain & (np.abs(host - level) < 0.22 * level), 0.04 * len(host)) > 0.72
+    depth, radius = depth_in(brain) * even, float(np.sqrt(lesion.sum() / np.pi))
     surround = _shaped(lesion, cv2.MORPH_DILATE, 0.12) & ~lesion & (donor > HEAD_LEVEL)
-    scale = min(rng.uniform(0.6, 1.1), 0.7 * depth.max() / max(radius, 1))
+    scale = min(rng.uniform(0.35, 1.1), 0.7 * depth.max() / max(radius, 1))
     if even.mean() < 0.04 or radius * scale < 0.025 * len(host) or not surround.any():
         return None
     row, col = rng.choice(np.argwhere(depth >= radius * scale))
@@ -78,9 +78,9 @@ def transplanted(
     graft, cover = (cv2.warpAffine(a.astype(np.float32), move, host.shape) for a in (donor, lesion))
     outline = (cover > 0.5) & brain
     # A margin comes along, so that the seam does not lie on the outline and give it away.
-    blend = _soft(_shaped(outline, cv2.MORPH_DILATE, 0.045) & brain, 2.0) * rng.uniform(0.7, 1)
+    blend = softened(_shaped(outline, cv2.MORPH_DILATE, 0.045) & brain, 2.0) * rng.uniform(0.7, 1)
     matched = graft * float(level / np.median(donor[surround]))
-    return _rescaled(np.asarray(host + blend * (matched - host), np.float32)), outline
+    return rescaled(np.asarray(host + blend * (matched - host), np.float32)), outline
 
 
 def with_skull(
@@ -104,8 +104,8 @@ def with_skull(
     if (inside & brain).sum() < 0.82 * (inside | brain).sum():
         return None
     matched = moved * float(np.median(host[brain]) / max(float(np.median(moved[inside])), 0.05))
-    blend = _soft(inside | brain, 1.0)
-    return _rescaled(np.asarray(host + blend * (matched - host), np.float32)), carried
+    blend = softened(inside | brain, 1.0)
+    return rescaled(np.asarray(host + blend * (matched - host), np.float32)), carried
 
 
 def mirrored(layers: Image, lesion: Area, *, keep_lesion: bool) -> Image | None:
@@ -135,7 +135,7 @@ def mirrored(layers: Image, lesion: Area, *, keep_lesion: bool) -> Image | None:
     return np.asarray(layers + replaced * (image - layers), np.float32)
 
 
-def _rescaled(image: Image) -> Image:
+def rescaled(image: Image) -> Image:
     """What is brighter than white dims the rest, as normalization would have it."""
     white = max(1, float(np.percentile(image, 99.8)))
     return np.asarray(np.clip(image / white, 0, 1), np.float32)
@@ -145,7 +145,7 @@ def _head(image: Image) -> Area:
     return np.asarray(ndimage.binary_fill_holes(_shaped(image > HEAD_LEVEL, cv2.MORPH_CLOSE, 0.05)))
 
 
-def _depth(area: Area) -> Image:
+def depth_in(area: Area) -> Image:
     padded = np.pad(area, 1).astype(np.uint8)
     return np.asarray(cv2.distanceTransform(padded, cv2.DIST_L2, 3)[1:-1, 1:-1], np.float32)
 
@@ -156,5 +156,5 @@ def _shaped(area: Area, operation: int, width_share: float) -> Area:
     return cv2.morphologyEx(area.astype(np.uint8), operation, disc) > 0
 
 
-def _soft(area: Area, sigma_px: float) -> Image:
+def softened(area: Area, sigma_px: float) -> Image:
     return np.asarray(cv2.GaussianBlur(area.astype(np.float32), (0, 0), sigma_px), np.float32)

@@ -59,9 +59,18 @@ def other_scanner(image: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.1:
         ghost = np.roll(image, int(len(image) * rng.uniform(0.05, 0.5)), axis=rng.integers(2))
         image = np.abs(image + np.float32(rng.uniform(-0.12, 0.12)) * ghost)
-    if rng.random() < 0.3:
-        image = np.abs(image + rng.uniform(0, 0.05) * rng.standard_normal(image.shape, np.float32))
+    if rng.random() < 0.35:
+        # A magnitude image has Rician noise, which also lifts the air to grey.
+        real, imaginary = rng.uniform(0, 0.055) * rng.standard_normal((2, *image.shape), np.float32)
+        image = np.hypot(image + real, imaginary)
     return image
+
+
+def reformatted(image: Image, rng: np.random.Generator) -> Image:
+    """Blurred from top to bottom, as a cut across thick axial slices is."""
+    height, width = image.shape
+    thick = cv2.resize(image, (width, int(rng.integers(32, 60))), interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(thick, (width, height), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
 def _other_tones(image: Image, rng: np.random.Generator) -> Image:

@@ -6,29 +6,24 @@ from pathlib import Path
 
 from candidscan.data.tables.manifest import Case
 from candidscan.models.bundle import GATE, TUMOUR, weights_hash
-from candidscan.models.card import ModelCard, Source
+from candidscan.models.card import ModelCard, Source, Training
+from candidscan.training.tumour.configuration import (
+    SHIPPED_CONFIGURATION,
+    Configuration,
+    SourceCases,
+)
 
-CREDITS = {
-    "cheng": "Cheng et al., PLoS ONE 10(10), 2015, doi:10.6084/m9.figshare.1512427; CC BY 4.0",
-    "lgg": "Buda, Saha and Mazurowski, 2019, from TCGA-LGG; treated as CC BY-NC-SA 4.0",
-    "brats18": "BraTS 2018: Menze et al., 2015; Bakas et al., 2017 and 2018; research use",
-    "ixi": "IXI, brain-development.org; CC BY-SA 3.0",
+GATE_CREDITS = {
     "other-disease": (
         "Lesjak et al., Ljubljana, CC BY; ISLES'22, Hernandez Petzsche et al., CC BY-SA 4.0"
     ),
-    "feltrin": "Fernando Feltrin's set, pictures from Radiopaedia; treated as CC BY-NC-SA 3.0",
-    "tumour-free": (
-        "The Whole Brain Atlas, Johnson and Becker, model-labelled as free of masses; NTUA "
-        "Parkinson dataset, Tagaris et al.; Tabriz MS data, Bashiri et al.; terms unconfirmed"
-    ),
-    "rsna-boxes": "RSNA-MICCAI 2021, Baid et al., boxes by David Roberts; terms unconfirmed",
-    "brats-planes": "BraTS 2018 and 2021; research use",
     "not-brain-mri": (
         "MedPix, ACDC, BUSI, MoNuSeg, ImageNet samples, Cohen 2020, Hughes Cano et al., "
         "Vallières et al.; terms mostly unconfirmed"
     ),
     "teaching": "MedPix 2.0, Siragusa et al., 2025; terms unconfirmed",
 }
+"""For what only the input check learns from. The tumour model's configuration credits the rest."""
 TERMS = (
     "For non-commercial research only, since some sources restrict commercial use and others' "
     "terms are unconfirmed. Not a medical device."
@@ -37,18 +32,26 @@ TERMS = (
 
 def tumour_card(
     folder: Path,
-    cases: Iterable[Case],
-    *,
-    input_px: int,
-    samples: int,
-    thresholds: dict[str, float],
+    configuration: Configuration,
+    cases: SourceCases,
+    training: Training,
+    start: ModelCard | None,
 ) -> ModelCard:
+    """The card of a network that has no thresholds yet. `start` is that of the earlier run."""
+    schedule = configuration.schedule
+    credits = {case.dataset: source.credit for source, own in cases for case in own}
+    sources = _sources([case for _, own in cases for case in own], credits)
+    earlier = [each for each in (start.sources if start else ()) if each.name not in credits]
+    origin = f"the public encoder {configuration.start.encoder}"
+    if start:
+        origin = f"the earlier model {start.short_name}, whose own card describes its training"
     return ModelCard(
         name=TUMOUR,
         title="Tumour model",
         weights_sha256=weights_hash(folder),
-        input_px=input_px,
-        thresholds=thresholds,
+        input_px=schedule.input_px,
+        thresholds={},
+        training=training,
         intended_use=(
             "Outlines brain tumours on MRI of adults, for research. On T1, with or without "
             "contrast, it outlines the tumour core; on FLAIR and T2, the whole abnormality. It "
@@ -56,13 +59,15 @@ def tumour_card(
             "always on contrast T1, on plain T1 and T2 when the type is clear, and never on FLAIR."
         ),
         method=(
-            "A ResNet-18 encoder, pretrained on ImageNet (timm/resnet18.a1_in1k), with a feature "
-            "pyramid and heads for outline, presence and type. It sees one slice at a time, in 8 "
-            f"bits at {input_px} px, and a lone or doubtful slice mirrored too; touching outlines "
-            "are joined into lesions. It starts from weights that saw 254,400 augmented slices of "
-            "cheng, lgg, brats18, ixi and other-disease. Then it was trained on "
-            f"{samples:,} slices of all its sources, and its weights were averaged. Slices with "
-            "only a label taught it by a multiple-instance loss and by its own confident outlines."
+            "A ResNet-18 encoder, pretrained on ImageNet, with a feature pyramid. It is told the "
+            "sequence, and gives an outline of the core and of the whole abnormality, a map of "
+            "where a tumour is present, and a type. It sees one slice at a time, in 8 bits at "
+            f"{schedule.input_px} px, and a lone or doubtful slice mirrored too; touching outlines "
+            f"are joined into lesions. It starts from {origin}. It was then trained on "
+            f"{training.best_step * schedule.batch:,} augmented slices, and its weights were "
+            "averaged. Slices with only a label taught it by a multiple-instance loss and by its "
+            "own confident outlines. Its false marks on tumour-free people were sought out and "
+            "drawn more often."
         ),
         population=(
             "People with a known brain tumour, from hospitals in China, the United States and "
@@ -71,8 +76,8 @@ def tumour_card(
         ),
         reference_standard=(
             "The outlines, boxes and types published with each source. In training only, the "
-            "middle of the FLAIR outline stood in on the T1 slices of lgg, and model-labelled "
-            "outlines on feltrin."
+            "middle of the whole abnormality stood in for a core that nobody outlined, and "
+            "model-labelled outlines for slices that have only a label."
         ),
         limits=(
             "It knows no disease but tumours, and can mark another one as a tumour.",
@@ -84,22 +89,22 @@ def tumour_card(
             "mark is wrong more often than it says, and an unmarked scan less often.",
             "It was taught to ignore lettering, arrows and calipers, with drawn ones only.",
             "It was not tested on children, or separately on scans after treatment.",
-            "False alarms on healthy people's FLAIR and contrast T1 studies are not measured.",
+            "Its tumour-free test studies are few, and mostly of younger people with multiple "
+            "sclerosis. It learned the brains of old people mostly from simulated ones.",
+            "The msd patients come from BraTS, so some may be among the lgg or brats18 test "
+            "patients under another ID.",
             "The error of its diameters and sides is not measured.",
         ),
-        sources=_sources(cases),
+        sources=(*sources, *earlier),
         terms=TERMS,
     )
-
-
-def trained_further(card: ModelCard, start: ModelCard, slices: str) -> ModelCard:
-    """The method goes on from the starting model's, whose training is still in the weights."""
-    return card.model_copy(update={"method": f"{start.method} Then trained on {slices}."})
 
 
 def gate_card(
     folder: Path, cases: Iterable[Case], *, input_px: int, thresholds: dict[str, float]
 ) -> ModelCard:
+    shared = Configuration.read(SHIPPED_CONFIGURATION).sources
+    credits = {each.manifest.parent.name: each.credit for each in shared} | GATE_CREDITS
     return ModelCard(
         name=GATE,
         title="Input check",
@@ -128,16 +133,16 @@ def gate_card(
             "It confuses plain T1 with contrast T1 and with T2 more often on unfamiliar scans.",
             "It saw only a handful of DWI images, and no other sequence beyond the five it names.",
         ),
-        sources=_sources(cases),
+        sources=_sources(cases, credits),
         terms=TERMS,
     )
 
 
-def _sources(cases: Iterable[Case]) -> tuple[Source, ...]:
+def _sources(cases: Iterable[Case], credits: dict[str, str]) -> tuple[Source, ...]:
     patients = defaultdict(set)
     for case in cases:
-        patients[case.text("dataset")].add(case.patient_id)
+        patients[case.dataset].add(case.patient_id)
     return tuple(
-        Source(name=name, credit=CREDITS[name], patients=len(members))
+        Source(name=name, credit=credits[name], patients=len(members))
         for name, members in patients.items()
     )

@@ -1,7 +1,7 @@
 """From torch modules to small ONNX files."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +15,19 @@ from onnxruntime.quantization.shape_inference import quant_pre_process
 OPSET = 18
 # Seven-bit weights cannot overflow on processors without VNNI, so results agree across machines.
 PORTABLE_WEIGHTS = {"per_channel": True, "reduce_range": True}
+MOST_HEAD_FILTERS = 4
+
+Feed = dict[str, NDArray[np.float32]]
 
 
 def to_onnx(
-    module: torch.nn.Module, name: str, shape: tuple[int, ...], outputs: list[str]
+    module: torch.nn.Module, inputs: Mapping[str, tuple[int, ...]], outputs: list[str]
 ) -> onnx.ModelProto:
+    """`inputs` gives the shape of each argument of the module, by name and in order."""
     program = torch.onnx.export(
         module.eval(),
-        (torch.zeros(shape),),
-        input_names=[name],
+        tuple(torch.zeros(shape) for shape in inputs.values()),
+        input_names=list(inputs),
         output_names=outputs,
         opset_version=OPSET,
         verbose=False,
@@ -60,23 +64,32 @@ def store_weights_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
     onnx.save(model, path)
 
 
-class _Slices(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: Iterable[NDArray[np.float32]]) -> None:
-        self._feeds = ({"image": image[None, None]} for image in images)
+class _Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, feeds: Iterable[Feed]) -> None:
+        self._feeds = iter(feeds)
 
-    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+    def get_next(self) -> Feed | None:
         return next(self._feeds, None)
 
 
-def quantize_convolutional(
-    model: onnx.ModelProto, path: Path, images: Iterable[NDArray[np.float32]]
-) -> None:
-    """Activation ranges come from `images`.
+def _heads(graph: onnx.GraphProto) -> list[str]:
+    """The names of the convolutions that give logits, and of every node that follows from one."""
+    filters = {each.name: each.dims[0] for each in graph.initializer if each.dims}
+    names, logits = [], set()
+    for node in graph.node:
+        gives_logits = node.op_type == "Conv" and filters[node.input[1]] <= MOST_HEAD_FILTERS
+        if gives_logits or logits.intersection(node.input):
+            names.append(node.name)
+            logits.update(node.output)
+    return names
 
-    The heads stay in floating point: 8 bits would round their guard against dividing by zero away.
+
+def quantize_convolutional(model: onnx.ModelProto, path: Path, feeds: Iterable[Feed]) -> None:
+    """Activation ranges come from `feeds`.
+
+    The heads stay in floating point: 8 bits would round their scores to coarse steps, and their
+    guard against dividing by zero away.
     """
-    nodes = list(model.graph.node)
-    last = max(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     with tempfile.TemporaryDirectory() as folder:
         prepared = Path(folder) / "prepared.onnx"
         onnx.save(model, prepared)
@@ -84,9 +97,9 @@ def quantize_convolutional(
         quantization.quantize_static(
             prepared,
             path,
-            _Slices(images),
+            _Feeds(feeds),
             op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-            nodes_to_exclude=[node.name for node in nodes[last:]],
+            nodes_to_exclude=_heads(model.graph),
             activation_type=quantization.QuantType.QUInt8,
             **PORTABLE_WEIGHTS,
         )

@@ -1,5 +1,6 @@
 """What every stage of one training run shares."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +19,8 @@ class Run:
     seed: int
     track: Track
 
-    def cases(self, split: Split) -> list[Case]:
-        return cases_in(split, read_sources(self.corpus))
+    def cases(self, split: Split, sources: Iterable[str]) -> list[Case]:
+        return cases_in(split, read_sources(self.corpus, sources))
 
     def work_file(self, name: str) -> Path:
         self.work.mkdir(parents=True, exist_ok=True)

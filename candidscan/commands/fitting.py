@@ -38,8 +38,12 @@ def train(
     stage: Annotated[
         list[Stage] | None, Option(help="Run only this stage. May be repeated.")
     ] = None,
-    steps: Annotated[int, Option(min=1, help="Batches for the tumour network.")] = 7200,
-    seed: Annotated[int, Option(min=0, help="Seeds sampling and augmentation.")] = 0,
+    config: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="The run's TOML file, if not the shipped one."),
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="Batches for the tumour network.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Seeds sampling and augmentation.")] = None,
     start_from: Annotated[
         Path | None,
         Option(exists=True, file_okay=False, help="A tumour bundle to go on training from."),
@@ -50,10 +54,8 @@ def train(
 ) -> None:
     """Train the models on the committed patient splits, and measure their cards."""
     from candidscan.bench.cards.calibration import calibrate
-    from candidscan.bench.cards.measuring import held_out_cases, measure_cards
-    from candidscan.bench.running.predict import predict
+    from candidscan.bench.cards.measuring import held_out_cases, held_out_table, measure_cards
     from candidscan.inference.pipeline import Pipeline
-    from candidscan.models.bundle import Bundle
 
     stages = stage or list(Stage)
     if {Stage.GATE, Stage.TUMOUR} & set(stages):
@@ -61,16 +63,22 @@ def train(
             from candidscan.training.gate.bundle import train_gate
             from candidscan.training.run import Run
             from candidscan.training.tumour.bundle import train_tumour
-        run = Run(corpus=corpus, work=work, out=out, seed=seed, track=track)
+            from candidscan.training.tumour.configuration import (
+                SHIPPED_CONFIGURATION,
+                Configuration,
+            )
+        stated = Configuration.read(config or SHIPPED_CONFIGURATION)
+        configuration = stated.overridden(steps=steps, seed=seed, start=start_from)
+        run = Run(corpus=corpus, work=work, out=out, seed=configuration.schedule.seed, track=track)
         if Stage.GATE in stages:
             train_gate(run)
         if Stage.TUMOUR in stages:
-            train_tumour(run, steps=steps, start=Bundle.open(start_from) if start_from else None)
+            train_tumour(run, configuration)
     if Stage.CALIBRATION in stages:
         calibrate(out, corpus, track)
     if Stage.CARDS in stages:
         cases = held_out_cases(corpus, external=external)
-        measure_cards(out, track(predict(Pipeline(out), cases), "Test cases", len(cases)))
+        measure_cards(out, held_out_table(Pipeline(out), cases, track))
     tell(f"The bundles are in {out}. Set CANDIDSCAN_BUNDLES to that folder to use them.")
 
 
@@ -85,20 +93,19 @@ def finetune(
 ) -> None:
     """Train the serving tumour model further on a site's reviewed scans, into a candidate.
 
-    With the corpus, half of each batch is its training slices, so that less is forgotten.
+    With the corpus, most of each batch is its training slices, so that less is forgotten.
     """
     from candidscan.bench.cards.calibration import calibrate
-    from candidscan.bench.datasets.partition import Split
-    from candidscan.bench.datasets.splits import cases_in, read_sources
 
     with needs_extra("train"):
         from candidscan.training.tumour.finetuning import finetune, starting_bundle
 
     pipeline = Settings().pipeline()
     if starting_bundle(pipeline) != pipeline.tumour.bundle:
-        tell("The serving model has no float weights, so training starts from the shipped one.")
-    known = cases_in(Split.TRAIN, read_sources(corpus)) if corpus else []
-    finetune(pipeline, manifest, out, known=known, steps=steps, seed=seed, track=track)
+        tell(
+            "The serving model cannot be trained further, so training starts from the shipped one."
+        )
+    finetune(pipeline, manifest, out, corpus=corpus, steps=steps, seed=seed, track=track)
     if corpus:
         calibrate(out, corpus, track)
     else:

@@ -7,7 +7,6 @@ import pandas as pd
 from candidscan.bench.cards.comparing import changes_between
 from candidscan.bench.stored_results import CASES_FILE, NAMES
 
-NEW_SOURCE, HOME = "feltrin", ("cheng", "lgg")
 STAGES = ("before", "after")
 REPORTS_FILE = "reports.csv"
 

@@ -61,7 +61,7 @@ def small_corpus(corpus, folder):
 
 def test_from_reports_to_a_promoted_model_and_back(corpus, tmp_path, monkeypatch):
     pytest.importorskip("torch", reason="the train extra is not installed")
-    monkeypatch.setattr("candidscan.training.tumour.fit.BATCH", 4)
+    monkeypatch.setattr("candidscan.training.tumour.finetuning.BATCH", 4)
     monkeypatch.setenv("CANDIDSCAN_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CANDIDSCAN_CORPUS", str(small_corpus(corpus, tmp_path / "corpus")))
     site, exported, candidate = Settings().site(), tmp_path / "set", tmp_path / "candidate"

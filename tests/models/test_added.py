@@ -43,7 +43,7 @@ NETWORKS = {
 def exported(name):
     build, channels = NETWORKS[name]
     torch.manual_seed(0)
-    return to_onnx(build(), "input", (1, channels, *2 * [networks.SIDE_PX]), ["output"])
+    return to_onnx(build(), {"input": (1, channels, *2 * [networks.SIDE_PX])}, ["output"])
 
 
 @pytest.fixture(autouse=True)

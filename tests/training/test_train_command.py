@@ -28,7 +28,8 @@ def small_corpus(corpus, tmp_path_factory):
         cases, rows = read_sources(corpus, [name]), []
         for split in Split:
             own = sorted(cases_in(split, cases), key=lambda case: bool(case.mask))
-            own = list({c.patient_id: c for c in own if c.image.suffix != ".gz"}.values())
+            own = [c for c in own if c.image.suffix != ".gz"] or own
+            own = list({c.patient_id: c for c in own}.values())
             count = PATIENTS.get((name, split), 1)
             rows += [c.cells | {"series_id": ""} for c in own[:: max(1, len(own) // count)][:count]]
         if name == "lgg":
@@ -44,8 +45,8 @@ def small_corpus(corpus, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _short_runs(monkeypatch):
-    monkeypatch.setattr("candidscan.training.tumour.fit.BATCH", 2)
-    monkeypatch.setattr("candidscan.training.tumour.bundle.RANGE_SLICES", 12)
+    monkeypatch.setattr("candidscan.training.tumour.finetuning.BATCH", 2)
+    monkeypatch.setattr("candidscan.training.tumour.bundle.RANGE_CASES", 12)
 
 
 def test_train_gives_bundles_that_serve_with_measured_cards(small_corpus, tmp_path, monkeypatch):
@@ -57,6 +58,7 @@ def test_train_gives_bundles_that_serve_with_measured_cards(small_corpus, tmp_pa
     for module in (data, bundle):
         monkeypatch.setattr(module, "DRAWING_COUNT", 4)
     options = "--corpus", small_corpus, "--work", tmp_path / "work", "--steps", 2
+    options = *options, "--start-from", SHIPPED / TUMOUR
     result = run("train", *options, "--out", tmp_path, "--stage", "gate")
     assert result.exit_code == 0, result.stderr
     # A gate that saw so little refuses at random, so the shipped one takes its place.
@@ -67,11 +69,15 @@ def test_train_gives_bundles_that_serve_with_measured_cards(small_corpus, tmp_pa
     stages = (f"--stage={name}" for name in ("tumour", "calibration", "cards"))
     result = run("train", *options, "--out", tmp_path, *stages)
     assert result.exit_code == 0, result.stderr
+    stale = run("train", *options, "--out", tmp_path, "--stage=tumour", "--seed=1")
+    assert (stale.exit_code, "another configuration" in stale.stderr) == (1, True)
 
     pipeline = Pipeline(tmp_path)
     card, shipped = pipeline.tumour.card, Bundle.open(SHIPPED / TUMOUR).card
     assert card.weights_sha256 != shipped.weights_sha256
     assert (tmp_path / TUMOUR / FLOATS_FILE).exists()
+    assert card.training.start_sha256 == shipped.weights_sha256
+    assert card.training.configuration["schedule"]["steps"] == card.training.best_step == 2
     assert "type_temperature" in card.thresholds
     assert next(m for m in card.metrics if m.key == "cheng_dice").value > 0.5
     gate = type(pipeline.gate)(Bundle.open(tmp_path / "new-gate"))
@@ -85,7 +91,8 @@ def test_the_loop_study_scores_the_same_unseen_patients_twice(small_corpus, tmp_
     cases = pd.read_csv(tmp_path / "cases.csv.gz")
     before, after = (list(own.case_id) for _, own in cases.groupby("stage", sort=False))
     assert before == after
-    assert set(cases.patient_id).isdisjoint(pd.read_csv(tmp_path / "work/train.csv").patient_id)
+    unseen = cases[cases.dataset != "taught"]
+    assert set(unseen.patient_id).isdisjoint(pd.read_csv(tmp_path / "work/train.csv").patient_id)
     summary = pd.read_csv(tmp_path / "summary.csv").dropna()
     assert len(summary) > 0
     assert list(summary.after - summary.before) == pytest.approx(list(summary.change), abs=1e-3)

@@ -23,7 +23,13 @@ from candidscan.inference.networks.runtime import Network
 from candidscan.models.bundle import GATE, write_card
 from candidscan.training.card_text import gate_card
 from candidscan.training.export import store_weights_in_8_bits, to_onnx
-from candidscan.training.gate.data import DRAWING_COUNT, plan_views, views, without_end_slices
+from candidscan.training.gate.data import (
+    DRAWING_COUNT,
+    VIEWS,
+    plan_views,
+    views,
+    without_end_slices,
+)
 from candidscan.training.gate.network import INPUT_PX, GateEncoder, GateNetwork
 from candidscan.training.gate.sequence import fit_contrast
 from candidscan.training.run import Run
@@ -69,10 +75,12 @@ def train_gate(run: Run) -> None:
         bank=np.random.default_rng(run.seed).permutation(familiar)[:BANK_SLICES],
     )
     outputs, weights = ["brain", "sequence", "novelty", "embedding"], run.weights_file(GATE)
-    store_weights_in_8_bits(to_onnx(network, "image", (1, 1, INPUT_PX, INPUT_PX), outputs), weights)
+    store_weights_in_8_bits(
+        to_onnx(network, {"image": (1, 1, INPUT_PX, INPUT_PX)}, outputs), weights
+    )
 
     thresholds = _brain_thresholds(seen) | {"novel_above": _novelty_threshold(run, weights)}
-    cases = run.cases(Split.TRAIN)
+    cases = run.cases(Split.TRAIN, VIEWS)
     card = gate_card(weights.parent, cases, input_px=INPUT_PX, thresholds=thresholds)
     write_card(weights.parent, card)
 
@@ -82,7 +90,7 @@ def _encode_views(run: Run, encoder: GateEncoder) -> Views:
     cache = run.work_file("gate-views.npz")
     if not cache.exists():
         rng = np.random.default_rng(run.seed)
-        plan = plan_views(run.cases(Split.TRAIN), rng)
+        plan = plan_views(run.cases(Split.TRAIN, VIEWS), rng)
         stream = iter(run.track(views(plan, rng), "Gate features", len(plan) + DRAWING_COUNT))
         rows: list[tuple[object, ...]] = []
         while batch := list(islice(stream, ENCODED_TOGETHER)):
@@ -132,7 +140,7 @@ def _brain_thresholds(seen: Views) -> dict[str, float]:
 
 def _novelty_threshold(run: Run, weights: Path) -> float:
     network = Network(weights)
-    cases = without_end_slices(run.cases(Split.VALIDATION))
+    cases = without_end_slices(run.cases(Split.VALIDATION, VIEWS))
     cases = [case for case in cases if case.text("dataset") in TUMOUR_SOURCES]
     cases = cases[:: 1 + len(cases) // NOVELTY_SLICES]
     novelties = [

@@ -17,7 +17,6 @@ from candidscan.inference.networks.normalize import normalize_slice
 from candidscan.training.anatomy import as_t2, brain_area
 from candidscan.training.augment import Image, degrade, place, random_placement
 from candidscan.training.gate.network import INPUT_PX
-from candidscan.training.tumour.data import SKULL_STRIPPED
 
 DRAWINGS = "drawings"
 DRAWING_COUNT = 250
@@ -35,6 +34,7 @@ VIEWS = {
     "tumour-free": 280,
     "feltrin": 1600,
 }
+SKULL_STRIPPED = ("brats18", "brats-planes", "rsna-boxes")
 END_SLICE_SHARE = 0.08
 # Head CT is the wrong upload that looks most like a brain MRI, so it is shown more often.
 HEAD_CT, HEAD_CT_VIEWS = "head-ct", 600

@@ -1,122 +1,94 @@
-"""Training the tumour network, choosing its thresholds, and writing its bundle."""
+"""Training the tumour network by its configuration, and writing its bundle."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from candidscan.bench.datasets.partition import Split
-from candidscan.bench.datasets.splits import BOXED
-from candidscan.bench.running.uploads import alone, group_rows, read_upload
-from candidscan.bench.scoring.overlap import dice, overlap_counts, true_mask
-from candidscan.data.deidentify.blackout import isolated
-from candidscan.data.readers.reading import read_one
-from candidscan.data.tables.manifest import Case
-from candidscan.data.vocabulary import Label
-from candidscan.inference.networks.normalize import normalize_slice
+from candidscan.inference.marking import (
+    DOUBT_ALONE_FROM,
+    DOUBT_FROM,
+    MARK_ALONE_FROM,
+    MARK_FROM,
+    MARK_STRONGEST_FROM,
+)
 from candidscan.inference.networks.probability import NAME_FROM, OTHER_FROM
-from candidscan.inference.networks.tumour import MIRROR_FROM, TumourModel
-from candidscan.inference.pipeline import MARK_ALONE_FROM, MARK_FROM, MARK_STRONGEST_FROM
-from candidscan.models.bundle import FLOATS_FILE, TUMOUR, Bundle, BundleError, write_card
-from candidscan.training.augment import Image
-from candidscan.training.card_text import trained_further, tumour_card
+from candidscan.inference.networks.tumour import MIRROR_FROM, SEQUENCE_INPUTS
+from candidscan.models.bundle import FLOATS_FILE, TUMOUR, write_card
+from candidscan.models.card import Training
+from candidscan.training.card_text import tumour_card
 from candidscan.training.export import quantize_convolutional, to_onnx
 from candidscan.training.run import Run
-from candidscan.training.tumour.data import INPUT_PX, TumourSlices, usable_cases
-from candidscan.training.tumour.fit import BATCH, averaged_network, fit, steps_done
-from candidscan.training.tumour.network import TumourNet
+from candidscan.training.tumour.batches import TumourSlices
+from candidscan.training.tumour.configuration import Configuration, corpus_sha256
+from candidscan.training.tumour.examples import Example, read_examples
+from candidscan.training.tumour.fit import RunFolder, fit
+from candidscan.training.tumour.network import Served, TumourNet
+from candidscan.training.tumour.start import starting_network
+from candidscan.training.tumour.validation import MERIT, network_inputs
 
-START = Path(__file__).with_name("start.safetensors")
-"""Where a run starts: a network that has learned the outlined sources. Its card text says how."""
-RANGE_SLICES = 200
-THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-# Chosen on validation patients. They have too few series, and tumours of other kinds, for a fit.
-FIXED_THRESHOLDS = {MIRROR_FROM: 0.3, OTHER_FROM: 0.3, NAME_FROM: 0.6, MARK_STRONGEST_FROM: 0.7}
-MOST_FALSE_ALARMS = 0.04
+CURVES_FILE = "curves.csv"
+RANGE_CASES = 200
+"""So many rows show the quantizer the range of each activation."""
+# Chosen on validation patients. They have too few tumours of other kinds for a fit.
+FIXED_THRESHOLDS = {MIRROR_FROM: 0.3, OTHER_FROM: 0.3, NAME_FROM: 0.6}
+UNCALIBRATED_THRESHOLDS = {
+    **{MARK_ALONE_FROM: 0.5, MARK_STRONGEST_FROM: 0.9, MARK_FROM: 0.9},
+    **{DOUBT_ALONE_FROM: 0.3, DOUBT_FROM: 0.7},
+}
 
 
-def train_tumour(run: Run, *, steps: int, start: Bundle | None = None) -> None:
-    cases = usable_cases(run.cases(Split.TRAIN))
-    origin = f"-from-{start.card.weights_sha256[:8]}" if start else ""
-    checkpoint = run.work_file(f"tumour-{steps}{origin}.pt")
-    if left := steps - steps_done(checkpoint):
-        earlier = floats_of(start) if start else START
-        fitting = fit(TumourSlices(cases), checkpoint, steps=steps, seed=run.seed, start=earlier)
-        for _ in run.track(fitting, "Training", left):
+def train_tumour(run: Run, configuration: Configuration) -> None:
+    """Train until the schedule ends, and write the best weights as a bundle to be calibrated."""
+    schedule, folder = configuration.schedule, RunFolder(run.work / TUMOUR)
+    training = configuration.cases(run.corpus, Split.TRAIN)
+    validation = configuration.cases(run.corpus, Split.VALIDATION)
+    network, start = starting_network(configuration.start, run.work)
+    record = {
+        "configuration": configuration.model_dump(mode="json", exclude_defaults=True),
+        "corpus_sha256": corpus_sha256([case for _, own in training + validation for case in own]),
+        "start_sha256": start and start.card.weights_sha256,
+    }
+    folder.claim(record)
+    steps_left = schedule.steps - folder.steps_done()
+    if steps_left:
+        slices = TumourSlices([each for source in training for each in read_examples(*source)])
+        unseen = [
+            each for source in validation for each in read_examples(*source, reformatted=False)
+        ]
+        for _ in run.track(fit(network, slices, unseen, schedule, folder), "Training", steps_left):
             pass
 
+    rows = [(source, case) for source, own in training for case in own]
+    sample = [rows[each] for each in np.random.default_rng(0).permutation(len(rows))[:RANGE_CASES]]
+    ranges = [each for source, case in sample for each in read_examples(source, [case])]
     weights = run.weights_file(TUMOUR)
-    export_tumour(averaged_network(checkpoint), weights, range_images(cases, seed=run.seed))
+    export_tumour(TumourNet.load(folder.best), weights, ranges, schedule.input_px)
 
-    folder, samples = weights.parent, steps * BATCH
-    card = tumour_card(
-        folder, cases, input_px=INPUT_PX, samples=samples, thresholds=FIXED_THRESHOLDS
-    )
-    if start:
-        card = trained_further(card, start.card, f"{samples:,} more slices")
-    thresholds = FIXED_THRESHOLDS | mark_thresholds(run, TumourModel(Bundle(folder, card)))
-    write_card(folder, card.model_copy(update={"thresholds": thresholds}))
-
-
-def floats_of(bundle: Bundle) -> Path:
-    if not (bundle.folder / FLOATS_FILE).exists():
-        raise BundleError(f"{bundle.folder}: it has no {FLOATS_FILE} to go on training from")
-    return bundle.folder / FLOATS_FILE
+    curves = pd.read_csv(folder.curves)
+    curves.to_csv(weights.with_name(CURVES_FILE), index=False, lineterminator="\n")
+    best = curves.loc[curves[MERIT][::-1].idxmax()] if MERIT in curves else curves.iloc[-1]
+    record["configuration"] = configuration.model_dump(mode="json", exclude_none=True)
+    made = Training(**record, best_step=int(best.step), core_minutes=curves.core_minutes.max())
+    card = tumour_card(weights.parent, configuration, training, made, start and start.card)
+    thresholds = FIXED_THRESHOLDS | UNCALIBRATED_THRESHOLDS
+    write_card(weights.parent, card.model_copy(update={"thresholds": thresholds}))
 
 
-def range_images(cases: list[Case], *, seed: int) -> Iterator[Image]:
-    """Slices that show the quantizer the range of each activation."""
-    for index in np.random.default_rng(seed).permutation(len(cases))[:RANGE_SLICES]:
-        yield normalize_slice(read_one(cases[index].image).voxels[0], size_px=INPUT_PX)[0]
-
-
-def export_tumour(network: TumourNet, weights: Path, images: Iterable[Image]) -> None:
+def export_tumour(
+    network: TumourNet, weights: Path, ranges: Sequence[Example], size_px: int
+) -> None:
     """Write the float weights beside `weights`, and the 8-bit file from exactly those."""
-    network.save(floats := weights.with_name(FLOATS_FILE))
-    shape, outputs = (1, 1, INPUT_PX, INPUT_PX), ["outline", "presence", "type"]
-    exported = to_onnx(TumourNet.load(floats), "image", shape, outputs)
-    quantize_convolutional(exported, weights, images)
-
-
-def mark_thresholds(run: Run, model: TumourModel) -> dict[str, float]:
-    cases = usable_cases(run.cases(Split.VALIDATION))
-    series = [group for group in group_rows(cases) if len(group) > 1]
-    free = [[alone(case)] for case in cases if case.label == Label.NONE]
-    return {
-        MARK_FROM: best_threshold(validation_counts(run, model, series)),
-        MARK_ALONE_FROM: lowest_threshold(validation_counts(run, model, free)),
-    }
-
-
-def validation_counts(run: Run, model: TumourModel, uploads: list[list[Case]]) -> pd.DataFrame:
-    """Overlap counts of each slice with a known outline, at each threshold."""
-    rows = []
-    for group in run.track(uploads, "Detection threshold", len(uploads)):
-        upload = read_upload(group)
-        found = model.candidates(isolated(upload.scan))
-        masks = {threshold: found.mask(threshold) for threshold in THRESHOLDS}
-        for row, case in enumerate(upload.cases):
-            if case.dataset != BOXED and (truth := true_mask(case, upload.parts[row])) is not None:
-                rows += [
-                    {"dataset": case.dataset, "tumour_free": case.label == Label.NONE}
-                    | {"threshold": threshold}
-                    | overlap_counts(truth, mask[upload.slices_of(row)])
-                    for threshold, mask in masks.items()
-                ]
-    return pd.DataFrame(rows)
-
-
-def best_threshold(counts: pd.DataFrame) -> float:
-    """The highest Dice on tumour slices, less twice the share of tumour-free slices marked."""
-    free = counts.tumour_free
-    overlap = dice(counts[~free]).groupby(counts.threshold).mean()
-    false_alarms = (counts[free].marked_px > 0).groupby(counts.threshold).mean()
-    return float((overlap - 2 * false_alarms).idxmax())
-
-
-def lowest_threshold(free: pd.DataFrame) -> float:
-    """The lowest at which few tumour-free slices are marked, as a mean over their sources."""
-    marked = (free.marked_px > 0).groupby([free.threshold, free.dataset]).mean()
-    shares = marked.groupby("threshold").mean()
-    return float(min(shares.index[shares <= MOST_FALSE_ALARMS], default=max(THRESHOLDS)))
+    floats = weights.with_name(FLOATS_FILE)
+    network.save(floats)
+    shapes = {"image": (1, 1, size_px, size_px), "sequence": (1, len(SEQUENCE_INPUTS))}
+    exported = to_onnx(Served(TumourNet.load(floats)), shapes, ["outline", "presence", "type"])
+    feeds = (
+        dict(
+            zip(shapes, (tensor.numpy() for tensor in network_inputs([each], size_px)), strict=True)
+        )
+        for each in ranges
+    )
+    quantize_convolutional(exported, weights, feeds)

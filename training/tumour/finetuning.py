@@ -1,23 +1,23 @@
 """Training the serving tumour network further on a site's reviewed scans."""
 
+import math
 import shutil
-from collections.abc import Iterator
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from candidscan.bench.cards.calibration import FITTED_ON
 from candidscan.bench.cards.comparing import TRAINED_FILE, pixel_hash
+from candidscan.bench.datasets.partition import Split
 from candidscan.bench.datasets.splits import trainable_cases
 from candidscan.bench.running.jobs import Track, job_key
-from candidscan.bench.scoring.overlap import true_mask
 from candidscan.data.errors import UnreadableError
-from candidscan.data.readers.reading import read_one
-from candidscan.data.tables.manifest import Case
+from candidscan.data.tables.manifest import Case, read_manifest
 from candidscan.data.vocabulary import Label
 from candidscan.inference.analysis import OUTLINE_ON
-from candidscan.inference.networks.normalize import slices_with_signal
 from candidscan.inference.pipeline import Pipeline
+from candidscan.models import card as cards
 from candidscan.models.bundle import (
     FLOATS_FILE,
     GATE,
@@ -28,16 +28,25 @@ from candidscan.models.bundle import (
     weights_hash,
     write_card,
 )
-from candidscan.models.card import ModelCard, Source
-from candidscan.training.card_text import trained_further
-from candidscan.training.tumour.bundle import RANGE_SLICES, export_tumour, floats_of
-from candidscan.training.tumour.data import INPUT_PX, TumourSlices, usable_cases
-from candidscan.training.tumour.examples import Example, example_of
-from candidscan.training.tumour.fit import BATCH, averaged_network, fit, steps_done
+from candidscan.training.tumour.batches import TumourSlices
+from candidscan.training.tumour.bundle import RANGE_CASES, export_tumour
+from candidscan.training.tumour.configuration import (
+    SHIPPED_CONFIGURATION,
+    Configuration,
+    Schedule,
+    Source,
+)
+from candidscan.training.tumour.examples import read_examples
+from candidscan.training.tumour.fit import RunFolder, fit
+from candidscan.training.tumour.network import TumourNet
 
+BATCH = 24
+# A tenth of a full run's rates. At the full ones, a few hundred steps undo what that run learned.
+RATE, ENCODER_RATE = 6e-5, 9e-5
+SITE_SHARE = 25
+"""Beside the corpus's 100, so a fifth of each batch."""
 HELD_BACK = ("regression", "test")
 FITTED = [name for names in FITTED_ON for name in names]
-MOST_CLEAR_SLICES = 24
 CREDIT = "Scans that this site's users gave for training, labelled by its reviewers."
 
 
@@ -46,90 +55,94 @@ def finetune(
     manifest: Path,
     out: Path,
     *,
-    known: list[Case],
+    corpus: Path | None,
     steps: int,
     seed: int,
     track: Track,
 ) -> None:
-    """`out` becomes a folder of bundles. A stopped run goes on from the checkpoint in it.
-
-    `known` are the corpus's training cases, which fill half of each batch if there are any.
-    """
+    """`out` becomes a folder of bundles. A stopped run goes on from the checkpoint in it."""
     cases, start = _trainable(manifest), starting_bundle(pipeline)
-    floats = floats_of(start)
-    own = [each for case in track(cases, "Scans", len(cases)) for each in _examples(case)]
+    site = _as_source(manifest, cases)
+    own = [
+        each for case in track(cases, "Scans", len(cases)) for each in read_examples(site, [case])
+    ]
     if not own:
         raise UnreadableError(str(manifest), "no row has a slice to learn from")
-    if not known and len({each.present for each in own}) < 2:
+    if not corpus and len({each.present for each in own}) < 2:
         cause = "it needs slices with and without a tumour, or the corpus beside it"
         raise UnreadableError(str(manifest), cause)
-    slices = TumourSlices(usable_cases(known), own)
+    known = Configuration.read(SHIPPED_CONFIGURATION).cases(corpus, Split.TRAIN) if corpus else []
+    slices = TumourSlices([*own, *(each for source in known for each in read_examples(*source))])
 
-    (out / TUMOUR).mkdir(parents=True, exist_ok=True)
-    key = job_key((start.card.key, len(known), steps, seed), [manifest])
-    checkpoint, weights = out / f"checkpoint-{key}.pt", out / TUMOUR / WEIGHTS_FILE
-    fitting = fit(slices, checkpoint, steps=steps, seed=seed, start=floats)
-    for _ in track(fitting, "Training", steps - steps_done(checkpoint)):
+    schedule = Schedule(
+        seed=seed,
+        steps=steps,
+        batch=BATCH,
+        input_px=start.card.input_px,
+        rate=RATE,
+        encoder_rate=ENCODER_RATE,
+        freeze_first_layers=True,
+        freeze_batch_norm=True,
+    )
+    folder = RunFolder(out / f"run-{job_key((start.card.key, bool(corpus), schedule), [manifest])}")
+    folder.claim({})
+    fitting = fit(TumourNet.load(start.folder / FLOATS_FILE), slices, [], schedule, folder)
+    for _ in track(fitting, "Training", steps - folder.steps_done()):
         pass
-    ranges = slices.draw(
-        np.random.default_rng(seed), count=min(RANGE_SLICES, steps * BATCH), size_px=INPUT_PX
-    )
-    export_tumour(averaged_network(checkpoint), weights, ranges.images[:, 0].numpy())
+    weights = out / TUMOUR / WEIGHTS_FILE
+    weights.parent.mkdir(exist_ok=True)
+    drawn = np.random.default_rng(seed).permutation(len(slices.examples))[:RANGE_CASES]
+    ranges = [slices.examples[index] for index in drawn]
+    export_tumour(TumourNet.load(folder.best), weights, ranges, schedule.input_px)
 
-    write_card(weights.parent, _card(start.card, weights.parent, own, steps * BATCH))
+    patients = len({each.case.patient_id for each in own})
+    write_card(weights.parent, _card(start.card, weights.parent, patients, steps * BATCH))
     earlier = start.folder / TRAINED_FILE
-    hashes = {pixel_hash(case) for case in cases} | set(
-        earlier.read_text().split() if earlier.exists() else ()
-    )
+    hashes = {pixel_hash(case) for case in cases}
+    hashes |= set(earlier.read_text().split() if earlier.exists() else ())
     (weights.parent / TRAINED_FILE).write_text("\n".join(sorted(hashes)) + "\n")
     shutil.copytree(pipeline.gate.bundle.folder, out / GATE, dirs_exist_ok=True)
-    checkpoint.unlink()
+    shutil.rmtree(folder.path)
 
 
 def starting_bundle(pipeline: Pipeline) -> Bundle:
-    """The serving model, or the shipped one if that was stored without its float weights."""
+    """The serving model, or the shipped one if that lacks the float weights of this network."""
     serving = pipeline.tumour.bundle
-    return serving if (serving.folder / FLOATS_FILE).exists() else Bundle.open(SHIPPED / TUMOUR)
+    is_trainable = TumourNet.is_whole_in(serving.folder / FLOATS_FILE)
+    return serving if is_trainable else Bundle.open(SHIPPED / TUMOUR)
 
 
 def _trainable(manifest: Path) -> list[Case]:
-    cases = trainable_cases(manifest)
-    for case in cases:
+    for case in read_manifest(manifest):
         if case.row.word("split") in HELD_BACK:
             cause = f"line {case.row.line} is held back for testing, and is never trained on"
             raise UnreadableError(str(manifest), cause)
         if case.label not in list(Label):
             raise case.row.wrong("label", f"one of {', '.join(Label)}")
-    return [case for case in cases if case.text("sequence") in (*OUTLINE_ON, "")]
+    covered = (*OUTLINE_ON, "")
+    return [case for case in trainable_cases(manifest) if case.text("sequence") in covered]
 
 
-def _examples(case: Case) -> Iterator[Example]:
-    """A reporter may correct only some slices, so those without an outline teach nothing."""
-    scan = read_one(case.image)
-    truth, nowhere = true_mask(case, scan), np.zeros(scan.voxels.shape[1:], bool)
-    usable = slices_with_signal(scan.voxels)
-    if case.label == Label.NONE:
-        for index in usable[:: 1 + len(usable) // MOST_CLEAR_SLICES]:
-            yield example_of(case, scan.voxels[index], nowhere, nowhere)
-    elif truth is not None:
-        for index in (index for index in usable if truth[index].any()):
-            yield example_of(case, scan.voxels[index], truth[index], nowhere)
-    elif usable and len(scan.voxels) == 1:
-        yield example_of(case, scan.voxels[0], nowhere, ~nowhere)
+def _as_source(manifest: Path, cases: list[Case]) -> Source:
+    """Each label counts by the square root of its rows. A reporter may outline only some slices."""
+    roots = {label: math.sqrt(count) for label, count in Counter(c.label for c in cases).items()}
+    shares = {label: SITE_SHARE * root / sum(roots.values()) for label, root in roots.items()}
+    return Source(manifest=manifest, credit=CREDIT, shares=shares, partial_outlines=True)
 
 
-def _card(start: ModelCard, folder: Path, own: list[Example], samples: int) -> ModelCard:
-    """The figures and the calibration were the starting model's, so they go."""
-    patients = len({each.case.patient_id for each in own})
+def _card(start: cards.ModelCard, folder: Path, patients: int, samples: int) -> cards.ModelCard:
+    """The figures, calibration and training record were the starting model's, so they go."""
+    slices = f"{samples:,} more slices, drawn also from {patients} reviewed cases of this site"
     changes = {
         "weights_sha256": weights_hash(folder),
         "thresholds": {
             name: value for name, value in start.thresholds.items() if name not in FITTED
         },
+        "method": f"{start.method} Then trained on {slices}.",
+        "sources": (*start.sources, cards.Source(name="field", credit=CREDIT, patients=patients)),
         "reliability": None,
-        "sources": (*start.sources, Source(name="field", credit=CREDIT, patients=patients)),
+        "training": None,
         "metrics": (),
         "measured_with": {},
     }
-    slices = f"{samples:,} more slices, drawn also from {patients} reviewed cases of this site"
-    return trained_further(start.model_copy(update=changes), start, slices)
+    return start.model_copy(update=changes)
