@@ -61,11 +61,11 @@ class Settings(BaseSettings):
         return self.database_url or f"sqlite:///{self.data_folder / 'candidscan.db'}"
 
     def start_logging(self) -> None:
-        """For a command that keeps running. It holds for the whole process."""
+        """Set up the whole process's log, for a command that keeps running."""
         start_logging(self.log_format, self.log_level)
 
     def make_data_folder(self) -> None:
-        """Raises SiteError if it cannot be written."""
+        """Make the data folder if need be. Raises SiteError if it cannot be written."""
         make_writable_folder(self.data_folder)
 
     def serving(self) -> "Serving":
@@ -81,23 +81,24 @@ class Settings(BaseSettings):
         return Pipeline(self.bundles, installed.by_sequence, installed.promoted)
 
     def key(self) -> "Key | None":
-        """Raises SiteError or OSError if the key file is set and holds no key."""
+        """Read the site's key, if it has one. Raises SiteError or OSError for a bad file."""
         from candidscan.service.storage.encryption import Key
 
         return Key.read(self.key_file.expanduser()) if self.key_file else None
 
     def open_database(self) -> "Database":
-        """Made or migrated if need be. Raises SiteError if it cannot be opened."""
+        """Open the database, made or migrated if need be. Raises SiteError if that fails."""
         from candidscan.service.storage.database import Database
 
         self.make_data_folder()
         return Database(self.database)
 
     def provider(self) -> Provider | None:
-        """For single sign-on. Raises SiteError if its settings are incomplete."""
+        """Return the single sign-on provider. Raises SiteError if its settings are incomplete."""
         if not self.oidc_issuer:
             return None
-        if not (self.oidc_client_id and (secret := self.oidc_client_secret.get_secret_value())):
+        secret = self.oidc_client_secret.get_secret_value()
+        if not (self.oidc_client_id and secret):
             raise SiteError("Set CANDIDSCAN_OIDC_CLIENT_ID and CANDIDSCAN_OIDC_CLIENT_SECRET.")
         return Provider(
             self.oidc_issuer,

@@ -1,4 +1,4 @@
-"""The choices that an admin makes for the whole site. Every app process reads the same ones."""
+"""Stored choices: an admin's for the whole site, and each user's on the upload form."""
 
 from datetime import date
 from enum import StrEnum
@@ -10,7 +10,7 @@ from sqlmodel import Session, select
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.tables import Setting
+from candidscan.service.storage.tables import Setting, UploadPreference
 from candidscan.service.vocabulary import Role
 
 CHANGED_A_SETTING = "changed a setting"
@@ -65,7 +65,7 @@ def read_policy(session: Session) -> Policy:
 
 
 def change_policy(session: Session, admin: User, **changes: object) -> None:
-    """Each change is noted in the audit log. Raises PermissionError but for an admin."""
+    """Store changes, and note each in the audit log. Raises PermissionError but for an admin."""
     admin.require(Role.ADMIN)
     before = read_policy(session).model_dump(mode="json")
     for name, value in Policy.model_validate(before | changes).model_dump(mode="json").items():
@@ -86,3 +86,22 @@ class Policies:
     def change(self, admin: User, **changes: object) -> None:
         with self._database.writing() as session:
             change_policy(session, admin, **changes)
+
+
+class Preferences:
+    """What each user last chose on the upload form, so that a reload does not take it back."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def of(self, user: User) -> UploadPreference:
+        """Return the user's last choices, or the defaults if there are none."""
+        with self._database.session() as session:
+            stored = session.get(UploadPreference, user.id)
+        return stored or UploadPreference(owner_id=user.id)
+
+    def change(self, user: User, **changes: object) -> None:
+        """Sets the fields named, and leaves the others as they are stored."""
+        with self._database.writing(user.id) as session:
+            stored = session.get(UploadPreference, user.id)
+            session.add((stored or UploadPreference(owner_id=user.id)).sqlmodel_update(changes))

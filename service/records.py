@@ -16,12 +16,12 @@ from candidscan.service.accounts.user import User
 from candidscan.service.intake.admission import Watch
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.intake.cases import Cases
-from candidscan.service.intake.preferences import Preferences
 from candidscan.service.intake.results import Results, latest_analyses
 from candidscan.service.intake.studies import Studies
 from candidscan.service.pacs.finding import Finder
 from candidscan.service.pacs.received_studies import forget_old_studies
 from candidscan.service.patients.links import Links
+from candidscan.service.policy import Preferences
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.audit_log import AuditLog
 from candidscan.service.storage.database import Database
@@ -47,7 +47,8 @@ class Records(SiteStorage):
     def __init__(
         self, pipeline: Pipeline, *, database_url: str, scan_folder: Path, key: Key | None = None
     ) -> None:
-        super().__init__(database := Database(database_url), scan_folder, key)
+        database = Database(database_url)
+        super().__init__(database, scan_folder, key)
         self.pipeline = pipeline
         self.scans = ScanStore(self.scan_files)
         self.audit_log = AuditLog(database)

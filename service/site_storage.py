@@ -17,7 +17,10 @@ from candidscan.service.storage.scan_files import ScanFiles
 
 
 class SiteStorage:
-    """Raises SiteError if the database or the folder cannot be used, or the key is wrong."""
+    """A site's database, data folder, jobs and inbox.
+
+    Raises SiteError if the database or the folder cannot be used, or the key is wrong.
+    """
 
     def __init__(self, database: Database, scan_folder: Path, key: Key | None = None) -> None:
         self.database, self.policies = database, Policies(database)

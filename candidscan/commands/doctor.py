@@ -61,7 +61,8 @@ def _decoders(_settings: Settings) -> str:
         "HTJ2K": uid.HTJ2K,
         "RLE": uid.RLELossless,
     }
-    if missing := [name for name, each in syntaxes.items() if not get_decoder(each).is_available]:
+    missing = [name for name, each in syntaxes.items() if not get_decoder(each).is_available]
+    if missing:
         raise SiteError(f"No DICOM decoder for {', '.join(missing)}. Install CandidScan again.")
     return f"DICOM with {', '.join(syntaxes)}; NIfTI; {', '.join(FORMATS)}"
 
@@ -122,7 +123,8 @@ def _jobs(settings: Settings) -> str:
 
 def _sign_on(settings: Settings) -> str:
     """The provider itself is not asked."""
-    if (provider := settings.provider()) is None:
+    provider = settings.provider()
+    if provider is None:
         return "passwords only"
     if provider.is_shared_endpoint:
         raise SiteError(SHARED_ISSUER)

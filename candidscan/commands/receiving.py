@@ -37,7 +37,7 @@ WorkerCount = Annotated[
 
 
 class _PullLogin(BaseSettings):
-    """From the environment, since any user of a machine can read a command line."""
+    """A login from the environment, since any user of a machine can read a command line."""
 
     model_config = SettingsConfigDict(env_prefix="CANDIDSCAN_PULL_", env_ignore_empty=True)
 
@@ -180,7 +180,7 @@ def pull(
 
 
 def _repeat(pull_once: Callable[[], "Pulled"], seconds: int, stopping: threading.Event) -> None:
-    """An outage of the server or of the database only costs a round."""
+    """Pull again and again. An outage of the server or the database only costs a round."""
     while not stopping.is_set():
         try:
             LOG.info("pull", extra=pull_once().counts)
@@ -193,7 +193,7 @@ def _repeat(pull_once: Callable[[], "Pulled"], seconds: int, stopping: threading
 
 
 def _open(settings: Settings, workers: int) -> "SiteStorage":
-    """It loads no network, since only the workers need one."""
+    """Open the site's storage without the models, which only the workers need."""
     from candidscan.service.site_storage import SiteStorage
 
     silence_libraries()

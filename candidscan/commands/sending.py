@@ -42,12 +42,14 @@ def send_to(
     silence_libraries()
     url = None if destination is None else _accepted(destination, check)
     settings = Settings()
-    policies = Policies(database := settings.open_database())
+    database = settings.open_database()
+    policies = Policies(database)
     if url:
         policies.change(OPERATOR, send_to=url)
     if silent:
         jobs = Jobs(database, Spool(settings.data_folder / "spool", None))
-        if dropped := go_silent(database, jobs, OPERATOR):
+        dropped = go_silent(database, jobs, OPERATOR)
+        if dropped:
             tell(f"Deliveries dropped: {dropped:,}.")
     url = policies.current.send_to
     print_lines(f"Results go to {url}" if url else SILENT)

@@ -41,7 +41,7 @@ def worker(
 
 
 def stop_signal() -> threading.Event:
-    """Set by Ctrl+C, or by a service manager's SIGTERM."""
+    """Return an event that is set by Ctrl+C, or by a service manager's SIGTERM."""
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

@@ -44,5 +44,6 @@ def _dicom(pixels: NDArray[np.uint16], series_uid: str, index: int) -> bytes:
     dataset.ImagePositionPatient = [5 * index, 0, 0]
     dataset.PixelSpacing = [0.5, 0.5]
     dataset.set_pixel_data(pixels, "MONOCHROME2", 16)
-    dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+    content = io.BytesIO()
+    dataset.save_as(content, enforce_file_format=True)
     return content.getvalue()

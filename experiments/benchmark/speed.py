@@ -77,7 +77,8 @@ def run_benchmark(paths: list[Path], *, large: bool, repeats: int, as_json: bool
 def run_review_benchmark(*, repeats: int, as_json: bool) -> None:
     with tempfile.TemporaryDirectory() as home:
         tell(f"Making {ANALYSES:,} analyses and {REPORTS:,} reports.")
-        admin = fill_synthetic(site := _site(Path(home)), analyses=ANALYSES, reports=REPORTS)
+        site = _site(Path(home))
+        admin = fill_synthetic(site, analyses=ANALYSES, reports=REPORTS)
         for page, seconds in time_sections(site, admin, repeats):
             median, slowest = round(statistics.median(seconds), 3), round(max(seconds), 3)
             if as_json:
@@ -98,7 +99,8 @@ def _baseline_ms() -> float | None:
         tell("The comparison with MONAI needs the train extra: pip install '.[train]'")
         return None
     printed = subprocess.check_output([sys.executable, "-c", BASELINE], text=True)
-    tell(f"One forward pass of MONAI's FlexibleUNet: {(ms := float(printed.split()[-1])):.1f} ms")
+    ms = float(printed.split()[-1])
+    tell(f"One forward pass of MONAI's FlexibleUNet: {ms:.1f} ms")
     return round(ms, 2)
 
 
@@ -115,7 +117,8 @@ def _runs(site: Site, paths: list[Path], home: Path, *, large: bool) -> Iterator
             run = partial(_upload, site, study_upload(slices))
             yield f"study of 4 series of {slices} slices, registration included", run
     if large:
-        (sample := home / "sample.png").write_bytes(built_in_sample().open().read())
+        sample = home / "sample.png"
+        sample.write_bytes(built_in_sample().open().read())
         yield "start of analyze to its first result", partial(_start, sample)
         for slices in VOLUME_SLICES:
             yield f"1 mm volume of {slices} slices", partial(_upload, site, volume_upload(slices))
@@ -139,8 +142,6 @@ def _upload(site: Site, files: list[InputFile]) -> tuple[int, int]:
     received = receive(site, intake, files, lambda *step: steps.append(step))
     if received.errors:
         raise received.errors[0]
-    if len(received.analyses) > 1 and len(intake.cases) == 1:
-        site.studies.of(received.analyses)
     return sum(stored.analysis.facts.slices for stored in received.analyses), len(steps)
 
 

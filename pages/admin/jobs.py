@@ -38,7 +38,8 @@ def show_jobs(site: Site, admin: User) -> None:
     if not troubled:
         st.caption("No job has been set aside, and none waits for another try.")
         return
-    if len(aside := [job for job in troubled if job.can_run_again]) > 1:
+    aside = [job for job in troubled if job.can_run_again]
+    if len(aside) > 1:
         again = (site.jobs.try_again, admin, aside)
         st.button(f"Try all {len(aside):,} again", on_click=_apply, args=again)
     for job in troubled[:SHOWN]:

@@ -77,7 +77,8 @@ def _offer_linking(site: Site, admin: User, current: Linking) -> None:
         key=f"linking-{current}",
         label_visibility="collapsed",
     )
-    if chosen == Linking.OFF and (linked := site.links.count(admin)):
+    linked = site.links.count(admin) if chosen == Linking.OFF else 0
+    if linked:
         st.warning(f"Links that this will remove for good: {linked:,}. Their cases stay.")
     apply = act(site, lambda by: site.links.set_linking(by, chosen))
     st.button("Change linking", disabled=chosen == current, on_click=apply)
@@ -94,7 +95,8 @@ def _offer_accessions(site: Site, admin: User, current: Accessions) -> None:
         key=f"accessions-{current}",
         label_visibility="collapsed",
     )
-    if chosen != current and (going := site.finder.forgotten_by(admin, chosen)):
+    going = site.finder.forgotten_by(admin, chosen) if chosen != current else 0
+    if going:
         st.warning(f"Studies that will lose their hash for good: {going:,}. Their cases stay.")
     apply = act(site, lambda by: site.finder.set_accessions(by, chosen))
     st.button("Change what is kept", disabled=chosen == current, on_click=apply)
@@ -126,7 +128,8 @@ def _offer_policy(site: Site, admin: User, policy: Policy) -> None:
         key=form.clearable("baseline_from"),
         help=BASELINE_HELP,
     )
-    if days and days != policy.retention_days and (due := site.erasure.older_than(admin, days)):
+    due = site.erasure.older_than(admin, days) if days and days != policy.retention_days else 0
+    if due:
         st.warning(f"Cases that saving this will delete for good: {due:,}.")
 
     def save(by: User) -> str:

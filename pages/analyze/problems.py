@@ -15,6 +15,7 @@ def show_problems(causes: Mapping[str, int] | None, *, of_this_tab: bool) -> Non
         with st.container(horizontal=True, key="problems"):
             st.markdown(":red[:material/error: **Could not be read**]", width="content")
             st.text("\n".join(lines), width="stretch")
-    if of_this_tab and (skipped := memory.skipped):
+    skipped = memory.skipped
+    if of_this_tab and skipped:
         with st.expander(f"Skipped, since they are not scans: {len(skipped)}", type="compact"):
             st.text("\n".join(map(str, skipped)))

@@ -9,7 +9,10 @@ import streamlit as st
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile, files_under
 from candidscan.data.sample import SYNTHETIC, SYNTHETIC_FOLDER, built_in_sample, synthetic_sample
-from candidscan.pages.analyze.handed_in import (
+from candidscan.inference.supplied import Supplied
+from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD, CONSENTS, READ_FIRST
+from candidscan.pages.analyze.problems import show_problems
+from candidscan.pages.analyze.progress import (
     FAILED,
     JOB,
     follow_upload,
@@ -17,15 +20,16 @@ from candidscan.pages.analyze.handed_in import (
     note_unread,
     tab_uploads,
 )
-from candidscan.pages.analyze.problems import show_problems
-from candidscan.pages.analyze.upload_options import ask_for_options
 from candidscan.pages.analyze.uploader import as_input_files
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.stored_values import WidgetOptions, bound, save_edits
 from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.service.accounts.user import User
-from candidscan.service.vocabulary import JobKind
+from candidscan.service.jobs.inbox import LONGEST_REFERENCE, Order
+from candidscan.service.storage.tables import UploadPreference
+from candidscan.service.vocabulary import Consent, JobKind
 
 SYNTHETIC_HELP = "A drawn head with a mass, on contrast T1 and FLAIR. It is nobody's scan."
 TITLE = "Find and type brain tumours on MRI, and see how far to trust the answer"
@@ -37,6 +41,10 @@ WELCOME = """
   file name or identifying tag is kept, and burned-in text is blacked out where it is found. Every
   upload counts, without its picture, in this site's statistics.
 """
+REFERENCE_HELP = (
+    "Your own name for this upload, such as an order number. It is never shown again, since only "
+    "a keyed hash is kept. Search for it in History."
+)
 
 
 def show_upload(site: Site, user: User) -> None:
@@ -68,7 +76,7 @@ def show_upload(site: Site, user: User) -> None:
 
 
 def _show_earlier(site: Site, user: User, failure: str | None) -> None:
-    """What became of the last upload, and those that are still at work, from any tab."""
+    """Show what became of the last upload, and those that are still at work, from any tab."""
     if failure:
         st.warning(escaped(failure), icon=":material/warning:")
     if FAILED in st.query_params:
@@ -113,3 +121,51 @@ def _choose_files(site: Site, turn: int) -> list[InputFile]:
 
 def _named_within(folder: Path, file: InputFile) -> InputFile:
     return replace(file, name=Path(file.name).relative_to(folder).as_posix())
+
+
+def ask_for_options(site: Site, user: User, turn: int) -> Order:
+    """Show the options. Those about the patient stay in the link, so the next one lacks them.
+
+    A tab reads the stored preference once: another tab must not change what an upload consents to.
+    The reference is emptied with each `turn`.
+    """
+    save_edits(site)
+    own: UploadPreference = st.session_state.setdefault("preference", site.preferences.of(user))
+
+    def preferred(name: str) -> WidgetOptions:
+        def save(value: object, by: User) -> None:
+            setattr(own, name, value)
+            site.preferences.change(by, **{name: value})
+
+        return bound(site, name, getattr(own, name), save)
+
+    with st.container(horizontal=True, gap="medium"):
+        after_treatment, child = (
+            st.checkbox(choice.label, key=key, help=choice.help, bind="query-params")
+            for key, choice in {"after_treatment": AFTER_TREATMENT, "child": CHILD}.items()
+        )
+        hidden = st.toggle(
+            READ_FIRST.label, own.read_first, help=READ_FIRST.help, **preferred("read_first")
+        )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        consent = st.segmented_control(
+            "This scan may be kept",
+            list(Consent),
+            default=Consent(own.consent),
+            required=True,
+            format_func=lambda each: CONSENTS[each].label,
+            **preferred("consent"),
+        )
+        days = site.policies.current.retention_days
+        limit = f" This site deletes every case after {days} days." if days else ""
+        st.caption(CONSENTS[consent].help + limit)
+        reference = st.text_input(
+            "Reference (optional)",
+            max_chars=LONGEST_REFERENCE,
+            key=f"reference-{turn}",
+            help=REFERENCE_HELP,
+            autocomplete="off",
+            width=200,
+        )
+    supplied = Supplied(after_treatment=after_treatment, child=child)
+    return Order(supplied=supplied, answer_hidden=hidden, consent=consent, reference=reference)

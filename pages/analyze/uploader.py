@@ -13,7 +13,10 @@ TOO_MUCH = f"An upload holds at most {MAX_FILES:,} files and {MAX_BYTES >> 30} G
 
 
 def as_input_files(uploads: list[UploadedFile]) -> list[InputFile]:
-    """Call it once, below a page's uploaders: it also mounts the script that packs many files."""
+    """Convert uploaded files, or show why there are too many.
+
+    Call it once, below a page's uploaders: it also mounts the script that packs many files.
+    """
     packing = st.components.v2.component("packing", html='<div role="status"></div>', js=PACKING_JS)
     packing(data={"files": MAX_FILES, "bytes": MAX_BYTES, "refusal": TOO_MUCH})
     if len(uploads) > MAX_FILES or sum(upload.size for upload in uploads) > MAX_BYTES:

@@ -7,6 +7,6 @@ from candidscan.service.errors import SiteError
 
 
 def stop_if_gone(request: Request) -> None:
-    """For a route's worker thread, once the body is read. Raises SiteError, which nobody sees."""
+    """Raise SiteError if the client has gone. Call it in a route's thread, after the body."""
     if from_thread.run(request.is_disconnected):
         raise SiteError("The client closed the connection, so nothing was stored.")

@@ -21,7 +21,7 @@ STATUSES = {
 
 
 def fault_words(error: Exception) -> str:
-    """For one of `FAULTS`. A fault of the server is logged, and its details stay off the page."""
+    """Word one of `FAULTS` for the user. A server fault's details go only to the log."""
     if isinstance(error, SiteError) or _is_forbidden(error):
         return str(error)
     cause = getattr(error, "orig", error)
@@ -40,5 +40,5 @@ def fault_response(error: Exception) -> JSONResponse:
 
 
 def _is_forbidden(error: Exception) -> bool:
-    """By a role, not by the file system."""
+    """Whether it is a refusal by the user's role, and not by the file system."""
     return isinstance(error, PermissionError) and error.errno is None

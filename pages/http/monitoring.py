@@ -42,7 +42,7 @@ class _Probe(Generic[Answer]):
         self._asking: asyncio.Task[Answer | None] | None = None
 
     async def answer(self) -> Answer | None:
-        """None if the call fails, or is late."""
+        """Return the call's result, or None if it fails or is late."""
         if self._asking is None or self._asking.done():
             own = CapacityLimiter(1)  # the requests' threads may all be waiting for the database
             self._asking = asyncio.create_task(
@@ -73,7 +73,7 @@ class _Scrape(Collector):
 
 
 def monitoring_routes(site: Site, metrics_token: str) -> list[Route]:
-    """`metrics_token` opens nothing else, and needs no database. It may be empty."""
+    """Make the probes and `/metrics`. `metrics_token`, if not empty, opens only the last."""
     checks = [_Probe(name, partial(each, site), READY_SECONDS) for name, each in CHECKS.items()]
     figures = _Probe("metrics", partial(site_metrics, site), SCRAPE_SECONDS)
 

@@ -33,7 +33,7 @@ Advance = Callable[[int, int, int], None]
 
 @dataclass(repr=False)
 class Received:
-    """Names and origins can identify a patient, so this is never stored."""
+    """What came of some files. Names and origins can identify a patient, so it is never stored."""
 
     upload_id: str = ""
     analyses: list[StoredAnalysis] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Received:
         return {each.case_id: self.origins[each.scan_id] for each in placed}
 
     def add(self, stored: StoredAnalysis, scan: Scan) -> None:
-        """With what is known of the scan now and is not stored."""
+        """Note an analysis, with what is known of its scan now and is not stored."""
         self.analyses.append(stored)
         self.names[stored.scan_id] = scan.description or scan.source
         if scan.origin:

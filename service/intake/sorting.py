@@ -18,6 +18,8 @@ from candidscan.service.vocabulary import Consent
 
 @dataclass
 class Intake:
+    """Sorts the series of one upload into cases, while their identifiers are still known."""
+
     analyses: Analyses
     owner: User
     supplied: Supplied = NOTHING
@@ -34,7 +36,7 @@ class Intake:
     _spaces: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
 
     def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
-        """Files that name no patient are grouped by their folder."""
+        """Analyse a series, and store it in its study's case, or else in that of its folder."""
         key = scan.origin.study if scan.origin else PurePath(scan.source).parent
         case = self.cases.get(key) or StoredCase(
             owner_id=self.owner.id,

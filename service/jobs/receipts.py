@@ -66,7 +66,7 @@ class Receipt(BaseModel):
 
     @property
     def received(self) -> Received:
-        """Without its analyses, which are in the database."""
+        """What the worker received, without its analyses, which are in the database."""
         return Received(
             self.upload_id,
             names=self.names,
@@ -77,15 +77,16 @@ class Receipt(BaseModel):
 
 
 def leave_receipt(spool: Spool, job_id: str, receipt: Receipt, public_key: str) -> None:
-    """It outlasts the job's files. One that nobody collects goes with the spool's next sweep."""
+    """Encrypt a receipt into the spool. One that nobody collects goes with a later sweep."""
     recipient = x25519.Recipient.from_str(public_key)
     sealed = pyrage.encrypt(receipt.model_dump_json().encode(), [recipient])
     spool.write(_folder(job_id), FILE, sealed)
 
 
 def collect_receipt(spool: Spool, job_id: str, key: Key) -> Receipt | None:
-    """Once only. None if the job left none."""
-    if FILE not in spool.names(folder := _folder(job_id)):
+    """Read and delete a job's receipt, or return None if it has none."""
+    folder = _folder(job_id)
+    if FILE not in spool.names(folder):
         return None
     receipt = Receipt.model_validate_json(key.decrypt(spool.read(folder, FILE)))
     spool.empty(folder)

@@ -22,10 +22,11 @@ class Spool:
         self.folder, self._key = folder, key
 
     def write(self, job_id: str, name: str, content: bytes) -> None:
-        """Over any file of that name. Returns once it is safely on disk, or raises OSError."""
+        """Write a file, over any of that name. Return once it is on disk, or raise OSError."""
         self.folder.mkdir(exist_ok=True, mode=0o700)
         require_room(self.folder, len(content))
-        if not (folder := self.folder / job_id).exists():
+        folder = self.folder / job_id
+        if not folder.exists():
             folder.mkdir(exist_ok=True, mode=0o700)
             sync_folder(self.folder)
         partial = folder / PARTIAL
@@ -37,12 +38,12 @@ class Spool:
         sync_folder(folder)
 
     def names(self, job_id: str) -> list[str]:
-        """Sorted. Empty if the job has no folder."""
+        """Return the sorted names of a job's files, which are none if it has no folder."""
         found = {path.name.removesuffix(SUFFIX) for path in (self.folder / job_id).glob("*")}
         return sorted(found - {PARTIAL})
 
     def open(self, job_id: str, name: str) -> IO[bytes]:
-        """Decrypted. Raises OSError if it is missing, and ServerError if it does not decrypt."""
+        """Open a file, decrypted. Raises OSError if it is missing, or ServerError for the key."""
         encrypted = self.folder / job_id / (name + SUFFIX)
         if not (self._key and encrypted.exists()):  # files from before the key was set are plain
             return encrypted.with_name(name).open("rb")
@@ -52,7 +53,7 @@ class Spool:
             raise ServerError(UNREADABLE) from error
 
     def read(self, job_id: str, name: str) -> bytes:
-        """Raises as `open` does."""
+        """Return a file's decrypted content. Raises as `open` does."""
         with self.open(job_id, name) as stream:
             return stream.read()
 
@@ -61,11 +62,11 @@ class Spool:
             (self.folder / job_id / each).unlink(missing_ok=True)
 
     def empty(self, job_id: str) -> None:
-        """What cannot be removed now goes with a later upkeep."""
+        """Remove a job's folder. What cannot be removed now goes with a later upkeep."""
         shutil.rmtree(self.folder / job_id, ignore_errors=True)
 
     def idle_seconds(self) -> dict[str, float]:
-        """For each folder, how long ago it last changed."""
+        """Return for each folder how long ago it last changed."""
         idle = {}
         for folder in self.folder.glob("*/"):
             with suppress(FileNotFoundError):

@@ -20,7 +20,7 @@ FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}
 
 @contextmanager
 def supervised_workers(count: int) -> Iterator[None]:
-    """Keeps so many running during the block, for the site that the environment names.
+    """Keep `count` workers running during the block, for the site that the environment names.
 
     A worker stops when its standard input closes, so none outlives this process.
     """

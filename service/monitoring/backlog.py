@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, inspect
 from sqlmodel import Session, col, func, select
 
+from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.jobs.jobs import SILENT_FOR
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.queue_tables import Job, Worker
@@ -21,7 +22,10 @@ class Pile(NamedTuple):
 class Backlog(NamedTuple):
     workers: int = 0
     due: Pile = Pile()
-    """Waiting for a worker, and not for a quiet period or the pause before another try."""
+    """Waiting for a worker, and not for a quiet period or the pause before another try.
+
+    The updates of old cases are left out, since they are meant to wait behind all else.
+    """
     spooled: Pile = Pile()
     set_aside: Pile = Pile()
 
@@ -34,17 +38,18 @@ def read_backlog(session: Session) -> Backlog:
         count, oldest = session.exec(query).one()
         return Pile(count, (moment - oldest).total_seconds()) if oldest else Pile()
 
+    is_due = (Job.state == JobState.WAITING, Job.due_at <= moment)
     holding = col(Job.state).in_((*OPEN_JOB, JobState.SET_ASIDE))
     return Backlog(
         session.exec(select(func.count()).where(Worker.seen_at > moment - SILENT_FOR)).one(),
-        due=pile(Job.due_at, Job.state == JobState.WAITING, Job.due_at <= moment),
+        due=pile(Job.due_at, *is_due, Job.owner_id != OPERATOR.id),
         spooled=pile(Job.created_at, holding, Job.has_files),
         set_aside=pile(Job.finished_at, Job.state == JobState.SET_ASIDE),
     )
 
 
 def inspect_backlog(url: str) -> Backlog:
-    """It changes nothing, in a database of any revision. Raises SiteError if that is down."""
+    """Read the backlog of any revision, changing nothing. Raises SiteError if it is down."""
     with inspecting(url) as connection:
         if connection is None or not inspect(connection).has_table("job"):
             return Backlog()

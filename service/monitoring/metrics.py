@@ -21,7 +21,7 @@ QUANTILES = (0.5, 0.9)
 
 
 def site_metrics(records: Records) -> list[Metric]:
-    """Raises `Unavailable` if the database is down, and OSError if the data folder is gone."""
+    """Read all metrics. Raises `Unavailable` or OSError if the database or folder is gone."""
     disk = records.disk_use()
     with records.database.session() as session:
         stored = [*_backlog(session), _studies(session), _last_image(session), _turnaround(session)]

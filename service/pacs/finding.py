@@ -22,7 +22,7 @@ LOOKED_UP = "looked up"
 
 @dataclass(frozen=True)
 class FoundStudy:
-    """It holds nothing of the model's answer, so finding a study bars no blind read."""
+    """A search's hit. It holds nothing of the model's answer, so it bars no blind read."""
 
     received_at: datetime
     outcome: Outcome | None
@@ -38,14 +38,14 @@ class Finder:
         self._database, self._hashes = database, hashes
 
     def may_find(self, user: User) -> bool:
-        """An admin always, and any other account while the site sends results back."""
+        """Whether the user may search: an admin always, others while results are sent back."""
         with self._database.session() as session:
             return may_open_received(session, user)
 
     def find(
         self, user: User, *, accession: str = "", reference: str = "", code: str = ""
     ) -> list[FoundStudy]:
-        """Those with any of these, newest first. The user may open their cases from then on.
+        """Return the matching studies, newest first, and let the user open their cases.
 
         Only an admin finds by reference, or finds a study without a case. The look is logged.
         """
@@ -86,7 +86,7 @@ class Finder:
             )
 
     def set_accessions(self, admin: User, accessions: Accessions) -> None:
-        """Also removes the hashes that the choice no longer allows."""
+        """Choose which accession hashes are kept, and remove those that are no longer allowed."""
         with self._database.writing() as session:
             change_policy(session, admin, accessions=accessions)
             for table, which in zip(
@@ -116,7 +116,7 @@ def _found(study: ReceivedStudy, code: str | None) -> FoundStudy:
 
 
 def _not_allowed(accessions: Accessions) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
-    """Among cases, and among received studies."""
+    """Conditions for the cases, and the received studies, whose hash the choice forbids."""
     cases = col(StoredCase.accession_hash).is_not(None) & (accessions is not Accessions.ALL)
     if accessions is Accessions.RECEIVED:
         cases &= col(StoredCase.owner_id) != PACS.id

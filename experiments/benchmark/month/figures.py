@@ -17,7 +17,8 @@ class Spread:
     @classmethod
     def of(cls, seconds: pd.Series) -> Self | None:
         """None if there is no value."""
-        if (known := seconds.dropna().astype(float)).empty:
+        known = seconds.dropna().astype(float)
+        if known.empty:
             return None
         return cls(*known.quantile([0.5, 0.9, 1]).round(1).tolist())
 

@@ -137,10 +137,12 @@ class _Run:
     def _controls(self) -> Iterator[set[str]]:
         """One image is left where a leak would lie: in the spool, and in the database."""
         image, home = next(self.studies.files(0)), self.site.home
-        (left := home / "spool" / "control").write_bytes(image)
+        left = home / "spool" / "control"
+        left.write_bytes(image)
         yield search([left.parent]).get(left, set())
         with closing(psycopg.connect(self.cluster.url, autocommit=True)) as connection:
             connection.execute("CREATE TABLE control (image bytea)")
             connection.execute("INSERT INTO control VALUES (%s)", [image])
-        self.cluster.dump(dump := home / "control.sql")
+        dump = home / "control.sql"
+        self.cluster.dump(dump)
         yield search([dump]).get(dump, set())

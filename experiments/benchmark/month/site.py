@@ -28,7 +28,8 @@ class ThrowawaySite:
     def __init__(self, folder: Path, database_url: str) -> None:
         self.folder, self.home, self.port = folder, folder / "home", free_port()
         self.log = folder / "receive.log"
-        for each in (self.home, temporary := folder / "temporary"):
+        temporary = folder / "temporary"
+        for each in (self.home, temporary):
             each.mkdir(parents=True)
         # No setting of the user's own site may reach this one.
         self._environment = {

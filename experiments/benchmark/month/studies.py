@@ -88,7 +88,8 @@ class Studies:
                 dataset.SOPInstanceUID = planted_uid(study, series, image)
                 dataset.InstanceNumber = image
                 dataset.ImagePositionPatient = [-FIELD_MM / 2, -FIELD_MM / 2, SLICE_MM * image]
-                dataset.save_as(content := io.BytesIO(), enforce_file_format=True)
+                content = io.BytesIO()
+                dataset.save_as(content, enforce_file_format=True)
                 yield content.getvalue()
 
     def _header(self, scanner: Scanner, description: str) -> Dataset:

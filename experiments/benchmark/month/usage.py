@@ -31,7 +31,8 @@ class Usage:
 
         self._started = time.monotonic()
         self._sample()
-        (thread := threading.Thread(target=keep_sampling, daemon=True)).start()
+        thread = threading.Thread(target=keep_sampling, daemon=True)
+        thread.start()
         try:
             yield
         finally:

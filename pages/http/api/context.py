@@ -38,7 +38,7 @@ class Caller:
     user: User
 
     def analysis(self, analysis_id: str) -> StoredAnalysis:
-        """Another's is as absent as one that never was."""
+        """Return an analysis that the user may see, or answer 404."""
         if stored := self.site.analyses.visible_to(self.user, analysis_id):
             return stored
         raise HTTPException(404, "Not found.")

@@ -46,7 +46,10 @@ class _State(NamedTuple):
 
 
 class WatchedFolder:
-    """Files stay where they are, unless `delete`. Raises SiteError for an unfit folder."""
+    """Takes the files that appear in a folder, and with `delete` removes them.
+
+    Raises SiteError for an unfit folder.
+    """
 
     def __init__(
         self, storage: SiteStorage, folder: Path, quiet: timedelta, *, delete: bool = False
@@ -63,12 +66,12 @@ class WatchedFolder:
         storage.hashes.prepare()
 
     def watch(self, stopping: threading.Event) -> None:
-        """Until `stopping` is set."""
+        """Look at the folder again and again, until `stopping` is set."""
         while not stopping.is_set():
             stopping.wait(self.look(stopping))
 
     def look(self, stopping: threading.Event) -> float:
-        """Takes the files that have settled. Gives the seconds to wait before the next look."""
+        """Take the files that have settled, and return the seconds to wait before the next look."""
         started, present = time.monotonic(), dict(self._files())
         self._handled = {path: state for path, state in self._handled.items() if path in present}
         before, self._unsettled = self._unsettled, {}
@@ -102,7 +105,9 @@ class WatchedFolder:
         for parent, folders, names in os.walk(self._folder, onerror=errors.append):
             folders[:] = sorted(filter(_is_meant, folders))
             for name in sorted(filter(_is_meant, names)):
-                if state := _state(path := Path(parent, name)):
+                path = Path(parent, name)
+                state = _state(path)
+                if state:
                     yield path, state
         if errors and self._is_readable:
             LOG.warning("folder not readable", extra={"cause": errors[0].strerror})
@@ -125,7 +130,7 @@ class WatchedFolder:
         self._remember(mark)
 
     def _take_all(self, file: InputFile) -> bool:
-        """Of a file or a zip. False if it holds something that is not DICOM."""
+        """Take the images of a file or a zip. Return False if some of it is not DICOM."""
         is_all_dicom = True
         for item in Unpacker().unpack([file]):
             try:
@@ -155,7 +160,7 @@ class WatchedFolder:
             self._transfer.take(content)
 
     def _remember(self, mark: str) -> None:
-        """A mark that is lost only has its file taken again, which counts once."""
+        """Note that a file was taken. If that is lost, it is taken again, and counts once."""
         self._taken.add(mark)
         try:
             with self._ledger.open("a") as ledger:
@@ -178,7 +183,7 @@ def _is_cut_short(dataset: Dataset) -> bool:
 
 
 def _state(path: Path) -> _State | None:
-    """None unless it is a regular file."""
+    """Return what shows that a file has changed, or None unless it is a regular file."""
     try:
         status = path.stat()
     except OSError:

@@ -40,14 +40,14 @@ MR_CLASSES = (
 
 
 def is_storage(sop_class: UID) -> bool:
-    """A private or newer class is taken for one, so that no route jams on it."""
+    """Whether a class is for storage. Private and newer ones count, so that no route jams."""
     service = uid_to_service_class(sop_class)
     is_unknown = service is ServiceClass and (not sop_class.keyword or "Storage" in sop_class.name)
     return is_unknown or issubclass(service, StorageServiceClass)
 
 
 def granted(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
-    """For each class, the proposed syntaxes that are taken, best first.
+    """Return for each class the proposed syntaxes that are taken, best first.
 
     Among equals the sender's order holds, since it names first what it need not convert.
     """

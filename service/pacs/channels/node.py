@@ -51,14 +51,15 @@ class Node:
 
 
 def valid_ae_title(typed: str) -> str:
-    """Without the spaces around it (PS3.5 6.2, AE). Raises ValueError with the rule."""
-    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title := typed.strip(" ")):
+    """Return the title without outer spaces (PS3.5 6.2, AE). Raises ValueError with the rule."""
+    title = typed.strip(" ")
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title):
         raise ValueError("an AE title is 1 to 16 ASCII characters, with no backslash")
     return title
 
 
 def tls_context(certificate: Path, key: Path | None, callers_ca: Path | None) -> ssl.SSLContext:
-    """With `callers_ca`, a caller needs a certificate that it signed. Raises SiteError."""
+    """Set up TLS, in which `callers_ca` must have signed for each caller. Raises SiteError."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     try:
@@ -78,7 +79,7 @@ def tls_context(certificate: Path, key: Path | None, callers_ca: Path | None) ->
 
 @contextmanager
 def listening(node: Node, inbox: Inbox, quiet: timedelta) -> Iterator[int]:
-    """Serves during the block, and gives the port. Raises SiteError if it cannot listen."""
+    """Serve during the block, and yield the port. Raises SiteError if it cannot listen."""
     if not node.callers:
         raise SiteError("Name at least one caller's AE title.")
     entity = AE(node.ae_title)
@@ -220,7 +221,8 @@ class _Caller:
     def _store(self, event: evt.Event) -> Dataset:
         with self._lock:
             is_too_large, self._is_too_large = self._is_too_large, False
-            if is_too_large or len(content := event.encoded_dataset()) > MAX_OBJECT_BYTES:
+            content = b"" if is_too_large else event.encoded_dataset()
+            if is_too_large or len(content) > MAX_OBJECT_BYTES:
                 return _answer(self._transfer.refuse(TOO_LARGE))
             outcome = self._transfer.take(content)
             self._heard_at = time.monotonic()

@@ -63,13 +63,13 @@ class Search:
 
     @property
     def filters(self) -> dict[str, str]:
-        """Not by modality: Orthanc 1.10 applies that after the limit, and so drops studies."""
+        """The query. It leaves out the modality, which Orthanc 1.10 applies after the limit."""
         days = "-".join(f"{day:%Y%m%d}" if day else "" for day in (self.first, self.last))
         asked = {"StudyDate": days if days != "-" else "", "AccessionNumber": self.accession}
         return {key: each for key, each in asked.items() if each}
 
     def matches(self, study: Dataset) -> bool:
-        """A server may ignore a filter, and would then hand over its whole archive."""
+        """Whether a study fits. A server that ignores a filter would hand over its archive."""
         day = calendar_date(study, "StudyDate")
         is_in_range = day is not None and (self.first or day) <= day <= (self.last or day)
         is_named = plain(self.accession) in ("", plain(text(study, "AccessionNumber")))
@@ -102,7 +102,7 @@ class Pulled:
 def dicomweb_client(
     url: str, *, token: str = "", user: str = "", password: str = "", ca_file: Path | None = None
 ) -> DICOMwebClient:
-    """It follows no redirect and uses no proxy. Raises ValueError, in words, for a wrong URL."""
+    """Make a client that follows no redirect and uses no proxy. Raises ValueError for a bad URL."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("give the server's DICOMweb root, such as https://pacs/dicom-web")
@@ -128,7 +128,10 @@ class Puller:
         """Image counts by series, also of those that are skipped or still wait for a worker."""
 
     def pull(self, search: Search, is_stopped: Callable[[], bool] = lambda: False) -> Pulled:
-        """Raises PullError if the search fails, and ServerError if the site cannot store."""
+        """Fetch what is new of the matching studies into the inbox.
+
+        Raises PullError if the search fails, and ServerError if the site cannot store.
+        """
         pulled = Pulled()
         ask = partial(
             self._client.search_for_studies,
@@ -159,13 +162,13 @@ class Puller:
         return pulled
 
     def waiting(self, pulled: Pulled) -> int:
-        """How many of its studies a worker still has to do, but for those that wait to retry."""
+        """Count the studies that a worker still has to do, but for those that wait to retry."""
         query = select(Job.study_id).where(col(Job.state).in_(OPEN_JOB), Job.problem == "")
         with self._storage.database.session() as session:
             return len(pulled.study_ids.intersection(session.exec(query)))
 
     def _fetch_study(self, study: Dataset, transfer: Transfer) -> bool:
-        """False if nothing of it is new."""
+        """Fetch a study's new series. Return False if it has none."""
         study_uid, analysed, is_new = text(study, "StudyInstanceUID"), self._analysed(study), False
         ask = partial(self._client.search_for_series, study_uid)
         for series in _all(ask, "SeriesInstanceUID"):
@@ -179,7 +182,7 @@ class Puller:
         return is_new
 
     def _analysed(self, study: Dataset) -> Counter[str]:
-        """Image counts by series hash."""
+        """Count the images of a study that were analysed, by series hash."""
         key, counts = StudyKey.of(study), Counter[str]()
         own = ReceivedStudy.study_hash == self._storage.hashes.of(
             "study", key.study_uid, *key.patient
@@ -190,7 +193,7 @@ class Puller:
         return counts
 
     def _fetch_series(self, study_uid: str, series_uid: str, transfer: Transfer) -> None:
-        """As it is stored, or else converted by the server."""
+        """Fetch a series as it is stored, or else converted by the server."""
         try:
             if self._fetch_as(AS_STORED, study_uid, series_uid, transfer):
                 return
@@ -200,7 +203,7 @@ class Puller:
         self._fetch_as(ExplicitVRLittleEndian, study_uid, series_uid, transfer)
 
     def _fetch_as(self, syntax: str, study_uid: str, series_uid: str, transfer: Transfer) -> bool:
-        """False if it is stored in a syntax that cannot be decoded here."""
+        """Fetch a series in one syntax. Return False if that cannot be decoded here."""
         for content, sent_as in self._files(syntax, study_uid, series_uid):
             if syntax == AS_STORED and sent_as not in DECODED:
                 return False
@@ -214,16 +217,17 @@ class Puller:
         return True
 
     def _files(self, syntax: str, study_uid: str, series_uid: str) -> Iterator[tuple[bytes, str]]:
-        """Each with its transfer syntax. The client parses them, so they are written back."""
+        """Yield each file with its syntax. The client parses them, so they are written back."""
         with _faults_named():
             media = (("application/dicom", syntax),)
             for dataset in self._client.iter_series(study_uid, series_uid, media):
-                dataset.save_as(content := io.BytesIO())
+                content = io.BytesIO()
+                dataset.save_as(content)
                 yield content.getvalue(), dataset.file_meta.TransferSyntaxUID
 
 
 def _all(ask: Callable[..., list[dict[str, Any]]], uid_keyword: str) -> list[Dataset]:
-    """Every page of a search. A server may give fewer than were asked for, and still have more."""
+    """Read every page of a search. A server may give a short page, and still have more."""
     found: dict[str, Dataset] = {}
     offset = 0
     while True:

@@ -29,7 +29,7 @@ class StoreRequest:
         self._failed: list[Dataset] = []
 
     def add(self, content: bytes | None) -> None:
-        """None stands for a file over the limit."""
+        """Take one file, and note how that went. None stands for a file over the limit."""
         if content is None:
             outcome = self._transfer.refuse(TOO_LARGE)
         elif self._study_uid and _uids(content).study not in (self._study_uid, ""):
@@ -37,10 +37,12 @@ class StoreRequest:
         elif isinstance(taken := self._transfer.take(content), Failure):
             outcome = taken
         else:
-            self._taken.append(item := _item(_Uids(taken.class_uid, taken.instance_uid)))
+            item = _item(_Uids(taken.class_uid, taken.instance_uid))
+            self._taken.append(item)
             item.RetrieveURL = None
             return
-        self._failed.append(item := _item(_uids(content or b"")))
+        item = _item(_uids(content or b""))
+        self._failed.append(item)
         item.FailureReason = int(outcome.status)
 
     @property
@@ -53,7 +55,7 @@ class StoreRequest:
         return HTTPStatus.ACCEPTED if self._taken else HTTPStatus.CONFLICT
 
     def answer(self) -> dict[str, Any]:
-        """In DICOM JSON. Nothing can be retrieved, so every Retrieve URL is empty."""
+        """The response in DICOM JSON. Nothing can be retrieved, so every Retrieve URL is empty."""
         answer = Dataset()
         answer.RetrieveURL = None
         for keyword, items in (
@@ -67,7 +69,7 @@ class StoreRequest:
 
 
 def _uids(content: bytes) -> _Uids:
-    """Empty where the file does not tell."""
+    """Read a file's UIDs, which are empty where it does not tell."""
     with suppress(UnreadableError), header.damage_named(IMAGE):
         dataset = header.read_dataset(InputFile.from_bytes(IMAGE, content), pixels=False)
         instance, study = text(dataset, "SOPInstanceUID"), text(dataset, "StudyInstanceUID")

@@ -19,7 +19,7 @@ LOG = logging.getLogger("candidscan.pacs")
 
 
 class Status(IntEnum):
-    """Of C-STORE (PS3.4 B.2.3), and the failure reasons of STOW-RS (PS3.18 I.2.2)."""
+    """The statuses of C-STORE (PS3.4 B.2.3), and the failure reasons of STOW-RS (PS3.18 I.2.2)."""
 
     SUCCESS = 0x0000
     UNEXPECTED = 0x0110
@@ -47,7 +47,7 @@ TOO_LARGE = Failure(Status.TOO_LARGE, f"it is over the limit of {MAX_OBJECT_BYTE
 
 
 class Transfer:
-    """`sender` is for the log: an AE title, or an account's ID."""
+    """Hands one sender's images to the inbox. `sender`, an AE title or account ID, is logged."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Transfer:
         """Images were turned away that will be sent again, so its studies are not whole."""
 
     def take(self, content: bytes) -> Taken | Failure:
-        """One DICOM file. `Taken` means that it is safely on disk, or counted as skipped."""
+        """Hand in one DICOM file. `Taken` means that it is on disk, or counted as skipped."""
         try:
             taken = self._inbox.take_image(
                 content, self._channel, self._quiet, reference=self._reference
@@ -97,7 +97,7 @@ class Transfer:
             LOG.warning("quiet period not started", extra={"error": type(error).__name__})
 
     def end(self, *, in_good_order: bool = True) -> None:
-        """Call it once, after the last image."""
+        """Start the quiet period, and log the transfer. Call it once, after the last image."""
         self.is_broken |= not in_good_order
         self.rest()
         counts = {"kept": self.kept, "skipped": self.skipped, "failed": self.failed}

@@ -10,14 +10,14 @@ from pynetdicom.association import Association
 from pynetdicom.status import code_to_category
 
 from candidscan.service.jobs.jobs import TryLaterError
-from candidscan.service.pacs.sending.destination import Destination
-from candidscan.service.pacs.sending.settings import SendSettings
-from candidscan.service.pacs.sending.statuses import (
+from candidscan.service.pacs.sending.destination import (
     CLASS_NOT_SUPPORTED,
     DUPLICATE,
+    Destination,
     RefusedError,
     Store,
 )
+from candidscan.service.pacs.sending.settings import SendSettings
 
 VERIFICATION = uid.UID("1.2.840.10008.1.1")
 CLASSES = {
@@ -36,13 +36,13 @@ NO_ANSWER = "The PACS broke off, or did not answer in time."
 
 @contextmanager
 def connected(to: Destination, settings: SendSettings) -> Iterator[Store]:
-    """One association for the block. Raises TryLaterError or ServerError if there is none."""
+    """Hold one association for the block. Raises TryLaterError or ServerError without one."""
     with _associated(to, settings, [CLASSES[kind] for kind in settings.objects]) as association:
         yield partial(_store, association)
 
 
 def check(to: Destination, settings: SendSettings) -> list[str]:
-    """A C-ECHO. Gives the kinds of object that it would refuse. Raises as `connected` does."""
+    """Send a C-ECHO, and return the kinds of object it would refuse. Raises as `connected`."""
     wanted = {kind: each for kind, each in CLASSES.items() if kind in settings.objects}
     with _associated(to, settings, [VERIFICATION, *wanted.values()]) as association:
         taken = _taken(association)

@@ -8,9 +8,8 @@ from sqlmodel import col, select
 
 from candidscan.service.accounts.user import PACS
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
-from candidscan.service.pacs.sending.destination import Destination
+from candidscan.service.pacs.sending.destination import Destination, RefusedError, Store
 from candidscan.service.pacs.sending.settings import SendSettings
-from candidscan.service.pacs.sending.statuses import RefusedError, Store
 from candidscan.service.policy import read_policy
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy
@@ -22,12 +21,14 @@ FILES_GONE = "Its results are not in the spool. Every worker must see the same d
 
 
 def deliver(records: Records, run: Job) -> None:
-    """What the PACS has acknowledged leaves the spool, so a later try sends only the rest."""
+    """Send a job's files. Those acknowledged leave the spool, so a later try sends the rest."""
     destination, settings = _destination(records, run), SendSettings.read()
-    if not (spooled := records.spool.names(run.id)):
+    spooled = records.spool.names(run.id)
+    if not spooled:
         raise TryLaterError(FILES_GONE)
     left, refusals = set(spooled), []
-    if wanted := [name for name in spooled if _kind(name) in settings.objects]:
+    wanted = [name for name in spooled if _kind(name) in settings.objects]
+    if wanted:
         with _connected(destination, settings) as store:
             for name in wanted:
                 try:
@@ -50,7 +51,7 @@ def deliver(records: Records, run: Job) -> None:
 
 
 def _destination(records: Records, run: Job) -> Destination:
-    """Cancels the job if the site is silent, its case was deleted, or newer results exist."""
+    """Return where to send. Cancel if the site is silent, or the results are gone or outdated."""
     newer = select(Job.id).where(
         Job.study_id == run.study_id,
         Job.kind == JobKind.DELIVERY,

@@ -1,12 +1,16 @@
-"""Where results go. It is stored and shown, so it never holds a credential."""
+"""Where results go, which is stored and so holds no credential, and what a PACS can answer."""
 
 import ipaddress
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
+from pydicom import Dataset
+
 from candidscan.service.errors import SiteError
+from candidscan.service.jobs.jobs import TryLaterError
 
 PORTS = {"dicom": 104, "dicom-tls": 2762, "http": 80, "https": 443}
 AE_TITLE = r"[!-\[\]-~]([ -\[\]-~]{0,14}[!-\[\]-~])?"
@@ -23,6 +27,12 @@ BAD_AE_TITLE = (
     "Put the PACS's AE title before the host, as in dicom://PACS@HOST:104. "
     "It has at most 16 ASCII characters, and no backslash."
 )
+DUPLICATE, CLASS_NOT_SUPPORTED = 0x0111, 0x0122
+OUT_OF_RESOURCES = range(0xA700, 0xA800)
+"""C-STORE and STOW-RS share these codes (PS3.4 B.2.3)."""
+
+Store = Callable[[Dataset], None]
+"""Returns once the PACS has the object. Raises RefusedError, or TryLaterError if none can go."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,7 @@ class Destination:
 
     @classmethod
     def parse(cls, typed: str) -> Self:
-        """Raises SiteError, which never repeats what was typed."""
+        """Read a destination from its URL. Raises SiteError, which never repeats what was typed."""
         try:
             url = urlsplit(typed.strip())
             host, port = (url.hostname or "").encode("idna").decode(), url.port
@@ -52,7 +62,8 @@ class Destination:
         if is_web:
             path = url.path.rstrip("/").removesuffix("/studies")
             return cls(url.scheme, host, port, path=quote(path, safe="/%:@"))
-        if not re.fullmatch(AE_TITLE, ae_title := unquote(url.username or "").strip()):
+        ae_title = unquote(url.username or "").strip()
+        if not re.fullmatch(AE_TITLE, ae_title):
             raise SiteError(BAD_AE_TITLE)
         return cls(url.scheme, host, port, ae_title)
 
@@ -72,3 +83,15 @@ class Destination:
         host = f"[{self.host}]" if ":" in self.host else self.host
         port = "" if self.port == PORTS[self.scheme] and not called else f":{self.port}"
         return f"{self.scheme}://{called}{host}{port}{self.path}"
+
+
+class RefusedError(TryLaterError):
+    """The PACS would not take one object, but may take the others. The message says why."""
+
+    @classmethod
+    def of(cls, status: int) -> "RefusedError":
+        """The PACS's own comment is left out, since it may name the patient."""
+        if status == CLASS_NOT_SUPPORTED:
+            return cls("it does not take this kind of object")
+        meaning = ", out of resources" if status in OUT_OF_RESOURCES else ""
+        return cls(f"status {status:04X}{meaning}")

@@ -36,7 +36,7 @@ class SendSettings(BaseSettings):
 
     @classmethod
     def read(cls) -> Self:
-        """Raises ServerError, which names the variable but not its value."""
+        """Read the environment. Raises ServerError, which names a variable but not its value."""
         try:
             return cls()
         except ValidationError as error:
@@ -47,7 +47,7 @@ class SendSettings(BaseSettings):
             raise ServerError(" ".join(wrong)) from None
 
     def tls(self) -> ssl.SSLContext:
-        """It checks the peer's certificate and host name. Raises ServerError for a bad file."""
+        """Set up TLS that checks the peer and its name. Raises ServerError for a bad file."""
         try:
             context = ssl.create_default_context(cafile=self.ca_file)
             if self.certificate_file:
@@ -75,6 +75,7 @@ class SendSettings(BaseSettings):
     @field_validator("token")
     @classmethod
     def _fit_for_a_header(cls, typed: SecretStr) -> SecretStr:
-        if not re.fullmatch(r"[!-~]*", token := typed.get_secret_value().strip()):
+        token = typed.get_secret_value().strip()
+        if not re.fullmatch(r"[!-~]*", token):
             raise ValueError("It takes only the token, in ASCII and without spaces")
         return SecretStr(token)

@@ -15,9 +15,8 @@ from pydicom import Dataset
 
 from candidscan.inference.exports.dicom import encoded
 from candidscan.service.jobs.jobs import TryLaterError
-from candidscan.service.pacs.sending.destination import Destination
+from candidscan.service.pacs.sending.destination import DUPLICATE, Destination, RefusedError, Store
 from candidscan.service.pacs.sending.settings import SendSettings
-from candidscan.service.pacs.sending.statuses import DUPLICATE, RefusedError, Store
 
 NO_SUCH_STUDY = "2.25.0"
 OF_ONE_OBJECT = (400, 409, 413, 415)
@@ -31,13 +30,13 @@ FAULT = "The PACS is busy or has a fault (HTTP {})."
 
 @contextmanager
 def connected(to: Destination, settings: SendSettings) -> Iterator[Store]:
-    """Raises ServerError for a bad TLS file."""
+    """Hold one HTTP session for the block. Raises ServerError for a bad TLS file."""
     with _client(to, settings) as client:
         yield partial(_store, client)
 
 
 def check(to: Destination, settings: SendSettings) -> list[str]:
-    """A search that finds no study. It cannot tell what would be refused. Raises TryLaterError."""
+    """Send a search that finds nothing. It cannot tell what is refused. Raises TryLaterError."""
     with _client(to, settings) as client:
         response = client.get("studies", params={"StudyInstanceUID": NO_SUCH_STUDY})
     if not _is_plain_success(response):
@@ -80,7 +79,8 @@ def _store(client: httpx2.Client, dataset: Dataset) -> None:
     response = client.post("studies", content=body, headers={"Content-Type": media_type})
     answer, status = _answer(response), response.status_code
     for failed in answer.get("FailedSOPSequence") or ():
-        if (reason := failed.get("FailureReason")) == DUPLICATE:
+        reason = failed.get("FailureReason")
+        if reason == DUPLICATE:
             return
         raise RefusedError.of(reason) if isinstance(reason, int) else RefusedError(f"HTTP {status}")
     stored = (
@@ -92,7 +92,7 @@ def _store(client: httpx2.Client, dataset: Dataset) -> None:
 
 
 def _answer(response: httpx2.Response) -> Dataset:
-    """Empty unless it is DICOM JSON."""
+    """Read a response's body, which is empty unless it is DICOM JSON."""
     try:
         return Dataset.from_json(response.text)
     except (ValueError, TypeError, KeyError, AttributeError):

@@ -17,7 +17,7 @@ from candidscan.service.vocabulary import OPEN_JOB, JobKind, JobState
 
 
 def check(to: Destination) -> list[str]:
-    """Stores nothing there. Gives the kinds of object that it would refuse. Raises SiteError."""
+    """Test a destination, and return the kinds of object it would refuse. Raises SiteError."""
     settings = SendSettings.read()
     return c_store.check(to, settings) if to.ae_title else stow_rs.check(to, settings)
 
@@ -31,9 +31,10 @@ def undelivered(database: Database) -> list[Job]:
 
 
 def go_silent(database: Database, jobs: Jobs, admin: User) -> int:
-    """Drops the results that have not gone yet, and says of how many studies."""
+    """Stop sending, and drop the results that have not gone yet. Return of how many studies."""
     Policies(database).change(admin, send_to=None)
-    for job in (dropped := undelivered(database)):
+    dropped = undelivered(database)
+    for job in dropped:
         if not jobs.cancel(PACS, job.id):
             with suppress(SiteError):  # it has ended by itself meanwhile
                 jobs.give_up(admin, job.id)

@@ -4,8 +4,7 @@ from pydicom import Dataset, uid
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.files import Unpacker, files_under
 from candidscan.service.pacs import rules
-from candidscan.service.pacs.body_parts import names_head
-from candidscan.service.pacs.rules import reason_to_skip
+from candidscan.service.pacs.rules import names_head, reason_to_skip
 from tests.inference.exports.test_pacs_objects import built, result_of
 
 

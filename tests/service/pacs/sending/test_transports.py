@@ -13,9 +13,8 @@ from candidscan.inference.exports.pacs.objects import encapsulated_pdf
 from candidscan.service.errors import ServerError
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.pacs.sending import c_store, stow_rs
-from candidscan.service.pacs.sending.destination import Destination
+from candidscan.service.pacs.sending.destination import Destination, RefusedError
 from candidscan.service.pacs.sending.settings import SendSettings
-from candidscan.service.pacs.sending.statuses import RefusedError
 from tests.destinations import storage_node, web_service
 
 DOCUMENT = encapsulated_pdf(b"%PDF-")
