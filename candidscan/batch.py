@@ -34,7 +34,7 @@ SUMMARY_COLUMNS = (
     *("source", "description", "series_number", "verdict", "sequence", "finding", "label"),
     *("score", "lesion_count", "side", "longest_mm", "volume_ml", "reasons", "caveats", "error"),
     *FILE_FIELDS,
-    "notice",
+    *("notice", "doubtful_count"),
 )
 
 
@@ -98,6 +98,7 @@ class BatchOutput:
             | {key: series[key] and Path(series[key]).name for key in FILE_FIELDS}
             | {
                 "lesion_count": None if series["finding"] is None else len(series["lesions"]),
+                "doubtful_count": None if series["finding"] is None else len(series["doubtful"]),
                 "reasons": " ".join(series["reasons"]),
                 "caveats": " ".join([*series["caveats"], *series["warnings"]]),
             }

@@ -10,6 +10,8 @@ from candidscan.inference.fusion.alone import answer_alone
 from candidscan.inference.fusion.answer import StudyAnswer, StudyLesion, StudyResult
 from candidscan.inference.series_choice import SeriesChoice
 from candidscan.inference.wording import (
+    ASSUMED_PREVALENCE,
+    chance_words,
     overlap_words,
     risk_words,
     score_lines,
@@ -18,18 +20,23 @@ from candidscan.inference.wording import (
 )
 
 NOT_GIVEN = "not given"
+RISK = "Chance not a tumour"
+RISK_NOTE = f"Each chance {ASSUMED_PREVALENCE}."
+DOUBTFUL_NOTE = "A doubtful mark is not counted in the finding or a volume, and is in no mask."
 # How a cell reads in a sentence, where it has no heading above it.
 PHRASES = {
     "Core": "core {}",
     "Whole": "whole {}",
     "Widest on": "widest on {}",
     "Seen on": "seen on {}",
+    "Where to look": "look at {}",
+    RISK: "chance that it is not a tumour {}",
 }
 
 
 @dataclass(frozen=True)
 class LesionTable:
-    """Plain text, the largest mark first. The first column numbers the marks from 1."""
+    """Marks as plain text. The first column numbers the marks from 1."""
 
     title: str
     columns: tuple[str, ...]
@@ -43,7 +50,7 @@ class LesionTable:
         names = dict.fromkeys(name for row in rows for name in row)
         columns = tuple(name for name in names if any(row[name] for row in rows))
         cells = tuple(tuple(row[name] or NOT_GIVEN for name in columns) for row in rows)
-        return cls(title, columns, cells, note if rows else "")
+        return cls(title, columns, cells, f"{note} {RISK_NOTE}" if RISK in columns else note)
 
     @property
     def lines(self) -> list[str]:
@@ -136,19 +143,27 @@ class Presentation:
 
     @property
     def scores(self) -> list[str]:
-        """The type's probability and the raw score on the first main series, named if fused."""
-        first = self.main_analyses[0]
-        prefix = f"{first.sequence}: " if self.is_fused else ""
-        return [prefix + line for line in score_lines(first)]
+        """The type's probability and the raw score, on the first main series with this finding."""
+        agreeing = [each for each in self.main_analyses if each.finding == self.answer.finding]
+        return [
+            f"{each.sequence}: {line}" if self.is_fused else line
+            for each in agreeing[:1]
+            for line in score_lines(each)
+        ]
 
     @cached_property
     def lesions(self) -> LesionTable:
-        rows = map(self._cells, self.answer.lesions)
+        """The largest comes first."""
+        rows = (self._row(each, self._extent(each)) for each in self.answer.lesions)
         return LesionTable.of("Lesions", "Lesion", rows, self._sources())
 
-    @property
+    @cached_property
     def doubtful(self) -> LesionTable:
-        return LesionTable.of("Doubtful marks, not counted", "Doubtful mark", [], "")
+        """They are shown apart from the lesions, and without a volume, which they do not add to."""
+        rows = (
+            self._row(each, {"Where to look": self._place(each)}) for each in self.answer.doubtful
+        )
+        return LesionTable.of("Doubtful marks, not counted", "Doubtful mark", rows, DOUBTFUL_NOTE)
 
     @property
     def outer_outline(self) -> Outline:
@@ -163,7 +178,7 @@ class Presentation:
 
     def mark_of(self, lesion: StudyLesion) -> Lesion:
         """Return the mark on one series that gives this lesion its size."""
-        return self.series[lesion.measured_on].lesions[lesion.measured_lesion]
+        return self.series[lesion.measured_on].marks[lesion.measured_lesion]
 
     def lines(self) -> Iterator[str]:
         """Yield the whole answer as plain text, for the terminal and the SR."""
@@ -177,16 +192,32 @@ class Presentation:
                 yield from (*table.lines, table.note)
         yield from (f"Caveat: {caveat}" for caveat in self.caveats)
 
-    def _cells(self, lesion: StudyLesion) -> dict[str, str]:
-        mark = self.mark_of(lesion)
-        cells = {"Location": lesion.location or _side_words(lesion.side), "Size": _size_words(mark)}
-        if self.is_fused:
-            return cells | {
-                "Core": _volume_words(lesion.core_ml),
-                "Whole": _volume_words(lesion.whole_ml),
-                "Seen on": " and ".join(lesion.seen_on),
-            }
-        return cells | {"Volume": _volume_words(mark.volume_ml), "Widest on": self._slice(lesion)}
+    def _row(self, lesion: StudyLesion, middle: dict[str, str]) -> dict[str, str]:
+        return {
+            "Location": lesion.location or _side_words(lesion.side),
+            "Size": _size_words(self.mark_of(lesion)),
+            **middle,
+            RISK: chance_words(lesion.error_risk),
+        }
+
+    def _extent(self, lesion: StudyLesion) -> dict[str, str]:
+        if not self.is_fused:
+            volume_ml = self.mark_of(lesion).volume_ml
+            return {"Volume": _volume_words(volume_ml), "Widest on": self._slice(lesion)}
+        return {
+            "Core": _volume_words(lesion.core_ml),
+            "Whole": _volume_words(lesion.whole_ml),
+            "Seen on": " and ".join(lesion.seen_on),
+        }
+
+    def _place(self, lesion: StudyLesion) -> str:
+        """Name the series, the slice and, where no side or slice leads to it, the pixel."""
+        parts = [self.name_of(lesion.measured_on) if self.series[1:] else "", self._slice(lesion)]
+        if lesion.side is None or not parts[1]:
+            box = self.mark_of(lesion).box
+            row, column = (box.first_row + box.last_row) // 2, (box.first_col + box.last_col) // 2
+            parts.append(f"row {row}, column {column}")
+        return ", ".join(filter(None, parts))
 
     def _slice(self, lesion: StudyLesion) -> str:
         """Name the slice on which it is widest; empty where the series has only one."""

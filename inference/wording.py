@@ -9,19 +9,24 @@ from candidscan.inference.networks.probability import COVERAGE
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
+ASSUMED_PREVALENCE = "assumes that half of all scans have a tumour"
 
 
-def study_headline(series: Sequence[Analysis], shown: Sequence[int], basis: Analysis | None) -> str:
-    """Return a study's headline, which is that of `basis`, the series that gives its type.
+def study_headline(
+    series: Sequence[Analysis], shown: Sequence[int], basis: Analysis | None, doubtful: int = 0
+) -> str:
+    """Return a study's headline. `shown` are its series that have an answer.
 
-    `shown` are the series with a finding; `basis` is None if there are none. Loose pictures may be
-    of different people, so they are counted instead.
+    `basis` is the series that gives the type of its tumour, and None if it has no tumour marked.
+    `doubtful` counts its doubtful marks. Loose pictures may be of different people, so they are
+    counted instead.
     """
-    if basis is None:
+    if not shown:
         return headline(series[0]) if len(series) == 1 else "No series could be given a finding"
-    marked = sum(bool(series[index].finding) for index in shown)
-    are_pictures = all(series[index].facts.file_kind is FileKind.PICTURE for index in shown)
-    if marked and are_pictures and len(shown) > 1:
+    if basis is None:
+        return _no_lesion_headline(doubtful)
+    if len(shown) > 1 and all(series[i].facts.file_kind is FileKind.PICTURE for i in shown):
+        marked = sum(bool(series[index].finding) for index in shown)
         return f"A lesion is marked on {marked} of {len(shown)} pictures"
     return headline(basis)
 
@@ -32,12 +37,17 @@ def headline(analysis: Analysis) -> str:
     if analysis.label is None:
         return "No model covers this sequence"
     if analysis.label is Label.NONE:
-        return "No lesion marked"
+        return _no_lesion_headline(len(analysis.doubtful))
     if analysis.other_kind:
         return "Tumour; a tumour of another kind is likely"
     if analysis.label is Label.TUMOUR:
         return "Tumour, type unknown"
     return f"Tumour; if one of three types, {analysis.label}"
+
+
+def _no_lesion_headline(doubtful: int) -> str:
+    marks = "1 doubtful mark" if doubtful == 1 else f"{doubtful} doubtful marks"
+    return f"No lesion marked, but {marks} to look at" if doubtful else "No lesion marked"
 
 
 def score_lines(analysis: Analysis) -> Iterator[str]:
@@ -76,8 +86,13 @@ def risk_words(risk: float) -> str:
     """Word the chance that a finding is wrong."""
     return (
         f"{_one_in(risk)} findings like this one {'were' if risk > 0.55 else 'was'} wrong "
-        "on other patients' scans, from several hospitals."
+        f"on other patients' scans, from several hospitals. This {ASSUMED_PREVALENCE}."
     )
+
+
+def chance_words(risk: float | None) -> str:
+    """Word one mark's risk for a table, whose note must give `ASSUMED_PREVALENCE`."""
+    return "" if risk is None else _one_in(risk).lower().replace("fewer than", "under")
 
 
 def overlap_words(expected_dice: float) -> str:

@@ -59,6 +59,7 @@ class SeriesResult(Fields):
     expected_dice: float | None
     volume_ml: float | None
     lesions: list[Fields]
+    doubtful: list[Fields]
     caveats: list[str]
     warnings: list[str]
 
@@ -68,8 +69,7 @@ class SeriesResult(Fields):
         """The outline on the input's own grid. None where no model gave an outline."""
 
     def __repr__(self) -> str:
-        shown = ("source", "verdict", "sequence", "label", "volume_ml", "error_risk")
-        return f"SeriesResult({', '.join(f'{name}={self[name]!r}' for name in shown)})"
+        return _summary(self, "source", "verdict", "sequence", "label", "volume_ml", "error_risk")
 
 
 class StudyFindings(Fields):
@@ -81,6 +81,7 @@ class StudyFindings(Fields):
     label: str | None
     volumes_ml: Fields
     lesions: list[Fields]
+    doubtful: list[Fields]
     warnings: list[str]
 
     def __init__(self, fields: Mapping[str, Any], label_array: NDArray[np.uint8] | None) -> None:
@@ -89,5 +90,11 @@ class StudyFindings(Fields):
         """On the reference series' own grid: 1 for core, 2 for the rest of the abnormality."""
 
     def __repr__(self) -> str:
-        shown = ("source", "verdict", "label", "volumes_ml")
-        return f"StudyFindings({', '.join(f'{name}={self[name]!r}' for name in shown)})"
+        return _summary(self, "source", "verdict", "label", "volumes_ml")
+
+
+def _summary(result: Fields, *names: str) -> str:
+    parts = [f"{name}={result[name]!r}" for name in names]
+    if result["doubtful"]:
+        parts.append(f"doubtful=<{len(result['doubtful'])} not counted>")
+    return f"{type(result).__name__}({', '.join(parts)})"

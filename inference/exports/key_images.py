@@ -5,27 +5,37 @@ from dataclasses import replace
 
 import numpy as np
 from nibabel.affines import apply_affine
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.inference.analysis import Outline, Verdict
 from candidscan.inference.exports.planes import KeyImage
 from candidscan.inference.fusion.answer import Region, StudyLesion, StudyResult
 from candidscan.inference.measure.lesions import extent, numbered
-from candidscan.inference.presentation import Presentation
+from candidscan.inference.presentation import RISK, RISK_NOTE, Presentation
 
 CORE_COLOUR, OUTER_COLOUR = "#ffb000", "#3ddc97"
 SHOWN_LESIONS = 3
+# A box stands clear of its mark, so that it hides none of it.
+BOX_MARGIN_PX = np.array([0, 3, 3])
 
 
 def key_images(study: StudyResult, lesion_index: int = 0) -> list[KeyImage]:
-    """Return up to two series through the same point of a lesion; without one, their middles."""
-    main = Presentation.of(study).main
-    if not study.answer.lesions:
+    """Return up to two series through the same point of a lesion.
+
+    Without a lesion they pass through the first doubtful mark, or else through their middles.
+    """
+    answer, main = study.answer, Presentation.of(study).main
+    if answer.lesions:
+        mark = answer.lesions[lesion_index]
+        own = _through_lesion(study, mark)
+    elif answer.doubtful:
+        mark = answer.doubtful[0]
+        own = _through_doubtful(study, mark)
+    else:
         return [_middle(study, index) for index in main]
-    lesion = study.answer.lesions[lesion_index]
-    own = _through(study, lesion)
     for index in main:
-        link = None if index == lesion.measured_on else study.between(lesion.measured_on, index)
+        link = None if index == mark.measured_on else study.between(mark.measured_on, index)
         if link:
             at = apply_affine(link.index_matrix, own.voxel).round().astype(int)
             voxel = np.clip(at, 0, np.subtract(link.moving.voxels.shape, 1))
@@ -35,11 +45,16 @@ def key_images(study: StudyResult, lesion_index: int = 0) -> list[KeyImage]:
 
 def legend(study: StudyResult) -> str:
     """Say what `key_images` show, and what the colours of their outlines stand for."""
-    if not study.answer.lesions:
-        return "The middle of the series."
-    amber = [f"Amber outline: {Outline.CORE}."] if study.parts.get(Region.CORE) else []
-    outer = Presentation.of(study).outer_outline
-    return " ".join([*amber, f"Green outline: {outer}."] if _has_outer_outline(study) else amber)
+    answer, parts = study.answer, []
+    if study.parts.get(Region.CORE):
+        parts.append(f"Amber outline: {Outline.CORE}.")
+    if answer.lesions and _has_outer_outline(study):
+        parts.append(f"Green outline: {Presentation.of(study).outer_outline}.")
+    if answer.doubtful:
+        parts.append(
+            f"{'Any dashed' if answer.lesions else 'Dashed'} box: a doubtful mark, not counted."
+        )
+    return " ".join(parts) or "The middle of the series."
 
 
 def captioned_images(study: StudyResult) -> Iterator[tuple[KeyImage, list[str]]]:
@@ -48,13 +63,15 @@ def captioned_images(study: StudyResult) -> Iterator[tuple[KeyImage, list[str]]]
     headline = words.headline.removesuffix(".") + "."
     if words.verdict is Verdict.CAUTION:
         headline += " Caution: see the PDF."
-    lines = words.lesions.lines
-    if not lines:
-        yield key_images(study)[0], [headline, legend(study)]
-    for index, line in enumerate(lines[:SHOWN_LESIONS]):
-        count = f" Lesion {index + 1} of {len(lines)} is shown." if lines[1:] else ""
+    table = words.lesions if study.answer.lesions else words.doubtful
+    small_print = [legend(study), *([RISK_NOTE] if RISK in table.columns else [])]
+    if not study.answer.lesions:
+        yield key_images(study)[0], [headline, *table.lines[:1], *small_print]
+        return
+    for index, line in enumerate(table.lines[:SHOWN_LESIONS]):
+        count = f" Lesion {index + 1} of {len(table.rows)} is shown." if table.rows[1:] else ""
         for image in key_images(study, index):
-            yield image, [headline + count, line, legend(study)]
+            yield image, [headline + count, line, *small_print]
 
 
 def _has_outer_outline(study: StudyResult) -> bool:
@@ -70,10 +87,11 @@ def _middle(study: StudyResult, series: int) -> KeyImage:
     scan, area = result.scan, result.scan.area
     voxel = (len(scan.voxels) // 2, (area.top + area.bottom) // 2, (area.left + area.right) // 2)
     is_refused = result.analysis.verdict is Verdict.REFUSED
-    return KeyImage("" if is_refused else str(result.analysis.sequence), scan, outlines, voxel)
+    title = "" if is_refused else str(result.analysis.sequence)
+    return KeyImage(title, scan, outlines, voxel, doubtful=_doubtful_boxes(study, series))
 
 
-def _through(study: StudyResult, lesion: StudyLesion) -> KeyImage:
+def _through_lesion(study: StudyResult, lesion: StudyLesion) -> KeyImage:
     """Return the series that measures a lesion, through the middle of its widest slice."""
     mask = study.series[lesion.measured_on].mask
     assert mask is not None
@@ -88,3 +106,31 @@ def _through(study: StudyResult, lesion: StudyLesion) -> KeyImage:
         measured=own if is_sized else None,
         has_scale=is_sized,
     )
+
+
+def _through_doubtful(study: StudyResult, mark: StudyLesion) -> KeyImage:
+    _, row, column = _corners(study, mark).mean(axis=0).astype(int).tolist()
+    voxel, is_sized = (mark.viewer_slice, row, column), mark.longest_mm is not None
+    return replace(_middle(study, mark.measured_on), voxel=voxel, has_scale=is_sized)
+
+
+def _doubtful_boxes(study: StudyResult, series: int) -> NDArray[np.bool_]:
+    boxes = np.zeros(study.series[series].scan.voxels.shape, bool)
+    for mark in study.answer.doubtful:
+        if mark.measured_on == series:
+            first, last = _corners(study, mark)
+            boxes[*map(slice, np.maximum(first - BOX_MARGIN_PX, 0), last + BOX_MARGIN_PX + 1)] = (
+                True
+            )
+    return boxes
+
+
+def _corners(study: StudyResult, mark: StudyLesion) -> NDArray[np.int64]:
+    """Return the first and last voxel of a mark's box, on its series' displayed grid."""
+    own, grid = Presentation.of(study).mark_of(mark), study.series[mark.measured_on].scan.grid
+    first = (own.first_slice, own.box.first_row, own.box.first_col)
+    corners = np.array([first, (own.last_slice, own.box.last_row, own.box.last_col)])
+    if grid:
+        in_source = corners[:, np.argsort(grid.source_slice_row_col)]
+        corners = apply_affine(np.linalg.inv(grid.display_to_source), in_source).round().astype(int)
+    return np.sort(corners, axis=0)

@@ -30,7 +30,7 @@ from candidscan.inference.wording import AUTOMATIC
 LONGEST_DRAWN_PX = 2000
 EDGES = ((0.5, 0.975), (0.97, 0.5), (0.5, 0.025), (0.03, 0.5))
 SQUARE_INCHES, LINE_INCHES, LETTERS_IN_A_LINE = 4, 0.11, 78
-CALIPER_COLOUR = "#56d0ff"
+CALIPER_COLOUR, DOUBTFUL_COLOUR = "#56d0ff", "#ff7bd5"
 SCALE_BARS_MM = (50, 20, 10, 5, 1)
 DOTS_PER_INCH = 220
 TEXT: dict[str, Any] = {
@@ -54,6 +54,8 @@ class KeyImage:
     measured: NDArray[np.bool_] | None = None
     """The lesion that gets calipers."""
     has_scale: bool = True
+    doubtful: NDArray[np.bool_] | None = None
+    """Boxes around the doubtful marks, which are drawn dashed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,12 +151,14 @@ def _draw(
     axes.imshow(
         _drawable(pixels), "gray", vmin=black, vmax=white, extent=extent, interpolation="hanning"
     )
-    for colour, mask in image.outlines.items():
+    outlines = [(mask, colour, "solid") for colour, mask in image.outlines.items()]
+    if image.doubtful is not None:
+        outlines.append((image.doubtful, DOUBTFUL_COLOUR, "dashed"))
+    for mask, colour, dashes in outlines:
         inside = _drawable(section.cut(mask, image))
         if inside.any() and min(inside.shape) > 1:
-            axes.contour(
-                inside, [0.5], colors=colour, linewidths=0.7, extent=extent, origin="upper"
-            )
+            line = {"colors": colour, "linewidths": 0.7, "linestyles": dashes}
+            axes.contour(inside, [0.5], extent=extent, origin="upper", **line)
     half = max(width / aspect, height) / 2
     axes.set_xlim(width / 2 - half * aspect, width / 2 + half * aspect)
     axes.set_ylim(height / 2 + half, height / 2 - half)

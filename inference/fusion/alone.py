@@ -25,15 +25,16 @@ def study_alone(result: Result) -> StudyResult:
 
 def answer_alone(analysis: Analysis) -> StudyAnswer:
     """Return the answer of `study_alone`, which needs no pixels."""
-    volumes = _volumes(analysis, analysis.volume_ml)
+    marks = tuple(_lesion(analysis, *each) for each in enumerate(analysis.marks))
     return StudyAnswer(
         headline=headline(analysis),
         finding=analysis.finding,
         label=analysis.label,
         verdict=analysis.verdict,
         error_risk=analysis.error_risk,
-        volumes_ml=volumes,
-        lesions=tuple(_lesion(analysis, *each) for each in enumerate(analysis.lesions)),
+        volumes_ml=_volumes(analysis, analysis.volume_ml),
+        lesions=marks[: len(analysis.lesions)],
+        doubtful=marks[len(analysis.lesions) :],
         reference=None if analysis.outline is None else 0,
         core_series=0 if analysis.outline is Outline.CORE else None,
         whole_series=0 if analysis.outline is Outline.WHOLE else None,
@@ -62,4 +63,5 @@ def _lesion(analysis: Analysis, index: int, mark: Lesion) -> StudyLesion:
         viewer_slice=mark.viewer_slice,
         longest_mm=mark.longest_mm,
         perpendicular_mm=mark.perpendicular_mm,
+        error_risk=mark.error_risk,
     )

@@ -142,7 +142,7 @@ def _finding(
     is_disputed = not kept and (bool(doubtful) or 0 < len(unmarked) < len(shown))
     is_doubted = all(_input_doubts(each) for each in basis)
     return {
-        "headline": study_headline(analyses, shown, basis[0]),
+        "headline": study_headline(analyses, shown, basis[0] if marking else None, len(doubtful)),
         "finding": bool(marking),
         "label": basis[0].label if marking else Label.NONE,
         "verdict": Verdict.CAUTION if is_unsure or is_disputed or is_doubted else Verdict.IN_SCOPE,

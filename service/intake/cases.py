@@ -86,7 +86,7 @@ class UserCase:
     def headline(self) -> str:
         answers = [stored.analysis for stored in self.series]
         shown = [*self.study.best, *self.study.others]
-        basis = max((answers[i] for i in shown), key=lambda each: bool(each.finding), default=None)
+        basis = next((answers[i] for i in shown if answers[i].finding), None)
         return study_headline(answers, shown, basis)
 
     @cached_property
