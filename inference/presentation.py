@@ -30,7 +30,7 @@ PHRASES = {
     "Widest on": "widest on {}",
     "Seen on": "seen on {}",
     "Where to look": "look at {}",
-    RISK: "chance that it is not a tumour {}",
+    RISK: "chance that it is not a tumour: {}",
 }
 
 
@@ -123,14 +123,18 @@ class Presentation:
 
     @property
     def reasons(self) -> list[str]:
-        """What lies behind the verdict. If no series was outlined, that is each series' own."""
-        reasons = list(self.answer.warnings)
-        if self.answer.reference is not None:
+        """What lies behind the verdict. Where the study gives no reason, its series give theirs."""
+        answer, reasons = self.answer, list(self.answer.warnings)
+        is_unexplained = answer.verdict is Verdict.CAUTION and not reasons
+        if answer.reference is not None and not is_unexplained:
             return reasons
         if len(self.series) == 1:
             return list(dict.fromkeys([*self.series[0].reasons, *reasons]))
-        own = ((index, " ".join(each.reasons)) for index, each in enumerate(self.series))
-        return [*(f"{self.name_of(index)}: {words}" for index, words in own if words), *reasons]
+        return reasons + [
+            f"{self.name_of(index)}: {' '.join(each.reasons)}"
+            for index, each in enumerate(self.series)
+            if each.reasons and (answer.finding is None or each.finding is not None)
+        ]
 
     @property
     def caveats(self) -> list[str]:
@@ -182,9 +186,8 @@ class Presentation:
 
     def lines(self) -> Iterator[str]:
         """Yield the whole answer as plain text, for the terminal and the SR."""
-        yield self.headline
-        yield " ".join([self.verdict_words, *self.reasons[:1]])
-        yield from (*self.reasons[1:], *self.reliability, *self.scores)
+        yield from (self.headline, self.verdict_words)
+        yield from (*self.reasons, *self.reliability, *self.scores)
         for index in self.main:
             yield f"Input: {self.name_of(index)}, {series_words(self.series[index].facts)}"
         for table in (self.lesions, self.doubtful):

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Export, FileKind
-from candidscan.inference.analysis import Outline
+from candidscan.inference.analysis import Outline, Verdict
 from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.pipeline import UNSURE_FINDING
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import study_headline
 from tests.builders import marked_result, noise, plain_scan
@@ -86,6 +87,15 @@ def test_a_study_without_an_answer_gives_each_series_reason(pipeline):
     assert Presentation.of(study_alone(refused)).reasons == list(refused.analysis.reasons)
     both = Presentation.of(fuse([refused, replace(refused)]))
     assert both.reasons == [f"file 1: {reason}", f"file 2: {reason}"]
+
+
+def test_a_study_under_caution_always_says_why(series):
+    unsure = {"verdict": Verdict.CAUTION, "reasons": (UNSURE_FINDING,), "error_risk": 0.3}
+    results = [series("T1c"), series("FLAIR", 20)]
+    results = [replace(each, analysis=each.analysis.model_copy(update=unsure)) for each in results]
+    words = Presentation.of(fuse(results, locate=False))
+    assert words.verdict is Verdict.CAUTION
+    assert words.reasons[0] == f"T1c (file 1): {UNSURE_FINDING}"
 
 
 def test_loose_pictures_are_counted_since_they_may_be_of_different_people():

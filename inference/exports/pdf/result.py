@@ -125,7 +125,7 @@ def _table(table: LesionTable) -> Iterator[Flowable]:
         repeatRows=1,
     )
     if unlisted:
-        yield paragraph(f"Smaller ones, listed in the JSON export: {len(unlisted)}")
+        yield paragraph(f"The JSON export lists {len(unlisted)} more.")
     yield paragraph(table.note, SMALL)
 
 

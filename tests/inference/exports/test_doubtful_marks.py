@@ -133,7 +133,7 @@ def test_the_terminal_and_the_summary_show_doubtful_marks(pipeline, tmp_path, mo
     printed = run("analyze", tmp_path / "a.png", *options, *out).stdout
     for words in (
         "Doubtful mark 1: ",
-        "not a tumour about 7 in 10",
+        "not a tumour: about 7 in 10",
         "not counted",
         ASSUMED_PREVALENCE,
     ):
