@@ -206,10 +206,10 @@ class Presentation:
     def _extent(self, lesion: StudyLesion) -> dict[str, str]:
         if not self.is_fused:
             volume_ml = self.mark_of(lesion).volume_ml
-            return {"Volume": _volume_words(volume_ml), "Widest on": self._slice(lesion)}
+            return {"Volume": volume_words(volume_ml), "Widest on": self._slice(lesion)}
         return {
-            "Core": _volume_words(lesion.core_ml),
-            "Whole": _volume_words(lesion.whole_ml),
+            "Core": volume_words(lesion.core_ml),
+            "Whole": volume_words(lesion.whole_ml),
             "Seen on": " and ".join(lesion.seen_on),
         }
 
@@ -257,7 +257,7 @@ def _size_words(mark: Lesion) -> str:
     return size + (", cut off" if mark.reaches_edge else "")
 
 
-def _volume_words(volume_ml: float | None) -> str:
+def volume_words(volume_ml: float | None) -> str:
     if not volume_ml:
         return "" if volume_ml is None else "none"
     return f"{volume_ml:.1f} ml" if volume_ml >= 0.1 else "under 0.1 ml"

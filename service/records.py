@@ -17,7 +17,6 @@ from candidscan.service.intake.admission import Watch
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.intake.cases import Cases
 from candidscan.service.intake.results import Results, latest_analyses
-from candidscan.service.intake.studies import Studies
 from candidscan.service.pacs.finding import Finder
 from candidscan.service.pacs.received_studies import forget_old_studies
 from candidscan.service.patients.links import Links
@@ -56,7 +55,6 @@ class Records(SiteStorage):
         self.erasure = Erasure(database, self.scans.files)
         self.analyses = Analyses(database, self.scans, pipeline)
         self.results = Results(database, self.scans, self.analyses)
-        self.studies = Studies(self.analyses)
         self.cases = Cases(database, self.erasure, self.hashes)
         self.finder = Finder(database, self.hashes)
         self.links = Links(database, self.scans.files, self.cases)

@@ -13,7 +13,7 @@ from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
-from tests.builders import marked_result, open_site, plain_scan
+from tests.builders import marked_result, open_site, plain_scan, with_result
 
 SIDE = 24
 SQUARE = np.pad(np.ones((1, 8, 8), bool), ((0, 0), (8, 8), (8, 8)))
@@ -73,7 +73,7 @@ class Clinic:
     def upload(self, label=Label.NONE, scan=None, by=None, consent=Consent.REVIEW, **options):
         self.model.answer["label"] = label
         intake = Intake(self.site.analyses, by or self.clinician, consent=consent, **options)
-        return intake.add(scan or self.scan())
+        return with_result(self.site, intake.add(scan or self.scan()))
 
     def report(self, stored=None, kind=ReportKind.MISSED_TUMOUR, by=None, **claim):
         stored = stored or self.upload()

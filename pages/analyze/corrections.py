@@ -25,11 +25,12 @@ BASIS_WORDS = {
     SequenceBasis.PIXELS: "recognized from the images",
 }
 NOT_APPLIED = "**The answer below does not follow your last change.** {}"
+NOT_BUILT = "**This case's result could not be brought up to date.** {}"
 
 
 def catch_up(site: Site, user: User, case: UserCase) -> str | None:
-    """Returns a warning if a series could not be analysed again."""
-    with st.spinner("Analysing again"):
+    """Wait for a worker to bring the case's result up to date. Return a warning if it could not."""
+    with st.spinner("Analysing again" if case.behind else "Building this case's result"):
         place = st.empty()
 
         def draw(_job: object) -> None:
@@ -38,7 +39,7 @@ def catch_up(site: Site, user: User, case: UserCase) -> str | None:
         try:
             site.update_case(user, case.row.id, draw)
         except FAULTS as error:
-            return NOT_APPLIED.format(escaped(fault_words(error)))
+            return (NOT_APPLIED if case.behind else NOT_BUILT).format(escaped(fault_words(error)))
     return None
 
 
@@ -90,10 +91,11 @@ def offer_scale(site: Site, stored: StoredAnalysis) -> None:
         st.form_submit_button("Apply", on_click=act(site, apply))
 
 
-def offer_current_models(site: Site, stored: StoredAnalysis) -> None:
-    if site.analyses.retired(stored.analysis):
-        again = act(site, lambda _owner: site.analyses.correct([stored]))
-        st.button("Analyse again with today's models", f"again-{stored.id}", on_click=again)
+def offer_current_models(site: Site, series: list[StoredAnalysis]) -> None:
+    outdated = [stored for stored in series if site.analyses.retired(stored.analysis)]
+    if outdated:
+        again = act(site, lambda _owner: site.analyses.correct(outdated))
+        st.button("Analyse again with today's models", f"again-{outdated[0].id}", on_click=again)
 
 
 def _correct(

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.vocabulary import Export, FileKind
-from candidscan.inference.analysis import Result
 from candidscan.inference.exports.kinds import ExportFile, export
-from candidscan.inference.fusion.answer import StudyResult
+from candidscan.inference.fusion.alone import study_alone
 from candidscan.pages.analyze.uploader import as_input_files
-from candidscan.pages.http.scan_routes import file_stem
+from candidscan.pages.http.exporting import file_stem
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.downloads import Download, offer_downloads
 from candidscan.pages.widgets.tab_memory import tab_memory
@@ -21,54 +19,46 @@ from candidscan.pages.widgets.user import current_user
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase
 from candidscan.service.intake.receiving import find_origin
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 
 
-def show_exports(site: Site, stored: StoredAnalysis, case_code: str) -> None:
-    facts, outlined = stored.analysis.facts, stored.analysis.outline is not None
-    is_flat = stored.space is None and facts.slices == 1 and facts.file_kind is not FileKind.NIFTI
+def show_exports(
+    site: Site, case: UserCase, result: StoredResult, opened: StoredAnalysis | None
+) -> None:
+    """Offer the files of the opened series, or else those of the study.
+
+    A study's label map, SEG and SR lie on its reference series.
+    """
+    reference = result.answer.reference
+    stored = opened or case.series[reference or 0]
+    is_outlined = stored.analysis.outline is not None if opened else reference is not None
     labels = {Export.PDF: "PDF", Export.JSON: "JSON"}
-    if outlined:
-        labels |= {
-            Export.OVERLAY: "Overlay PNG",
-            Export.MASK: f"{'PNG' if is_flat else 'NIfTI'} mask",
-        }
+    if is_outlined:
+        labels[Export.OVERLAY] = "Overlay PNG"
+        labels[Export.MASK] = _mask_label(opened) if opened else "NIfTI label map"
 
     def build(origin: Origin) -> list[ExportFile]:
-        return export(Export.DICOM, _identified(site.analyses.result_of(stored), origin), (), "")
-
-    with _menu(labels, f"/scans/{stored.id}/export", stored):
-        if outlined:
-            _offer_dicom(site, stored, build, file_stem(stored, case_code))
-
-
-def show_study_exports(site: Site, case: UserCase, study: StudyResult) -> None:
-    """The label map, the SEG and the SR lie on the reference series."""
-    reference, labels = study.answer.reference, {Export.PDF: "PDF", Export.JSON: "JSON"}
-    stored = case.series[reference or 0]
-    if reference is not None:
-        labels[Export.MASK] = "NIfTI label map"
-
-    def build(origin: Origin) -> list[ExportFile]:
+        if opened and case.series[1:]:
+            study, index = study_alone(site.analyses.result_of(opened)), 0
+        else:
+            study, index = site.results.load(result), stored.position
         series = list(study.series)
-        series[stored.position] = _identified(series[stored.position], origin)
+        series[index] = replace(series[index], scan=replace(series[index].scan, origin=origin))
         return export(Export.DICOM, replace(study, series=tuple(series)), (), "")
 
-    with _menu(labels, f"/scans/{stored.id}/study-export", stored):
-        if reference is not None:
-            _offer_dicom(site, stored, build, f"{case.row.code}-study")
+    route = "export/{}" if opened else f"study-export/{{}}?result={result.id}"
+    with st.expander("Export", icon=":material/download:", key=f"export-{stored.id}"):
+        with st.container(horizontal=True, gap="xsmall"):
+            for kind, label in labels.items():
+                st.link_button(label, f"/scans/{stored.id}/{route.format(kind)}")
+        if is_outlined:
+            _offer_dicom(site, stored, build, file_stem(case.row.code, opened))
 
 
-def _menu(labels: dict[Export, str], route: str, stored: StoredAnalysis) -> DeltaGenerator:
-    menu = st.expander("Export", icon=":material/download:", key=f"export-{stored.id}")
-    with menu, st.container(horizontal=True, gap="xsmall"):
-        for kind, label in labels.items():
-            st.link_button(label, f"{route}/{kind}")
-    return menu
-
-
-def _identified(result: Result, origin: Origin) -> Result:
-    return replace(result, scan=replace(result.scan, origin=origin))
+def _mask_label(stored: StoredAnalysis) -> str:
+    facts = stored.analysis.facts
+    is_flat = stored.space is None and facts.slices == 1 and facts.file_kind is not FileKind.NIFTI
+    return "PNG mask" if is_flat else "NIfTI mask"
 
 
 def _offer_dicom(

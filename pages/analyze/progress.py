@@ -7,11 +7,11 @@ from streamlit.delta_generator import DeltaGenerator
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import series_words
-from candidscan.pages.analyze.layout import result_columns
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.finding import show_glance
+from candidscan.pages.widgets.finding import result_columns, show_glance
 from candidscan.pages.widgets.tab_memory import remember
 from candidscan.pages.widgets.viewer import show_viewer
 from candidscan.service.accounts.user import User
@@ -157,4 +157,4 @@ class _Progress:
             with answer:
                 if not hidden:
                     st.markdown(FIRST.format(stored.sequence))
-                    show_glance(self._site, stored.analysis)
+                    show_glance(self._site, Presentation.of_series(stored.analysis))

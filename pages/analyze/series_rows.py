@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import streamlit as st
 
 from candidscan.inference.analysis import Verdict
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import headline, series_words
 from candidscan.pages.analyze.corrections import offer_sequences
 from candidscan.pages.analyze.report_form import show_reports
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.finding import trust_lines
+from candidscan.pages.widgets.finding import BADGES, trust_lines
 from candidscan.pages.widgets.markup import show_template
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.tab_memory import tab_memory
@@ -17,11 +18,6 @@ from candidscan.service.intake.cases import UserCase
 from candidscan.service.storage.tables import StoredAnalysis
 
 ROWS_ON_A_PAGE = 25
-BADGES = {
-    Verdict.IN_SCOPE: ":blue-badge[In scope]",
-    Verdict.CAUTION: ":orange-badge[Caution]",
-    Verdict.REFUSED: ":red-badge[Refused]",
-}
 
 
 def series_line(stored: StoredAnalysis) -> str:
@@ -72,7 +68,8 @@ def _show_row(site: Site, case: UserCase, index: int) -> None:
 def _show_outcome(site: Site, case: UserCase, index: int) -> None:
     analysis = case.series[index].analysis
     st.markdown(f"**{headline(analysis)}** {BADGES[analysis.verdict]}")
-    if reason := case.study.folded.get(index):
+    if reason := case.choice.folded.get(index):
         st.caption(escaped(reason))
     else:
-        st.caption(escaped(" ".join([*trust_lines(site, analysis)[:1], *analysis.reasons])))
+        trust = trust_lines(site, Presentation.of_series(analysis))[0]
+        st.caption(escaped(" ".join([trust, *analysis.reasons])))

@@ -13,15 +13,15 @@ from candidscan.inference.measure.comparison import (
     Withheld,
     volume_change,
 )
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.registration.volume import Matrix
 from candidscan.models.figures import metric_words
 from candidscan.pages.history.plots import product_changes
-from candidscan.pages.http.subtraction import WINDOW
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.viewer import mount_viewer, note_stored_copies, panel_data
-from candidscan.pages.widgets.viewer_data import Encoding, link_between
+from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding, link_between
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase, answers_hidden
 from candidscan.service.patients.follow_ups import follow_up_of
@@ -75,7 +75,7 @@ def show_comparison(site: Site, user: User) -> None:
         _show_total(site, first, second)
     for column, stored in zip(st.columns(2), (first, second), strict=True):
         with column:
-            show_finding(site, stored.analysis)
+            show_finding(site, Presentation.of_series(stored.analysis))
 
 
 def _choose_series(case: UserCase, side: str, sequence: str | None) -> StoredAnalysis:
@@ -144,8 +144,8 @@ def _subtraction(later: dict[str, Any], earlier: StoredAnalysis) -> dict[str, An
         "title": "B minus A",
         "scan": f"{later['scan']}-{earlier.scan_id}",
         "url": f"{later['url']}/minus/{earlier.id}",
-        "window": WINDOW,
-        "encoding": vars(Encoding.of(later["shape"], WINDOW)) | thinned,
+        "window": SUBTRACTION_WINDOW,
+        "encoding": vars(Encoding.of(later["shape"], SUBTRACTION_WINDOW)) | thinned,
     }
 
 

@@ -12,6 +12,7 @@ from candidscan.pages.history.own_reports import show_own_reports
 from candidscan.pages.history.patient import show_patient
 from candidscan.pages.history.received import show_received
 from candidscan.pages.site import Site
+from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.user import ask_to_sign_in, current_user
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase
@@ -102,7 +103,7 @@ def _show_case(
         st.html(f'<img src="{source}" alt="" width="72" height="72">', width=72)
         with st.container(gap=None):
             st.text(" · ".join(filter(None, [f"Case {row.code}", row.label])))
-            st.markdown("*Answer hidden*" if row.answer_hidden else f"**{case.headline}**")
+            st.markdown(_answer_words(case))
             st.caption(f"{row.created_at:%Y-%m-%d %H:%M} UTC · {case.contents} · kept {kept}")
         st.checkbox(
             "Compare",
@@ -120,6 +121,15 @@ def _show_case(
             open_case(row.id)
         if st.button("Delete", f"delete-{row.id}"):
             _confirm_deletion(site, case)
+
+
+def _answer_words(case: UserCase) -> str:
+    if case.row.answer_hidden:
+        return "*Answer hidden*"
+    if case.result is None:
+        return "*Its result is being built after an upgrade. Open it to have that done first.*"
+    version = f" :gray-badge[Version {case.result.version}]" if case.result.version > 1 else ""
+    return f"**{escaped(case.result.headline)}**{version}"
 
 
 @st.dialog("Delete this case?")

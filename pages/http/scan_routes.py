@@ -2,38 +2,34 @@
 
 import gzip
 import math
-import mimetypes
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import cv2
+import numpy as np
+from numpy.typing import NDArray
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Export
 from candidscan.data.window import as_bytes
-from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY, ExportFile, export
 from candidscan.inference.networks.normalize import model_view
 from candidscan.pages.http.departure import stop_if_gone
+from candidscan.pages.http.exporting import BYTES, export_response, wait_for_result
 from candidscan.pages.http.faults import FAULTS, fault_response
-from candidscan.pages.http.subtraction import subtraction_voxels
 from candidscan.pages.site import Site
-from candidscan.pages.transparency.field import public_field
 from candidscan.pages.widgets.study_viewer import outline_bits
-from candidscan.pages.widgets.viewer_data import Encoding
-from candidscan.service.errors import SiteError
+from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.admission import SMALL_VOXELS
-from candidscan.service.patients.follow_ups import since_prior, study_change
+from candidscan.service.patients.follow_ups import follow_up_of
 from candidscan.service.storage.audit_log import SAW_ANSWER, SAW_SCAN
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 
 THUMBNAIL_PX = 128
 SLAB_VOXELS = 4_000_000
-BYTES = "application/octet-stream"
 
 Handler = Callable[[Site, StoredAnalysis, Request], Response | None]
 
@@ -56,7 +52,7 @@ def scan_routes(site: Site) -> list[Route]:
         "voxels/{first:int}/{count:int}": (_voxels, Access.SCAN),
         "thumbnail.png": (_thumbnail, Access.SCAN),
         "outline": (_outline, Access.ANSWER),
-        "minus/{earlier}/voxels/{first:int}/{count:int}": (subtraction_voxels, Access.SCAN),
+        "minus/{earlier}/voxels/{first:int}/{count:int}": (_subtraction, Access.SCAN),
         "minus/{earlier}/outline": (_outline, Access.ANSWER),
         "export/{kind}": (_export, Access.ANSWER),
         "study-outlines": (_study_outlines, Access.ANSWER),
@@ -73,25 +69,18 @@ def _serve(site: Site, request: Request, handle: Handler, needed: Access) -> Res
     return handle(site, stored, request)
 
 
-def file_stem(stored: StoredAnalysis, case_code: str) -> str:
-    """The name of a series' exports, which holds nothing that the user typed or uploaded."""
-    return f"{case_code}-{stored.position + 1}-{stored.sequence}"
-
-
 def _encoding(site: Site, stored: StoredAnalysis) -> Encoding:
     shape = site.scans.voxels(stored.scan_id).shape
     return Encoding.of(shape, site.scans.header(stored.scan_id).window)
-
-
-def _turn(site: Site, stored: StoredAnalysis, request: Request) -> AbstractContextManager[object]:
-    return site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request))
 
 
 def _turn_to_view(
     site: Site, stored: StoredAnalysis, request: Request, voxels: int
 ) -> AbstractContextManager[object]:
     """A page asks for many small pictures at once, and they cost less than a place in the queue."""
-    return _turn(site, stored, request) if voxels > SMALL_VOXELS else nullcontext()
+    if voxels <= SMALL_VOXELS:
+        return nullcontext()
+    return site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request))
 
 
 def _voxels(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
@@ -111,9 +100,7 @@ def _outline(site: Site, stored: StoredAnalysis, request: Request) -> Response |
     if not stored.analysis.lesions:
         return None
     with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
-        scores = site.scans.outline_scores(stored.scan_id, stored.id)
-        content = gzip.compress(_encoding(site, stored).thinned(scores).tobytes(), compresslevel=1)
-    return Response(content, headers={"Content-Encoding": "gzip"}, media_type=BYTES)
+        return _compressed(site, stored, site.scans.outline_scores(stored.scan_id, stored.id))
 
 
 def _thumbnail(site: Site, stored: StoredAnalysis, request: Request) -> Response:
@@ -125,66 +112,58 @@ def _thumbnail(site: Site, stored: StoredAnalysis, request: Request) -> Response
     return Response(png, media_type="image/png")
 
 
-def _export(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    if request.path_params["kind"] not in list(Export):
-        return None
-    kind = Export(request.path_params["kind"])
+def _subtraction(site: Site, later: StoredAnalysis, request: Request) -> Response | None:
+    """None unless the user may see the earlier scan too, and the two can be subtracted."""
     user = request.state.user
-    change = since_prior(site, user, stored) if kind is Export.PDF else ()
-    with _turn(site, stored, request):
-        result, code = site.analyses.result_of(stored), site.cases.code_of(stored)
-        cards = site.analyses.cards_of(result.analysis)
-        accuracy = public_field(site).words(stored.model) if kind is Export.PDF else None
-        try:
-            files = export(
-                kind,
-                result,
-                cards,
-                f"case {code}",
-                field_accuracy=accuracy or NO_FIELD_ACCURACY,
-                change=change,
-            )
-        except UnreadableError as error:
-            raise SiteError(f"Sorry, {error.cause}.") from error
-    return _attachment(files, file_stem(stored, code))
-
-
-def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    """For those who may open the case, like its exports: a report opens only one series."""
-    if (case := site.cases.open(request.state.user, stored.case_id)) is None:
+    first, count = request.path_params["first"], request.path_params["count"]
+    earlier = site.analyses.visible_to(user, request.path_params["earlier"], Access.SCAN)
+    if earlier is None:
         return None
-    with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
-        if (bits := outline_bits(site.studies.of(case.series), stored.position)) is None:
-            return None
-        content = gzip.compress(_encoding(site, stored).thinned(bits).tobytes(), compresslevel=1)
-    return Response(content, headers={"Content-Encoding": "gzip"}, media_type=BYTES)
+    site.audit_log.saw(user, SAW_SCAN, earlier)
+    follow_up = follow_up_of(site, user, earlier, later)
+    before, now = (site.scans.load(each.scan_id) for each in (earlier, later))
+    end, step = min(first + count, len(now.voxels)), 1 + SLAB_VOXELS // now.voxels[0].size
+    if first >= end or not follow_up.has_subtraction:
+        return None
+    subtraction = follow_up.subtraction(before, now)
+    encoding = Encoding.of(now.voxels.shape, SUBTRACTION_WINDOW)
+    slabs = (subtraction.slices(at, min(step, end - at)) for at in range(first, end, step))
+    headers = {"Content-Encoding": "identity"}
+    return StreamingResponse(map(encoding.encode, slabs), headers=headers, media_type=BYTES)
+
+
+def _export(
+    site: Site, subject: StoredAnalysis | StoredResult, request: Request
+) -> Response | None:
+    kind = request.path_params["kind"]
+    return export_response(site, request, Export(kind), subject) if kind in list(Export) else None
 
 
 def _study_export(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
-    case = site.cases.open(request.state.user, stored.case_id)
-    if case is None or request.path_params["kind"] not in list(Export):
-        return None
-    kind, code = Export(request.path_params["kind"]), case.row.code
-    user = request.state.user
-    change = study_change(site, user, case) if kind is Export.PDF else []
-    with _turn(site, stored, request):
-        study = site.studies.of(case.series)
-        cards = [card for each in case.series for card in site.analyses.cards_of(each.analysis)]
-        accuracy = public_field(site).words(stored.model) or NO_FIELD_ACCURACY
-        try:
-            files = export(
-                kind, study, cards, f"case {code}", field_accuracy=accuracy, change=change
-            )
-        except UnreadableError as error:
-            raise SiteError(f"Sorry, {error.cause}.") from error
-    return _attachment(files, f"{code}-study")
+    result = _result(site, stored, request)
+    return _export(site, result, request) if result else None
 
 
-def _attachment(files: list[ExportFile], stem: str) -> Response | None:
-    if not files:
+def _study_outlines(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
+    result = _result(site, stored, request)
+    if result is None or stored.id not in result.analysis_ids:
         return None
-    name = stem + files[0].suffix
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(
-        files[0].content, headers=headers, media_type=mimetypes.guess_type(name)[0] or BYTES
-    )
+    with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
+        bits = outline_bits(site.results.load(result), result.analysis_ids.index(stored.id))
+        return None if bits is None else _compressed(site, stored, bits)
+
+
+def _result(site: Site, stored: StoredAnalysis, request: Request) -> StoredResult | None:
+    """The case's result, for those who may open the case: the one named, or the served one."""
+    user, named = request.state.user, request.query_params.get("result")
+    case = site.cases.open(user, stored.case_id)
+    if case is None:
+        return None
+    if named is None:
+        return wait_for_result(site, user, case)
+    return next((each for each in site.results.of_case(case.row.id) if each.id == named), None)
+
+
+def _compressed(site: Site, stored: StoredAnalysis, volume: NDArray[np.uint8]) -> Response:
+    content = gzip.compress(_encoding(site, stored).thinned(volume).tobytes(), compresslevel=1)
+    return Response(content, headers={"Content-Encoding": "gzip"}, media_type=BYTES)

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from candidscan.data.vocabulary import Label
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import series_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
@@ -49,7 +50,7 @@ def show_report(site: Site, reviewer: User, report: Report, go_on: Callable[[], 
                 _show_waiting(site, reviewer, report)
             else:
                 _offer_decision(site, report, stored.analysis.label, go_on)
-        show_finding(site, stored.analysis)
+        show_finding(site, Presentation.of_series(stored.analysis))
     with picture:
         try:
             show_viewer(site, {"": stored}, marks=report.marks)

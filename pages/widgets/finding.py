@@ -1,70 +1,78 @@
-"""The model's answer, as a clinician and an admin both see it."""
+"""The answer about a study or one of its series, as a clinician and a reviewer both see it."""
 
 from collections.abc import Iterable
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from candidscan.inference.analysis import Analysis, Verdict
-from candidscan.inference.lesion_table import LesionTable, series_table
-from candidscan.inference.wording import headline, reliability_lines, score_lines
+from candidscan.inference.presentation import Presentation
+from candidscan.inference.wording import score_lines
 from candidscan.models.figures import verdict_error_brief
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import show_template
 from candidscan.pages.widgets.plain_text import escaped
 
+BADGES = {
+    Verdict.IN_SCOPE: ":blue-badge[In scope]",
+    Verdict.CAUTION: ":orange-badge[Caution]",
+    Verdict.REFUSED: ":red-badge[Refused]",
+}
 
-def show_finding(site: Site, analysis: Analysis) -> None:
-    """The whole answer about one series, for a page that puts nothing between its parts."""
+
+def result_columns() -> tuple[DeltaGenerator, DeltaGenerator]:
+    """Return the places of the scan and of the answer, which `app.css` fits to a laptop."""
+    picture, answer = st.columns([57, 43])
+    return picture, answer.container(key="answer", gap="xsmall")
+
+
+def show_finding(site: Site, words: Presentation) -> None:
+    """Show the whole answer, for a page that puts nothing between its parts."""
     with st.container(gap="xsmall"):
-        show_glance(site, analysis)
-        show_caveats(analysis.notes)
-        show_small_print(site, analysis)
+        show_glance(site, words)
+        show_caveats(words.caveats)
+        show_small_print(site, words.main_analyses[0])
 
 
-def show_glance(site: Site, analysis: Analysis) -> None:
-    """What is read first: the finding, its lesions, and how far to trust it."""
-    st.subheader(headline(analysis), anchor=False)
-    show_lesions(series_table(analysis), f"Outlined: {analysis.outline}.")
-    show_reliability(analysis.verdict, trust_lines(site, analysis), analysis.reasons)
-
-
-def trust_lines(site: Site, analysis: Analysis) -> list[str]:
-    """A model without an error risk has only its card to speak for an answer."""
-    card = analysis.card_among(site.analyses.cards_of(analysis))
-    return list(reliability_lines(analysis)) or [verdict_error_brief(card, analysis.verdict)]
-
-
-def show_lesions(table: LesionTable, note: str) -> None:
-    if table.rows:
-        show_template("lesions", table=table, note=note)
-
-
-def show_reliability(verdict: Verdict, lines: Iterable[str], reasons: Iterable[str]) -> None:
-    if verdict is Verdict.REFUSED:
-        st.error(escaped(" ".join(reasons)), icon=":material/block:")
+def show_glance(site: Site, words: Presentation) -> None:
+    """Show what is read first: the finding, its lesions, and how far to trust it."""
+    st.subheader(words.headline, anchor=False)
+    if words.lesions.rows:
+        show_template("lesions", table=words.lesions, is_doubtful=False)
+    if words.verdict is Verdict.REFUSED:
+        st.error(escaped(" ".join(words.reasons)), icon=":material/block:")
         return
-    text = f"{escaped(' '.join(lines))}\n{bullets(reasons)}"
-    if verdict is Verdict.IN_SCOPE:
+    text = f"{escaped(' '.join(trust_lines(site, words)))}\n{_bullets(words.reasons)}"
+    if words.verdict is Verdict.IN_SCOPE:
         st.info(f"**In scope.** {text}", icon=":material/info:")
     else:
         st.warning(f"**Caution.** {text}", icon=":material/warning:")
+    if words.doubtful.rows:
+        show_template("lesions", table=words.doubtful, is_doubtful=True)
+
+
+def trust_lines(site: Site, words: Presentation) -> list[str]:
+    """Say how reliable an answer is. For a model that gives no error risk, its card says that."""
+    analysis = words.main_analyses[0]
+    if analysis.error_risk is not None:
+        return words.reliability
+    card = analysis.card_among(site.analyses.cards_of(analysis))
+    return [verdict_error_brief(card, analysis.verdict), *words.reliability]
 
 
 def show_small_print(site: Site, analysis: Analysis) -> None:
-    models = _models_words(analysis, site.analyses.retired(analysis))
+    """Show a series' scores, and the models that gave them."""
+    retired = site.analyses.retired(analysis)
+    names = (used.short_name for used in reversed(analysis.models))
+    marked = (name + (" (no longer in use)" if name in retired else "") for name in names)
+    models = escaped(f"Answered by {' and '.join(marked)}.")
     st.caption("  \n".join([*score_lines(analysis), models]))
 
 
-def show_caveats(notes: Iterable[str]) -> None:
-    if listed := bullets(notes):
-        st.markdown(f"**Caveats for this scan**\n{listed}")
+def show_caveats(notes: list[str]) -> None:
+    if notes:
+        st.markdown(f"**Caveats for this scan**\n{_bullets(notes)}")
 
 
-def bullets(lines: Iterable[str]) -> str:
+def _bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escaped(line)}" for line in lines)
-
-
-def _models_words(analysis: Analysis, retired: list[str]) -> str:
-    names = (used.short_name for used in reversed(analysis.models))
-    marked = (name + (" (no longer in use)" if name in retired else "") for name in names)
-    return escaped(f"Answered by {' and '.join(marked)}.")

@@ -18,28 +18,27 @@ from candidscan.pages.widgets.viewer_data import (
     series_data,
 )
 from candidscan.service.intake.cases import UserCase
+from candidscan.service.storage.tables import StoredResult
 
 CORE_BIT, WHOLE_BIT = 1, 2
 
 
 def show_study_viewer(
-    site: Site, case: UserCase, study: StudyResult | None, shown: list[int]
+    site: Site, case: UserCase, result: StoredResult | None, shown: list[int]
 ) -> None:
-    """`shown` are series by index. Without `study`, the browser is told nothing of the answer."""
-    series, version = [case.series[i] for i in shown], "".join(s.id[:6] for s in case.series)
-    panels = [
-        panel_data(site, stored, case.series_names[index], hidden=study is None)
-        for index, stored in zip(shown, series, strict=True)
-    ]
-    fused = [index for index in shown if study and index in study.registrations]
-    for panel, index in zip(panels, shown, strict=True):
-        if study and index in fused:
-            panel |= _cached_panel(study, index, panel["window"], case.row.id + version)
-            panel["studyOutlines"] = f"{panel['url']}/study-outlines?{version[:240]}"
+    """`shown` are series by index. Without `result`, the browser is told nothing of the answer."""
+    series, panels, fused = [case.series[index] for index in shown], [], []
+    for index, stored in zip(shown, series, strict=True):
+        panel = panel_data(site, stored, case.series_names[index], hidden=result is None)
+        if result and stored.id in result.registrations:
+            panel |= _cached_panel(site, result, result.id, index, panel["window"])
+            panel["studyOutlines"] = f"{panel['url']}/study-outlines?result={result.id}"
+            fused.append(index)
+        panels.append(panel)
     link: Link | None = "position" if shown[1:] and fused == shown else None
     if len(shown) == 2 and not link:
         link = link_between(*series)
-        link = "step" if link and study else link  # a poor fit speaks against the header
+        link = "step" if link and result else link  # a poor fit speaks against the header
     mount_viewer(panels, link, key=case.row.id)
     note_stored_copies(site, series)
 
@@ -80,6 +79,6 @@ def study_panel(study: StudyResult, index: int, window: tuple[float, float]) -> 
 
 @st.cache_resource(max_entries=64, ttl="1h", show_spinner=False)
 def _cached_panel(
-    _study: StudyResult, index: int, window: tuple[float, float], version: str
+    _site: Site, _result: StoredResult, result_id: str, index: int, window: tuple[float, float]
 ) -> dict[str, Any]:
-    return study_panel(_study, index, window)
+    return study_panel(_site.results.load(_result), index, window)

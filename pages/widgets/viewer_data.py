@@ -19,6 +19,8 @@ from candidscan.service.storage.tables import StoredAnalysis
 LONGEST_SIDE_PX = 2560
 MOST_VOXELS = 150_000_000
 LEVELS = 65535
+SUBTRACTION_WINDOW = (-0.75, 0.75)
+"""In shares of the median tissue's brightness, so that no change is mid-grey."""
 Link = Literal["position", "step"]
 
 

@@ -55,7 +55,7 @@ def _send(session: Session, case_id: str) -> bool:
     if reports_on(session, case_id) or reports_on(session, case_id, imported=True):
         return False  # reviewers have the case already
     (case,) = user_cases(session, [session.get_one(StoredCase, case_id)])
-    shown = (case.series[index] for index in (*case.study.best, *case.study.others))
+    shown = (case.series[index] for index in (*case.choice.best, *case.choice.others))
     about = next((each for each in shown if disagrees(each.analysis.label, imported.reading)), None)
     if about is None:
         return False  # its uploader has corrected it since

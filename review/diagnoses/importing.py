@@ -150,7 +150,7 @@ class Truth:
         return (self._label(cases[0]), cases[0].main_series.model) if cases else None
 
     def _label(self, case: UserCase) -> str | None:
-        shown = (*case.study.best, *case.study.others)
+        shown = (*case.choice.best, *case.choice.others)
         labels = {case.series[index].analysis.label for index in shown}
         if len(labels) < 2:  # which spares registering the series
             return next(iter(labels), None)

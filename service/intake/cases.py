@@ -11,7 +11,7 @@ from sqlmodel import Session, col, func, or_, select
 from candidscan.data.vocabulary import FileKind
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.series_choice import SeriesChoice
-from candidscan.inference.wording import series_name, series_words, study_headline
+from candidscan.inference.wording import series_name, series_words
 from candidscan.service.accounts.user import PACS, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
@@ -79,15 +79,9 @@ class UserCase:
         return self.row.owner_id == PACS.id
 
     @cached_property
-    def study(self) -> SeriesChoice:
+    def choice(self) -> SeriesChoice:
+        """Which series to show first, and which to fold away."""
         return SeriesChoice.of([stored.analysis for stored in self.series])
-
-    @property
-    def headline(self) -> str:
-        answers = [stored.analysis for stored in self.series]
-        shown = [*self.study.best, *self.study.others]
-        basis = next((answers[i] for i in shown if answers[i].finding), None)
-        return study_headline(answers, shown, basis)
 
     @cached_property
     def series_names(self) -> list[str]:
@@ -99,7 +93,7 @@ class UserCase:
         if self.series[1:] and self.is_loose_pictures:
             return f"{len(self.series)} pictures"
         if self.series[1:]:
-            best = " and ".join(self.series[index].sequence for index in self.study.best)
+            best = " and ".join(self.series[index].sequence for index in self.choice.best)
             return f"{len(self.series)} series" + (f", with {best}" if best else "")
         analysis = self.series[0].analysis
         sequence = f"{analysis.sequence}, " if analysis.sequence_basis else ""
@@ -107,7 +101,7 @@ class UserCase:
 
     @property
     def main_series(self) -> StoredAnalysis:
-        return self.series[next(iter(self.study.best), 0)]
+        return self.series[next(iter(self.choice.best), 0)]
 
     @property
     def behind(self) -> list[StoredAnalysis]:
@@ -119,11 +113,23 @@ class UserCase:
         """Whether nothing but their folder says that the series belong together."""
         return any(each.analysis.facts.file_kind is not FileKind.DICOM for each in self.series)
 
-    @property
+    @cached_property
     def pictures(self) -> list[int]:
         """By index. Nothing says that they show one patient, so each has its own outcome."""
         kinds = (stored.analysis.facts.file_kind for stored in self.series)
         return [index for index, kind in enumerate(kinds) if kind is FileKind.PICTURE]
+
+    @property
+    def volumes(self) -> list[int]:
+        """The indices of the series that are not pictures."""
+        pictures = set(self.pictures)
+        return [index for index in range(len(self.series)) if index not in pictures]
+
+    @property
+    def answered_volumes(self) -> list[int]:
+        """Those of `volumes` that have an answer, the best first."""
+        volumes = set(self.volumes)
+        return [index for index in (*self.choice.best, *self.choice.others) if index in volumes]
 
     @property
     def is_loose_pictures(self) -> bool:
@@ -142,7 +148,7 @@ class UserCase:
 
     def comparable(self, sequence: str | None = None) -> list[int]:
         """The series to offer for a comparison, by index: the best of `sequence` comes first."""
-        indices = [*self.study.best, *self.study.others] or [0]
+        indices = [*self.choice.best, *self.choice.others] or [0]
         return sorted(indices, key=lambda index: self.series[index].sequence != sequence)
 
 

@@ -17,9 +17,9 @@ from candidscan.data.vocabulary import FileKind, Plane
 from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.presentation import Presentation
 from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
-from candidscan.inference.series_choice import SeriesChoice
 from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import GONE, Analyses
@@ -39,8 +39,8 @@ IS_SERVED = col(StoredResult.status) == ResultStatus.SERVED
 REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
 
 LACKED_SERIES = (
-    "The stored copy of {} was missing or damaged when this result was made, so it is left out of "
-    "the study's lesions and volumes."
+    "The stored copy of {} was missing or damaged when this result was made, so it may lack "
+    "lesions and volumes. Each series' own analysis has them."
 )
 
 
@@ -82,11 +82,8 @@ class FusedStudy:
     @property
     def model(self) -> str:
         """That of the reference series, or of the best series where nothing is outlined."""
-        index = self.study.answer.reference
-        if index is None:
-            index = next(
-                iter(SeriesChoice.of([each.analysis for each in self.study.series]).best), 0
-            )
+        reference = self.study.answer.reference
+        index = Presentation.of(self.study).main[0] if reference is None else reference
         return self.series[index].model
 
 
@@ -140,8 +137,8 @@ class Results:
         """Return the case's served result, after adding one if that is missing or out of date.
 
         A case without one gets a version for each state that corrections left it in, all with the
-        cause `first`. A damaged series adds only its stored finding. This may fuse, so only workers
-        call it. Raises SiteError if the case is gone.
+        cause `first`. With a damaged series, only the stored findings count. This may fuse, so
+        only workers call it. Raises SiteError if the case is gone.
         """
         while True:
             with self._database.session() as session:
@@ -190,17 +187,35 @@ class Results:
         return False
 
     def _fuse_despite_damage(self, series: Sequence[StoredAnalysis]) -> FusedStudy:
-        analyses, loaded, warnings = [stored.analysis for stored in series], [], []
+        analyses = [stored.analysis for stored in series]
+        loaded, damaged = list(map(_without_pixels, analyses)), []
         for index, stored in enumerate(series):
             try:
-                loaded.append(self._analyses.result_of(stored))
+                loaded[index] = self._analyses.result_of(stored)
             except DamagedScanError:
-                loaded.append(_without_pixels(analyses[index]))
-                warnings.append(LACKED_SERIES.format(series_name(analyses, index)))
+                damaged.append(index)
+        if any(analyses[index].finding is not None for index in damaged):
+            # Fusing only the rest would give them the say, and could change the stored type.
+            loaded = list(map(_without_pixels, analyses))
         study = fuse(loaded)
+        warnings = [LACKED_SERIES.format(series_name(analyses, index)) for index in damaged]
         answer = study.answer.model_copy(update={"warnings": (*warnings, *study.answer.warnings)})
-        fused = FusedStudy.of(series, replace(study, answer=answer))
-        return replace(fused, lacks_series=bool(warnings))
+        return replace(
+            FusedStudy.of(series, replace(study, answer=answer)), lacks_series=bool(damaged)
+        )
+
+    def served(self, case_id: str) -> StoredResult:
+        """Raises SiteError if the case has none."""
+        with self._database.session() as session:
+            result = served_result(session, case_id)
+        if result is None:
+            raise SiteError(GONE)
+        return result
+
+    def resting_on(self, stored: StoredAnalysis) -> StoredResult | None:
+        """The latest result whose only series is this analysis, if there is one."""
+        newest_first = reversed(self.of_case(stored.case_id))
+        return next((each for each in newest_first if each.analysis_ids == [stored.id]), None)
 
     def of_case(self, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
         """Oldest first."""

@@ -9,12 +9,11 @@ from candidscan.inference.follow.pairing import best_of_each_sequence
 from candidscan.inference.follow.words import follow_up_lines
 from candidscan.inference.measure.comparison import NOT_A_VERDICT
 from candidscan.inference.registration.fit import Fit
+from candidscan.inference.series_choice import SeriesChoice
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import SiteError
+from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.intake.analyses import GONE
-from candidscan.service.intake.cases import UserCase
 from candidscan.service.records import Records
-from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Comparison, StoredAnalysis
 
 
@@ -55,7 +54,7 @@ def follow_up_of(
 ) -> FollowUp:
     """Return what changed between two series that the user may see, waiting for it if need be.
 
-    Raises DamagedScanError, ThrottledError, or SiteError if no worker could compare them.
+    Raises ThrottledError, or SiteError if a scan is damaged or no worker could compare them.
     """
     if known := _stored(records, earlier, later):
         return known
@@ -85,19 +84,21 @@ def since_prior(records: Records, user: User, stored: StoredAnalysis) -> tuple[s
             return named, "Its answer is hidden until it has been read."
         try:
             found = follow_up_of(records, user, prior.case.series[index], stored)
-        except DamagedScanError:
-            return named, "A stored scan is missing or damaged, so they are not compared."
+        except ThrottledError:
+            raise
+        except SiteError as error:  # a damaged prior must not withhold today's PDF
+            return named, f"They are not compared. {error}"
         return named, *follow_up_lines(found), NOT_A_VERDICT
     return ()
 
 
-def study_change(records: Records, user: User, case: UserCase) -> list[str]:
-    """`since_prior` for each of a study's best series, with the sequence before each sentence."""
-    best = (case.series[index] for index in case.study.best)
+def change_since_prior(records: Records, user: User, series: list[StoredAnalysis]) -> list[str]:
+    """`since_prior` for a study's best series. With several, each sentence names its sequence."""
+    if len(series) == 1:
+        return list(since_prior(records, user, series[0]))
+    best = [series[index] for index in SeriesChoice.of([each.analysis for each in series]).best]
     return [
-        f"{stored.sequence}: {line}"
-        for stored in best
-        for line in since_prior(records, user, stored)
+        f"{each.sequence}: {line}" for each in best for line in since_prior(records, user, each)
     ]
 
 

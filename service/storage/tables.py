@@ -239,7 +239,7 @@ class StoredResult(SQLModel, table=True):
     outlined: list[str] = Field(sa_type=JSON)
     """The IDs of the analyses whose scan's folder holds outlines of this result."""
     lacks_series: bool = False
-    """True if a series' files were missing or damaged, so that only its finding counted."""
+    """True if a series' files were missing or damaged, so that it may hold only a finding."""
 
     @property
     def answer(self) -> StudyAnswer:

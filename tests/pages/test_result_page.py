@@ -36,7 +36,7 @@ def test_the_synthetic_study_gets_one_answer_that_fits_a_laptop(visit, server):
     wait_until_idle(page)
     for part in (
         page.get_by_role("heading", name="Tumour").first,
-        page.get_by_role("cell", name="T1c, FLAIR").first,
+        page.get_by_role("cell", name="T1c and FLAIR").first,
         page.locator(".st-key-answer .stAlert"),
         page.get_by_text("Report Incorrect"),
         page.locator(".views").last,
@@ -57,7 +57,7 @@ def test_the_synthetic_study_gets_one_answer_that_fits_a_laptop(visit, server):
 
     page.get_by_text("Export", exact=True).click()
     (sheet,) = pypdf.PdfReader(io.BytesIO(download(page, "PDF"))).pages
-    assert (len(sheet.images), "T1c, FLAIR" in sheet.extract_text()) == (2, True)
+    assert (len(sheet.images), "T1c and FLAIR" in sheet.extract_text()) == (2, True)
     link = page.get_by_role("link", name="PDF").get_attribute("href")
     for path in (link, link.replace("export/pdf", "outlines")):
         assert server.ask(path, Cookie=f"{GUEST_COOKIE}=another").status == 404

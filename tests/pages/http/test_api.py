@@ -76,6 +76,7 @@ def test_every_route_against_every_role_and_anothers_scan(clinic, servers, as_):
         ("POST", "/analyses/{analysis_id}/confirmation"): (None, "404 422 403 403"),
         ("PATCH", "/analyses/{analysis_id}"): ({"sequence": None}, "404 200 404 404"),
         ("GET", "/cases/{case_id}/study"): (None, "404 200 404 404"),
+        ("GET", "/cases/{case_id}/results"): (None, "404 200 404 404"),
         ("GET", "/cases/{case_id}/study/export/{kind}"): (None, "404 200 404 404"),
         ("GET", "/reports"): (None, "200 200 200 200"),
         ("POST", "/reports"): (report, "404 201 403 403"),

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from sqlmodel import delete
 
 from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.fuse import fuse
@@ -13,7 +12,7 @@ from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.integrity import check_scans
 from candidscan.service.storage.scans import DamagedScanError
-from candidscan.service.storage.tables import Cause, StoredResult
+from candidscan.service.storage.tables import Cause
 from tests.builders import open_site
 from tests.scripted import Clinic
 from tests.studies import LEFT_FRONTAL, answered, ball, head_scan, motion
@@ -40,7 +39,7 @@ def store_study(clinic, series, monkeypatch):
 
 def first_result(clinic, label=Label.NONE):
     stored = clinic.upload(label)
-    return stored, clinic.site.results.update(stored.case_id, first=Cause.FIRST)
+    return stored, clinic.site.results.served(stored.case_id)
 
 
 def test_a_study_is_read_back_as_it_was_fused_from_an_encrypted_backup(
@@ -119,9 +118,8 @@ def test_results_go_with_their_case_and_none_is_added_afterwards(clinic):
 
 
 def test_a_damaged_scan_gives_its_stored_finding_and_a_whole_result_once_restored(clinic, tmp_path):
-    results, stored = clinic.site.results, clinic.upload(Label.GLIOMA)
-    with clinic.site.database.writing() as session:
-        session.exec(delete(StoredResult))
+    results, clinic.model.answer["label"] = clinic.site.results, Label.GLIOMA
+    stored = Intake(clinic.site.analyses, clinic.clinician).add(clinic.scan())
     (clinic.home / "scans" / stored.scan_id).rename(tmp_path / "away")
     assert results.lacking() == [stored.case_id]
     results.complete()

@@ -10,12 +10,27 @@ import numpy as np
 from alembic import command
 from sqlalchemy import MetaData, create_engine
 
-from candidscan.service.storage.database import migration_config
+from candidscan.service.storage.database import migration_config, sqlite_file
 from tests.builders import noise
 
 RELEASED = Path(__file__).parent
 BACKUP = RELEASED / "0002-backup.zip"
 """Backup 1 of database revision 0002: 24 cases of noise in two clusters, with reports and reads."""
+SITES = {"8dd92ba": "0001", "1cb8a36": "0002", "692d7e3": "0004", "76ec817": "0006"}
+"""The database revision of each released commit. `COMMIT.zip` is a site that its code wrote.
+
+From the second on, the zip is that commit's backup. The scans are the template's head and noise,
+and the outlines were scripted. `said.json` has each case's analyses, and from the third commit on
+the study's answer. The cases are a study of two series with a report, a marked, a clear and a
+refused picture, and a picture that was corrected after a confirmed report. From the second commit
+on there is a blind read and a confirmation, and the last has a received study with a late series
+and an imported diagnosis.
+"""
+
+
+def said_by(commit):
+    with zipfile.ZipFile(RELEASED / f"{commit}.zip") as site:
+        return json.loads(site.read("said.json"))
 
 
 def released_home(home):
@@ -31,13 +46,16 @@ def released_home(home):
     return home
 
 
-def released_site(revision, home, url):
+def released_site(revision, home, url, archive=None):
     """Fills an empty data folder and database as that revision left them. Nothing is migrated."""
-    if revision == "0001":
+    if revision == "0001" and archive is None:
         released_home(home).joinpath("candidscan.db").rename(home / "database.db")
     else:
-        with zipfile.ZipFile(BACKUP) as backup:
+        with zipfile.ZipFile(archive or BACKUP) as backup:
             backup.extractall(home)
+    if archive and (file := sqlite_file(url)):
+        (home / "database.db").rename(file)
+        return
     source, target = create_engine(f"sqlite:///{home}/database.db"), create_engine(url)
     with source.connect() as reading, target.begin() as writing:
         command.upgrade(migration_config(writing), revision)
