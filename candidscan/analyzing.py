@@ -76,8 +76,9 @@ class AnalyzeRun:
         """Analyse and export a group. `whole` holds all its files, by which a rerun knows it."""
         known_errors = len(self.inputs.errors)
         results = (self._analyze(scan) for part in group for scan in self.inputs.scans(part))
+        subjects: Iterable[Result | StudyResult] = _fused(results) if by_studies else results
         answers = []
-        for number, subject in enumerate(_fused(results) if by_studies else results, start=1):
+        for number, subject in enumerate(subjects, start=1):
             fields = printed_fields(subject)
             if self.batch:
                 fields |= self.batch.write_exports(whole, number, fields["source"], subject)

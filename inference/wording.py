@@ -75,13 +75,6 @@ def _probability_words(analysis: Analysis) -> str:
     return f"No probability is given: this model was not calibrated on {kind}."
 
 
-def reliability_lines(analysis: Analysis) -> Iterator[str]:
-    if analysis.error_risk is not None:
-        yield risk_words(analysis.error_risk)
-    if analysis.expected_dice is not None:
-        yield overlap_words(analysis.expected_dice)
-
-
 def risk_words(risk: float) -> str:
     """Word the chance that a finding is wrong."""
     return (

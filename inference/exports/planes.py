@@ -157,7 +157,7 @@ def _draw(
     for mask, colour, dashes in outlines:
         inside = _drawable(section.cut(mask, image))
         if inside.any() and min(inside.shape) > 1:
-            line = {"colors": colour, "linewidths": 0.7, "linestyles": dashes}
+            line: dict[str, Any] = {"colors": colour, "linewidths": 0.7, "linestyles": dashes}
             axes.contour(inside, [0.5], extent=extent, origin="upper", **line)
     half = max(width / aspect, height) / 2
     axes.set_xlim(width / 2 - half * aspect, width / 2 + half * aspect)

@@ -17,7 +17,7 @@ from candidscan.inference.networks.normalize import Frame
 from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import Supplied
-from candidscan.inference.wording import headline, reliability_lines
+from candidscan.inference.wording import ASSUMED_PREVALENCE, headline, risk_words
 from candidscan.models.card import Regression, Reliability
 from tests.builders import noise, only_scan, picture_bytes, plain_scan, sample_scan
 
@@ -64,9 +64,9 @@ def test_caution_follows_the_risk(pipeline, intercept, verdict):
         (0.99, "About 9 in 10"),
     ],
 )
-def test_a_risk_is_said_as_a_round_count(unmarked, risk, words):
-    (line,) = reliability_lines(unmarked.model_copy(update={"error_risk": risk}))
-    assert line.startswith(f"{words} findings")
+def test_a_risk_is_said_as_a_round_count(risk, words):
+    assert risk_words(risk).startswith(f"{words} findings")
+    assert ASSUMED_PREVALENCE in risk_words(risk)
 
 
 def test_another_kind_is_said_in_the_headline(unmarked):
