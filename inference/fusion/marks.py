@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
+from candidscan.data.scan import Scan
 from candidscan.inference.analysis import Lesion, Result
 from candidscan.inference.measure.lesions import numbered
 from candidscan.inference.registration.volume import Matrix, is_inside, values_at
@@ -59,18 +60,9 @@ class Layer:
 
     def doubtful_marks(self) -> list[Mark]:
         """They have no stored outline, so the corners of its box stand for each."""
-        analysis, grid, marks = self.result.analysis, self.result.scan.grid, []
+        analysis, marks = self.result.analysis, []
         for number, lesion in enumerate(analysis.doubtful, start=len(analysis.lesions) + 1):
-            box = lesion.box
-            ends = [
-                (lesion.first_slice, lesion.last_slice),
-                (box.first_row, box.last_row),
-                (box.first_col, box.last_col),
-            ]
-            corners = np.array(list(product(*ends)), float)
-            if grid:
-                in_source = corners[:, np.argsort(grid.source_slice_row_col)]
-                corners = apply_affine(np.linalg.inv(grid.display_to_source), in_source)
+            corners = box_corners(self.result.scan, lesion)
             points = apply_affine(np.linalg.inv(self.from_reference), corners)
             marks.append(Mark(self.index, number, lesion, points))
         return marks
@@ -90,6 +82,21 @@ class Layer:
         for place, marks in enumerate(lesions, start=1):
             places[[mark.number for mark in marks if mark.series == self.index]] = place
         return places[self.numbers]
+
+
+def box_corners(scan: Scan, lesion: Lesion) -> NDArray[np.float64]:
+    """Return the eight corners of the box around a mark, as indices of the displayed grid."""
+    box = lesion.box
+    ends = [
+        (lesion.first_slice, lesion.last_slice),
+        (box.first_row, box.last_row),
+        (box.first_col, box.last_col),
+    ]
+    corners = np.array(list(product(*ends)), float)
+    if scan.grid is None:
+        return corners
+    in_source = corners[:, np.argsort(scan.grid.source_slice_row_col)]
+    return np.asarray(apply_affine(np.linalg.inv(scan.grid.display_to_source), in_source))
 
 
 def grouped(layers: Mapping[int, Layer]) -> list[list[Mark]]:

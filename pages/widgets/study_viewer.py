@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import streamlit as st
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from candidscan.inference.fusion.answer import Region, StudyResult
+from candidscan.inference.fusion.marks import box_corners
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer import mount_viewer, note_stored_copies, panel_data
 from candidscan.pages.widgets.viewer_data import (
@@ -63,14 +64,22 @@ def study_panel(study: StudyResult, index: int, window: tuple[float, float]) -> 
         for source in {lesion.measured_on for lesion in study.answer.lesions}
         if (mask := study.series[source].mask) is not None
     }
-    centres = []
-    for lesion in study.answer.lesions:
-        link = study.between(lesion.measured_on, index)
+
+    def moved(voxels: ArrayLike, source: int) -> NDArray[np.float64]:
+        link = study.between(source, index)
         assert link
-        voxel = apply_affine(link.index_matrix, own[lesion.measured_on][lesion.measured_lesion])
+        return np.asarray(apply_affine(link.index_matrix, voxels))
+
+    centres, doubtful = [], []
+    for lesion in study.answer.lesions:
+        voxel = moved(own[lesion.measured_on][lesion.measured_lesion], lesion.measured_on)
         centres.append((voxel.round().clip(0, last) // [1, stride, stride]).astype(int).tolist())
+    for mark in study.answer.doubtful:
+        source = study.series[mark.measured_on]
+        corners = box_corners(source.scan, source.analysis.marks[mark.measured_lesion])
+        doubtful.append(moved(corners, mark.measured_on))
     mask = None if labels is None else labels > 0
-    data = series_data(result.scan, result.analysis, mask, window, centres)
+    data = series_data(result.scan, result.analysis, mask, window, centres, doubtful)
     to_mm = np.vstack([data["toMillimetres"], [0, 0, 0, 1]])
     to_mm = np.linalg.inv(study.registrations[index].fixed_to_moving_mm) @ to_mm
     placed = {"toMillimetres": to_mm, "toVoxels": np.linalg.inv(to_mm)}

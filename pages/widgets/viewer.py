@@ -6,6 +6,7 @@ from typing import Any
 
 import streamlit as st
 
+from candidscan.inference.fusion.marks import box_corners
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer_data import Link, link_between, series_data
 from candidscan.service.storage.tables import StoredAnalysis
@@ -77,5 +78,6 @@ def _series_data(
     result = _site.analyses.result_of(_stored)
     mask = result.mask if result.analysis.lesions and not hidden else None
     window = _site.scans.header(_stored.scan_id).window
-    data = series_data(result.scan, result.analysis, mask, window)
+    doubtful = [] if hidden else [box_corners(result.scan, m) for m in result.analysis.doubtful]
+    data = series_data(result.scan, result.analysis, mask, window, doubtful=doubtful)
     return data | {"url": f"/scans/{analysis_id}"}

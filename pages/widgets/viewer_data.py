@@ -1,6 +1,7 @@
 """What the viewer in the browser is told about a stored series."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -52,10 +53,12 @@ def series_data(
     mask: NDArray[np.bool_] | None,
     window: tuple[float, float],
     lesions: list[list[int]] | None = None,
+    doubtful: Iterable[NDArray[np.float64]] = (),
 ) -> dict[str, Any]:
-    """Without `mask`, nothing in the result gives the model's answer away.
+    """Describe a series to the viewer. Without marks, it gives nothing of the answer away.
 
-    `lesions` are the voxels to jump to, where the mask is not the analysis' own.
+    `lesions` are the voxels to jump to, where the mask is not the analysis' own. `doubtful` holds
+    the corners of each doubtful mark's box, on the displayed grid.
     """
     encoding = Encoding.of(scan.voxels.shape, window)
     shape = encoding.thinned(scan.voxels).shape
@@ -68,6 +71,7 @@ def series_data(
     planes = [own | {"area": area, "letters": scan.edge_letters}]
     planes += [_plane_data(*each, shape, to_mm, marked) for each in reformats(scan).items()]
     middle = [shape[0] // 2, (area[0] + area[1]) // 2, (area[2] + area[3]) // 2]
+    boxes = [_box(corners, scan.voxels.shape, encoding.stride) for corners in doubtful]
     return {
         "shape": shape,
         "encoding": vars(encoding),
@@ -78,7 +82,8 @@ def series_data(
         "imageNumbers": scan.image_numbers,
         "planes": planes,
         "lesions": lesions,
-        "opening": lesions[0] if lesions else middle,
+        "doubtful": boxes,
+        "opening": [*lesions, *(box["centre"] for box in boxes), middle][0],
         "outlineName": analysis.outline if lesions else None,
     }
 
@@ -90,6 +95,17 @@ def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:
         return "position"
     both_placed = first.space is not None and second.space is not None
     return "step" if both_placed and min(each.slices for each in facts) > 1 else None
+
+
+def _box(corners: NDArray[np.float64], shape: tuple[int, ...], stride: int) -> dict[str, list[int]]:
+    """The first, the last and the middle voxel of a box, on the thinned displayed grid."""
+    voxels = corners.round().clip(0, np.subtract(shape, 1)).astype(int) // [1, stride, stride]
+    first, last = voxels.min(axis=0), voxels.max(axis=0)
+    return {
+        "first": first.tolist(),
+        "last": last.tolist(),
+        "centre": ((first + last) // 2).tolist(),
+    }
 
 
 def _voxels_to_mm(scan: Scan) -> NDArray[np.float64]:

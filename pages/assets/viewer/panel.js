@@ -17,7 +17,9 @@ class Panel {
     this.planeButtons = choices.map(([name, planes], i) => button(name, () => this.showPlanes(planes, i)));
     find(".planes").append(...this.planeButtons);
     find(".planes").hidden = choices.length === 1;
-    find(".jumps").append(...series.lesions.map((_, i) => button(`Lesion ${i + 1}`, () => this.jumpTo(i))));
+    this.targets = [...series.lesions, ...series.doubtful.map(({ centre }) => centre)];
+    const names = [...series.lesions.map((_, i) => `Lesion ${i + 1}`), ...series.doubtful.map((_, i) => `Doubtful ${i + 1}`)];
+    find(".jumps").append(...names.map((name, i) => button(name, () => this.jumpTo(i))));
     find(".jumps").hidden = series.shape[0] === 1;
     find("[name=slice]").oninput = ({ target }) => this.views[0].show(target.valueAsNumber);
     ["width", "level"].forEach((name, i) => {
@@ -75,14 +77,14 @@ class Panel {
 
   jumpTo(lesion) {
     this.lesion = lesion;
-    this.moveTo(this.series.lesions[lesion]);
+    this.moveTo(this.targets[lesion]);
     for (const view of this.views.filter(({ zoom }) => zoom > 1)) {
       view.centre = view.fromVoxel(this.focus).slice(1).reverse();
     }
   }
 
   nextLesion() {
-    if (this.series.lesions.length) this.jumpTo((this.lesion + 1) % this.series.lesions.length);
+    if (this.targets.length) this.jumpTo((this.lesion + 1) % this.targets.length);
   }
 
   sizeWords(level) {

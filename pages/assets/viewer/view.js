@@ -4,6 +4,8 @@ const OUTLINE_COLOUR = "#ffb000";
 // The bits of a study's outlines, and their colours: the whole abnormality, then the core.
 const REGIONS = [[2, "#3ddc97"], [1, OUTLINE_COLOUR]];
 const CROSSHAIR_GAP_PX = 14;
+const DOUBTFUL_COLOUR = "#f0f0f0";
+const DOUBTFUL_MARGIN_PX = 6;
 const RULER_COLOUR = "#56d0ff";
 const MARK_COLOUR = "#ff8ad8";
 const REPORTED_LEVEL = 127.5;
@@ -101,6 +103,7 @@ class View {
     }
     this.#write("size", outlined && !series.studyOutlines && this === views[0] ? this.panel.sizeWords(level) : "");
     if (views.length > 1 || (viewer.isLinked && viewer.link === "position")) this.#drawCrosshair(context);
+    this.#drawDoubtful(context, outline ? series.doubtful : []);
     this.#drawRulers(context);
     this.#drawMarks(context);
     Object.assign(canvas.dataset, { shown: this.slice, outlined: Boolean(outlined) });
@@ -133,6 +136,21 @@ class View {
     const lines = `M${x} 0V${y - dy}M${x} ${y + dy}V${this.rows}M0 ${y}H${x - dx}M${x + dx} ${y}H${this.cols}`;
     this.#stroke(context, new Path2D(lines), "#56d0ff77", 1);
     this.canvas.dataset.crosshair = [x, y].map(Math.floor);
+  }
+
+  // A doubtful mark has no outline. Its box keeps clear of it, so that it hides nothing.
+  #drawDoubtful(context, marks) {
+    const [dx, dy] = [this.toScreen.a, this.toScreen.d].map((scale) => DOUBTFUL_MARGIN_PX / scale);
+    const boxes = marks.map(({ first, last }) => {
+      const [one, other] = [first, last].map((voxel) => this.fromVoxel(voxel));
+      return one.map((index, axis) => [Math.min(index, other[axis]), Math.max(index, other[axis]) + 1]);
+    }).filter(([[from, to]]) => from <= this.slice && this.slice < to);
+    context.setLineDash([4, 5]);
+    for (const [, [top, bottom], [left, right]] of boxes) {
+      this.#stroke(context, new Path2D(`M${left - dx} ${top - dy}H${right + dx}V${bottom + dy}H${left - dx}Z`), DOUBTFUL_COLOUR, 1.4);
+    }
+    context.setLineDash([]);
+    this.canvas.dataset.doubtful = boxes.length;
   }
 
   #drawMarks(context) {

@@ -12,11 +12,13 @@ class Viewer {
     const panelOf = ({ scan }) => earlier?.panels.find((panel) => panel.series.scan === scan);
     this.panels = data.series.map((series, i) => new Panel(this, series, volumes[i], panelOf(series)));
     find(".panels").replaceChildren(...this.panels.map((panel) => panel.element));
-    find(".outlining").hidden = !data.series.some((series) => series.lesions.length);
+    const [hasLesions, hasDoubtful] = ["lesions", "doubtful"].map((kind) => data.series.some((series) => series[kind].length));
+    find(".outlining").hidden = !hasLesions && !hasDoubtful;
+    find(".doubtful").hidden = !hasDoubtful;
     // A study's outlines are settled by its series together, so no threshold can redraw them.
     const isStudy = data.series.some((series) => series.studyOutlines);
-    find(".threshold").hidden = find(".legend").hidden = isStudy;
-    find(".regions").hidden = !isStudy;
+    find(".threshold").hidden = find(".legend").hidden = isStudy || !hasLesions;
+    find(".regions").hidden = !isStudy || !hasLesions;
     find(".marking").hidden = true;
     find(".linking").hidden = !data.link;
     find(".linking span").textContent = LINK_WORDS[data.link] ?? "";
@@ -31,7 +33,7 @@ class Viewer {
     volumes.forEach((volume) => (volume.onChange = () => this.draw()));
     this.resizing = new ResizeObserver(() => this.draw());
     this.resizing.observe(find(".panels"));
-    const leader = this.panels.find((panel) => panel.series.lesions.length) ?? this.panels[0];
+    const leader = this.panels.find((panel) => panel.targets.length) ?? this.panels[0];
     this.follow(leader, leader.focus);
     const { place } = marks;
     if (place && data.marks) leader.moveTo([place.slice, ...leader.focus.slice(1)]);

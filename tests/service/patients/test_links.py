@@ -1,22 +1,25 @@
 import re
 import shutil
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
 from sqlalchemy import text
+from sqlmodel import select
 
 from candidscan.data.readers.files import InputFile
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import receive
 from candidscan.service.intake.sorting import Intake
-from candidscan.service.patients.follow_ups import since_prior
+from candidscan.service.patients.follow_ups import follow_up_of, since_prior
 from candidscan.service.patients.timeline import timelines
 from candidscan.service.policy import Linking
+from candidscan.service.storage import erasure
 from candidscan.service.storage.backup import back_up, restore
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.tables import Comparison, now
 from tests.builders import GUEST, STRANGER, dicom_files, noise, open_site
 from tests.received import work_while_waiting
 from tests.scripted import ScriptedPipeline
@@ -172,3 +175,25 @@ def test_the_prior_and_the_timeline_follow_the_dates_and_keep_answers_hidden(pip
     site.cases.hide_answer(GUEST, earlier.case_id, hidden=True)
     assert [each.day for each in points()] == [91]
     assert "hidden" in since_prior(site, GUEST, later)[-1]
+
+
+@pytest.mark.parametrize("ending", ["a day", "unlinking", "linking off", "deleting"])
+def test_a_comparison_is_worked_out_once_and_kept_until(clinic, monkeypatch, ending):
+    site, owner = work_while_waiting(clinic.site), clinic.clinician
+    site.links.set_linking(OPERATOR, Linking.REFERENCE)
+    earlier, later = clinic.upload(), clinic.upload()
+    site.links.link(owner, earlier.case_id, MAY, reference="a")
+    first = follow_up_of(site, owner, earlier, later)
+    monkeypatch.setattr(site.inbox, "take_comparison", None)
+    site.erasure.expire()
+    assert follow_up_of(site, owner, earlier, later).fields() == first.fields()
+    if ending == "a day":
+        monkeypatch.setattr(erasure, "now", lambda: now() + timedelta(hours=25))
+        site.erasure.expire()
+    elif ending == "unlinking":
+        site.links.unlink(owner, [earlier.case_id])
+    elif ending == "linking off":
+        site.links.set_linking(OPERATOR, Linking.OFF)
+    else:
+        site.cases.delete(owner, later.case_id)
+    assert site.database.frame(select(Comparison)).empty
