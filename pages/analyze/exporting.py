@@ -89,14 +89,16 @@ def _offer_dicom(
 
 
 def _ask_for_files(site: Site, user: User, stored: StoredAnalysis) -> Origin | None:
-    with (slot := st.empty()).container():
+    slot = st.empty()
+    with slot.container():
         st.caption("DICOM SEG and SR need the patient's identifiers, which were not kept.")
         uploads = st.file_uploader(
             "Add this series' files, or a zip of the study, again",
             accept_multiple_files=True,
             key=f"again-{stored.scan_id}",
         )
-        if not (files := as_input_files(uploads)):
+        files = as_input_files(uploads)
+        if not files:
             return None
         origin = find_origin(site, user, stored.scan_id, files)
         if origin is None:

@@ -14,7 +14,8 @@ PAGE_SIZE = 10
 
 
 def show_own_reports(site: Site, user: User, open_case: Callable[[str], None]) -> None:
-    if not (total := site.reports.own(user, skip=0, count=0)[1]):
+    _, total = site.reports.own(user, skip=0, count=0)
+    if not total:
         return
     with st.expander(f"Your reports: {total}", icon=":material/flag:", key="own-reports"):
         rows = st.container()

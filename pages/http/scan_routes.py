@@ -63,7 +63,8 @@ def scan_routes(site: Site) -> list[Route]:
 
 def _serve(site: Site, request: Request, handle: Handler, needed: Access) -> Response | None:
     user = request.state.user
-    if (stored := site.analyses.visible_to(user, request.path_params["id"], needed)) is None:
+    stored = site.analyses.visible_to(user, request.path_params["id"], needed)
+    if stored is None:
         return None
     site.audit_log.saw(user, SAW_ANSWER if needed is Access.ANSWER else SAW_SCAN, stored)
     return handle(site, stored, request)

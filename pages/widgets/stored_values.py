@@ -55,7 +55,8 @@ def save_edits(site: Site) -> None:
     bindings = _bindings()
     with bindings.lock:
         for binding in list(bindings.by_name.values()):
-            if (value := st.session_state.get(binding.key, binding.value)) != binding.value:
+            value = st.session_state.get(binding.key, binding.value)
+            if value != binding.value:
                 act(site, partial(binding.save, value))()
                 binding.value = value
 

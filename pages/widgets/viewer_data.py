@@ -139,8 +139,9 @@ def _plane_data(
 
 def lesion_centres(analysis: Analysis, mask: NDArray[np.bool_], stride: int) -> list[list[int]]:
     """The middle of each lesion's widest slice, as a voxel of the thinned displayed grid."""
-    first = min(np.flatnonzero(rows := mask.any(axis=(1, 2))))
-    numbers = numbered(mask[first : max(np.flatnonzero(rows)) + 1])
+    marked = np.flatnonzero(mask.any(axis=(1, 2)))
+    first = marked[0]
+    numbers = numbered(mask[first : marked[-1] + 1])
     centres = []
     for number, lesion in enumerate(analysis.lesions, start=1):
         row, col = ndimage.center_of_mass(numbers[lesion.viewer_slice - first] == number)

@@ -70,7 +70,7 @@ class Analyses:
         space: int | None,
         progress: Progress | None = None,
     ) -> StoredAnalysis:
-        """A new case is stored together with its first analysis, so that none is ever empty."""
+        """Analyse a scan and store both. A new case is stored with its first series."""
         scan = isolated(scan)
         result = self._pipeline.analyze(scan, supplied, progress=progress)
         place = _Place(case.id, position, space, new_id())
@@ -114,7 +114,7 @@ class Analyses:
                 latest.wanted = None if is_answered else wanted.model_dump(mode="json")
 
     def catch_up(self, stored: StoredAnalysis) -> StoredAnalysis:
-        """The series' answer with every correction so far. Earlier answers stay, for their reports.
+        """Analyse a series with every correction so far, in a worker. Earlier analyses stay.
 
         If the scan cannot be analysed with a correction, that is dropped and the error is raised.
         """
@@ -159,7 +159,7 @@ class Analyses:
                 _store(session, row, *answer, is_upload=False)
 
     def result_of(self, stored: StoredAnalysis) -> Result:
-        """With its scan and outline on the displayed grid. Raises DamagedScanError."""
+        """Read an analysis with its scan and outline. Raises DamagedScanError."""
         analysis, outline_scores = stored.analysis, None
         scan = analysis.supplied.applied_to(self._scans.load(stored.scan_id))
         if analysis.lesions:
@@ -171,7 +171,7 @@ class Analyses:
     def visible_to(
         self, user: User, analysis_id: str, needed: Access = Access.ANSWER
     ) -> StoredAnalysis | None:
-        """None both for an analysis that is absent and for one that the user may not see."""
+        """Return an analysis, or None if it is absent or the user may not see it."""
         with self._database.session() as session:
             stored = session.get(StoredAnalysis, analysis_id)
             return stored if stored and access_of(session, user, stored) >= needed else None
@@ -187,7 +187,7 @@ class Analyses:
             return list(session.exec(query.order_by(*order))), total
 
     def cards_of(self, analysis: Analysis) -> list[ModelCard]:
-        """The last model that took part comes first."""
+        """Return the cards of an analysis' models, that of the last to take part first."""
         with self._database.session() as session:
             rows = [session.get_one(StoredCard, used.card_key) for used in analysis.models]
         return [ModelCard.model_validate(row.card) for row in reversed(rows)]
@@ -198,7 +198,7 @@ class Analyses:
         return [used.short_name for used in analysis.models if used.card_key not in serving]
 
     def cards(self) -> list[ModelCard]:
-        """Of every model that has served here."""
+        """Return the card of every model that has served here."""
         self._keep(self._pipeline.cards)
         with self._database.session() as session:
             rows = session.exec(select(StoredCard).order_by(StoredCard.weights_sha256))

@@ -75,7 +75,7 @@ class UserCase:
 
     @property
     def is_received(self) -> bool:
-        """From a PACS. Those who open it cannot change it."""
+        """Whether a PACS sent it, in which case those who open it cannot change it."""
         return self.row.owner_id == PACS.id
 
     @cached_property
@@ -115,7 +115,7 @@ class UserCase:
 
     @cached_property
     def pictures(self) -> list[int]:
-        """By index. Nothing says that they show one patient, so each has its own outcome."""
+        """The indices of its pictures, which need not show one patient."""
         kinds = (stored.analysis.facts.file_kind for stored in self.series)
         return [index for index, kind in enumerate(kinds) if kind is FileKind.PICTURE]
 
@@ -161,7 +161,7 @@ def takes_scale(stored: StoredAnalysis) -> bool:
 
 
 def answers_hidden(cases: list[UserCase]) -> bool:
-    """In a comparison, one case's answer would give the other's away."""
+    """Whether any is set to “Read first”, since one answer would give the other away."""
     return any(case.row.answer_hidden for case in cases)
 
 
@@ -171,7 +171,7 @@ class Cases:
         self._erasure, self._hashes = erasure, hashes
 
     def get(self, user: User, case_id: str) -> UserCase | None:
-        """None for a case that is absent, still arriving or someone else's."""
+        """Return a case, or None if it is absent, still arriving or someone else's."""
         return next(iter(self._where(user, col(StoredCase.id) == case_id)), None)
 
     def open(self, user: User, case_id: str) -> UserCase | None:
@@ -191,32 +191,32 @@ class Cases:
     def numbered(
         self, user: User, *, accession: str = "", reference: str = "", code: str = ""
     ) -> list[StoredCase]:
-        """The user's own that have any of these, in full."""
+        """Return the user's cases that have exactly this accession number, reference or code."""
         fits = or_(StoredCase.code == as_code(code), *self._hashed(accession, reference))
         with self._database.session() as session:
             return list(session.exec(select(StoredCase).where(_listed(user), fits)))
 
     def among(self, user: User, case_ids: set[str]) -> list[UserCase]:
-        """Those that are the user's, the earliest upload first."""
+        """Return those of these cases that are the user's, the earliest upload first."""
         return self._where(user, col(StoredCase.id).in_(case_ids))[::-1]
 
     def of_upload(self, user: User, upload_id: str) -> list[UserCase]:
-        """In the order in which they were read."""
+        """Return the cases of an upload, in the order in which they were read."""
         return self._where(user, col(StoredCase.upload_id) == upload_id)[::-1]
 
     def search(self, user: User, words: str, *, skip: int, count: int) -> list[UserCase]:
-        """By part of a code or label, or a whole accession number or reference. Newest first."""
+        """Find cases by part of a code or label, or a whole number or reference, newest first."""
         return self._where(user, self._matches(words), skip=skip, count=count)
 
     def count(self, user: User, words: str) -> int:
-        """Of all that `search` finds."""
+        """Count the cases that `search` finds."""
         found = (_listed(user), self._matches(words))
         query = select(func.count()).select_from(StoredCase).where(*found)
         with self._database.session() as session:
             return session.exec(query).one()
 
     def code_of(self, stored: StoredAnalysis) -> str:
-        """Raises SiteError if the case is gone."""
+        """Return the code of an analysis' case. Raises SiteError if the case is gone."""
         with self._database.session() as session:
             case = session.get(StoredCase, stored.case_id)
         if case is None:
@@ -224,7 +224,7 @@ class Cases:
         return case.code
 
     def is_answer_hidden(self, stored: StoredAnalysis) -> bool:
-        """Also while its case is arriving. True if the case is gone."""
+        """Whether an analysis' case, even one still arriving, is set to “Read first” or gone."""
         with self._database.session() as session:
             case = session.get(StoredCase, stored.case_id)
         return case is None or case.answer_hidden
@@ -241,7 +241,7 @@ class Cases:
         self._erasure.sweep()
 
     def set_label(self, user: User, case_id: str, label: str) -> None:
-        """Like every change here, it does nothing to someone else's case."""
+        """Label a case. Like every change here, it does nothing to someone else's case."""
         printable = "".join(filter(str.isprintable, label)).strip()
         with self._database.writing() as session:
             if case := _own(session, user, case_id):
@@ -255,7 +255,7 @@ class Cases:
                 case.answer_hidden = hidden
 
     def consent_change(self, user: User, case_id: str, consent: Consent) -> ConsentChange:
-        """Changes nothing. Raises SiteError if the user has no such case."""
+        """Say what a new consent would cost. Raises SiteError if the user has no such case."""
         with self._database.session() as session:
             if (case := _own(session, user, case_id)) is None:
                 raise SiteError(GONE)
@@ -267,7 +267,7 @@ class Cases:
     def set_consent(
         self, user: User, case_id: str, consent: Consent, *, withdraw_reports: bool = False
     ) -> None:
-        """Raising it never adds a case to the audit, since its owner has seen the answer by now.
+        """Change a case's consent. That never adds it to the audit: its owner saw the answer.
 
         Keeping a case only briefly withdraws its reports, and deletes it if its time is up.
         """
@@ -284,7 +284,7 @@ class Cases:
             self._erasure.sweep()
 
     def delete(self, user: User, case_id: str) -> bool:
-        """False if the user has no such case. Received ones are an admin's to delete."""
+        """Delete one's own case, or as an admin a received one. Return whether there was one."""
         with self._database.writing() as session:
             case = _own(session, user, case_id)
             if case is None and user.is_at_least(Role.ADMIN):
@@ -316,7 +316,7 @@ class Cases:
 
 
 def user_cases(session: Session, rows: Sequence[StoredCase]) -> list[UserCase]:
-    """Each with its latest analyses and its served result. It checks no access."""
+    """Give each case its latest analyses and its served result. It checks no access."""
     latest: dict[str, dict[int, StoredAnalysis]] = {row.id: {} for row in rows}
     answers = select(StoredAnalysis).where(col(StoredAnalysis.case_id).in_(latest))
     order = (col(StoredAnalysis.position), col(StoredAnalysis.created_at))

@@ -81,14 +81,14 @@ class FusedStudy:
 
     @property
     def model(self) -> str:
-        """That of the reference series, or of the best series where nothing is outlined."""
+        """The model of the reference series, or of the best series if none is outlined."""
         reference = self.study.answer.reference
         index = Presentation.of(self.study).main[0] if reference is None else reference
         return self.series[index].model
 
 
 class Results:
-    """Nothing here checks access: `Cases.open` does that."""
+    """Writes and reads results. Nothing here checks access: `Cases.open` does that."""
 
     def __init__(self, database: Database, scans: ScanStore, analyses: Analyses) -> None:
         self._database, self._scans, self._analyses = database, scans, analyses
@@ -205,7 +205,7 @@ class Results:
         )
 
     def served(self, case_id: str) -> StoredResult:
-        """Raises SiteError if the case has none."""
+        """Return the result that a case serves. Raises SiteError if it has none."""
         with self._database.session() as session:
             result = served_result(session, case_id)
         if result is None:
@@ -218,7 +218,7 @@ class Results:
         return next((each for each in newest_first if each.analysis_ids == [stored.id]), None)
 
     def of_case(self, case_id: str, *, with_shadows: bool = False) -> list[StoredResult]:
-        """Oldest first."""
+        """Return every result of a case, oldest first."""
         with self._database.session() as session:
             return results_of(session, case_id, with_shadows=with_shadows)
 
@@ -252,7 +252,7 @@ class Results:
 
 
 def served_result(session: Session, case_id: str) -> StoredResult | None:
-    """None for a case from an earlier release, until a worker has built its result."""
+    """Return a case's served result. One from an earlier release may have none yet."""
     query = select(StoredResult).where(StoredResult.case_id == case_id, IS_SERVED)
     return session.exec(query).first()
 
@@ -291,7 +291,7 @@ def _states(session: Session, case_id: str) -> list[list[StoredAnalysis]]:
 
 
 def _without_pixels(analysis: Analysis) -> Result:
-    """Fusion takes the finding of a series that has no outline, and registers nothing to it."""
+    """Stand in for a series with no outline, of which fusion takes only the finding."""
     kind, voxels = analysis.facts.file_kind, np.zeros((1, 1, 1), np.float32)
     grid = Grid(np.eye(4), voxels.shape, Plane.AXIAL, oriented=False)
     scan = Scan("", kind, voxels, Intensities.of(voxels), grid=grid)

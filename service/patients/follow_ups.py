@@ -56,12 +56,13 @@ def follow_up_of(
 
     Raises ThrottledError, or SiteError if a scan is damaged or no worker could compare them.
     """
-    if known := _stored(records, earlier, later):
-        return known
-    records.jobs.await_success(user, records.inbox.take_comparison(user, earlier.id, later.id))
-    if known := _stored(records, earlier, later):
-        return known
-    raise SiteError(GONE)
+    found = _stored(records, earlier, later)
+    if found is None:
+        records.jobs.await_success(user, records.inbox.take_comparison(user, earlier.id, later.id))
+        found = _stored(records, earlier, later)
+    if found is None:
+        raise SiteError(GONE)
+    return found
 
 
 def since_prior(records: Records, user: User, stored: StoredAnalysis) -> tuple[str, ...]:

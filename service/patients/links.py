@@ -42,7 +42,7 @@ class Links:
         self._database, self._files, self._cases = database, files, cases
 
     def set_linking(self, admin: User, linking: Linking) -> None:
-        """Turning it off removes every link, and the secret."""
+        """Set how the site links cases. Turning it off removes every link, and the secret."""
         with self._database.writing() as session:
             change_policy(session, admin, linking=linking)
             if linking == Linking.OFF:
@@ -54,7 +54,7 @@ class Links:
         self._database.forget_old_pages()
 
     def count(self, admin: User) -> int:
-        """Of all linked cases."""
+        """Count the site's linked cases."""
         admin.require(Role.ADMIN)
         with self._database.session() as session:
             return len(session.exec(select(PatientLink.case_id)).all())
@@ -65,7 +65,7 @@ class Links:
             return _has_links(session) and Pseudonyms.read(self._files) is None
 
     def link_by_headers(self, owner: User, origins: dict[str, Origin]) -> None:
-        """For an upload's cases, by case ID. Only if the site links by patient ID."""
+        """Link an upload's cases, given by case ID, if the site links by patient ID."""
         with self._database.session() as session:
             if not origins or read_policy(session).linking is not Linking.PATIENT_ID:
                 return
@@ -90,7 +90,7 @@ class Links:
         reference: str = "",
         same_as: str | None = None,
     ) -> None:
-        """To the patient of a typed reference, or of the linked case `same_as`.
+        """Link a case to the patient of a typed reference, or of the linked case `same_as`.
 
         Without `studied`, a case that is linked already keeps its date. Raises SiteError.
         """
@@ -115,7 +115,7 @@ class Links:
         self._database.forget_old_pages()
 
     def unlink(self, user: User, case_ids: Iterable[str]) -> None:
-        """Their pseudonyms and dates go for good. Other people's cases are left alone."""
+        """Remove the pseudonyms and dates of these cases for good, if they are the user's."""
         with self._database.writing() as session:
             for link in _own_links(session, user, case_ids):
                 session.delete(link)
@@ -133,7 +133,7 @@ class Links:
         return list(patients.values())
 
     def visits(self, user: User, case_id: str) -> list[Visit]:
-        """Of this case's patient, by date, with the undated last. Empty if it is not linked."""
+        """Return the studies of this case's patient by date, the undated last; none if unlinked."""
         with self._database.session() as session:
             links = _own_links(session, user)
         patient = next((each.patient for each in links if each.case_id == case_id), None)

@@ -36,12 +36,13 @@ class Pseudonyms:
     @classmethod
     def create(cls, files: ScanFiles) -> Self:
         files.delete(SECRET_FOLDER)
-        files.write(SECRET_FOLDER, SECRET_FILE, secret := secrets.token_bytes(SECRET_BYTES))
+        secret = secrets.token_bytes(SECRET_BYTES)
+        files.write(SECRET_FOLDER, SECRET_FILE, secret)
         return cls(secret)
 
     @classmethod
     def read(cls, files: ScanFiles) -> Self | None:
-        """None if the secret is missing or damaged."""
+        """Read the site's secret, or return None if it is missing or damaged."""
         path = files.path(SECRET_FOLDER, SECRET_FILE)
         try:
             # Not through `files.read`, whose cache would outlive a secret that was replaced.
@@ -52,8 +53,10 @@ class Pseudonyms:
         return cls(secret) if len(secret) == SECRET_BYTES else None
 
     def of_header(self, origin: Origin) -> str | None:
-        """None without a real patient ID. Two hospitals can give out the same ID, so its issuer
-        and the birth date count too."""
+        """Return the pseudonym of a header's patient, or None without a real patient ID.
+
+        Two hospitals can give out the same ID, so its issuer and the birth date count too.
+        """
         own, issuer = (plain(text(origin.tags, key)) for key in ("PatientID", "IssuerOfPatientID"))
         signs = "".join(filter(str.isalnum, own))
         if signs in NOBODY or set(signs) in ({"0"}, {"x"}):
@@ -62,8 +65,9 @@ class Pseudonyms:
         return self._digest("patient ID", own, issuer, str(born or "")).hex()
 
     def of_reference(self, typed: str) -> str:
-        """Case and spacing do not count. Raises SiteError for an empty one."""
-        if not (reference := plain(typed)):
+        """Return a reference's pseudonym, ignoring case and spacing. Raises SiteError if empty."""
+        reference = plain(typed)
+        if not reference:
             raise SiteError("Type a reference, or choose a patient.")
         return self._digest("reference", reference).hex()
 
@@ -77,6 +81,6 @@ class Pseudonyms:
 
 
 def study_date(origin: Origin) -> date | None:
-    """None if the header has none, or one that only holds its place."""
+    """Return the study's date, or None if the header has none or only a placeholder."""
     stated = calendar_date(origin.tags, "StudyDate")
     return stated if stated and stated >= EARLIEST_STUDY else None

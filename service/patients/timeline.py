@@ -35,7 +35,7 @@ class Point:
 def timelines(
     visits: list[Visit], cards_of: Callable[[Analysis], list[ModelCard]]
 ) -> dict[Sequence, list[Point]]:
-    """One for each sequence, since their outlines differ in meaning; the longest comes first.
+    """Return a timeline for each sequence, whose outlines differ in meaning, the longest first.
 
     Studies without a date, or whose answer is hidden, are left out.
     """

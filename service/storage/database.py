@@ -35,7 +35,8 @@ class Database:
     def __init__(self, url: str) -> None:
         self.engine = _engine(url)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
-        self._reserve = Reserve(file.parent) if (file := sqlite_file(url)) else None
+        file = sqlite_file(url)
+        self._reserve = Reserve(file.parent) if file else None
         self._postponed: dict[Hashable, Executable] = {}
         self._postponed_lock = threading.Lock()
         if self.is_sqlite:
@@ -54,7 +55,7 @@ class Database:
             raise SiteError(f"The database {place} cannot be opened: {cause}") from error
 
     def _migrate(self) -> None:
-        """A process that merely starts holds no other writer up."""
+        """Upgrade the schema. Other writers are held up only if there is something to do."""
         with self.writing("schema") as session:
             revision, head = _revisions(session.connection())
         if revision != head:
@@ -62,7 +63,7 @@ class Database:
                 command.upgrade(migration_config(session.connection()), "head")
 
     def session(self) -> Session:
-        """For reading. Use `writing` for a change."""
+        """Open a session for reading. Use `writing` for a change."""
         return Session(self.engine, expire_on_commit=False)
 
     @contextmanager
@@ -88,7 +89,7 @@ class Database:
             raise
 
     def write_when_possible(self, key: Hashable, statement: Executable) -> bool:
-        """Returns False if it has to wait in memory for the next transaction, once for each key."""
+        """Run a statement now, or keep one for each key until that works. Return if it ran."""
         with self._postponed_lock:
             self._postponed.setdefault(key, statement)
         return self._write_postponed()
@@ -124,7 +125,7 @@ class Database:
             yield connection
 
     def forget_old_pages(self) -> None:
-        """SQLite's write-ahead log would keep what was just overwritten."""
+        """Empty SQLite's write-ahead log, which would keep what was just deleted."""
         if self.is_sqlite:
             with self.engine.connect() as connection:
                 # It holds writers up while it waits, so it gives way to a long read.
@@ -167,7 +168,7 @@ def _engine(url: str) -> Engine:
 
 
 def sqlite_file(url: str) -> Path | None:
-    """None for another kind of database."""
+    """Return an SQLite database's file, or None for another kind of database."""
     place = _engine(url).url
     return Path(place.database) if place.get_backend_name() == "sqlite" and place.database else None
 
@@ -179,7 +180,7 @@ def is_database_fault(error: BaseException) -> bool:
 
 @contextmanager
 def inspecting(url: str) -> Iterator[Connection | None]:
-    """Without creating or migrating it: None if it has no tables yet. Raises SiteError."""
+    """Connect without creating or migrating; None if it has no tables. Raises SiteError."""
     engine, file = _engine(url), sqlite_file(url)
     if file and not file.exists():
         yield None
@@ -195,7 +196,7 @@ def inspecting(url: str) -> Iterator[Connection | None]:
 
 
 def describe_database(url: str) -> str:
-    """Its place, without the password, and its revision. Raises SiteError if it is unusable."""
+    """Name a database and its revision, without the password. Raises SiteError if unusable."""
     place = _engine(url).url.set(query={})
     with inspecting(url) as connection:
         if connection is None:
@@ -209,7 +210,7 @@ def describe_database(url: str) -> str:
 
 
 def _revisions(connection: Connection) -> tuple[str | None, str | None]:
-    """The database's, and this release's."""
+    """Return the database's revision and this release's."""
     scripts = ScriptDirectory.from_config(migration_config(connection))
     return MigrationContext.configure(connection).get_current_revision(), scripts.get_current_head()
 

@@ -19,7 +19,7 @@ NO_FILES = "The server could not use its data folder, so this was not stored. Te
 
 
 def has_room(folder: Path, size_bytes: int = 0) -> bool:
-    """Whether that much fits with room to spare. Some network disks state no size; it may fit."""
+    """Whether that much fits with room to spare. A disk that states no size is taken to fit."""
     total, _, free = shutil.disk_usage(folder)
     return not total or free >= size_bytes + WORKING_BYTES
 
@@ -31,14 +31,14 @@ def require_room(folder: Path, size_bytes: int = 0) -> None:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """For an error of the file system, or of either database."""
+    """Whether an error of the file system, or of either database, means that a disk is full."""
     cause = getattr(error, "orig", error)
     said = any(words in str(cause) for words in ("disk is full", "No space left"))
     return said or getattr(cause, "errno", None) in FULL_ERRORS
 
 
 def write_to_disk(path: Path, parts: Iterable[bytes | memoryview]) -> None:
-    """Returns once the content would outlast a power cut. Its name needs `sync_folder`."""
+    """Write a file so that its content outlasts a power cut. Its name needs `sync_folder`."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.writelines(parts)
         file.flush()
@@ -46,7 +46,7 @@ def write_to_disk(path: Path, parts: Iterable[bytes | memoryview]) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Makes the names in it outlast a power cut. Windows has no such call, and journals them."""
+    """Make a folder's file names outlast a power cut. Windows does that by itself."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -56,7 +56,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_writable_folder(folder: Path) -> None:
-    """Make it, for its owner alone. Raises SiteError if it is read-only; it may be full."""
+    """Make a folder that only its owner can open. Raises SiteError if it is read-only."""
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         TemporaryFile(dir=folder).close()
@@ -77,7 +77,7 @@ class Reserve:
         self._pieces = [folder / ".reserve" / str(number) for number in range(RESERVE_PIECES)]
 
     def fill(self) -> None:
-        """As far as there is room, and with no more than a tenth of a small disk."""
+        """Write the files as far as there is room, using at most a tenth of a small disk."""
         with suppress(OSError):
             most = max(1, shutil.disk_usage(self._folder).total // (10 * WORKING_BYTES))
             for piece in self._pieces[:most]:
@@ -86,7 +86,7 @@ class Reserve:
                     piece.write_bytes(bytes(WORKING_BYTES))
 
     def release(self, *, whole: bool = False) -> None:
-        """Enough for one transaction, unless `whole`."""
+        """Free enough space for one transaction, or with `whole` all of it."""
         with suppress(OSError):
             for piece in reversed(self._pieces):
                 if whole or not has_room(self._folder):

@@ -76,7 +76,7 @@ def forget_comparisons(session: Session, case_id: str) -> None:
 
 
 def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
-    """Each stays as a count for the governance report. Sent again, it is a new study."""
+    """Strip received studies to an anonymous count. Sent again, each is a new study."""
     studies = select(ReceivedStudy.id).where(which)
     session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
     hashes = ("study_hash", "accession_hash", "reference_hash")
@@ -164,7 +164,7 @@ class Erasure:
             return session.exec(select(func.count()).where(old)).one()
 
     def extent(self, admin: User, code: str) -> CaseExtent:
-        """To show before `by_code`. Raises SiteError if no case has the code."""
+        """Say what deleting a case would take. Raises SiteError if no case has the code."""
         admin.require(Role.ADMIN)
         with self._database.session() as session:
             if (case := _coded(session, code)) is None:
@@ -174,7 +174,7 @@ class Erasure:
         return CaseExtent(case.code, case.created_at, len(series), len(reports))
 
     def by_code(self, admin: User, code: str) -> bool:
-        """For a request that reaches the admin rather than the uploader."""
+        """Delete any user's case by its code, and return whether there was one."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
             if case := _coded(session, code):
@@ -202,7 +202,7 @@ class Erasure:
         self.sweep()
 
     def sweep(self) -> None:
-        """What cannot be removed now stays noted, and is tried again."""
+        """Remove the files of deleted cases. What cannot go now is tried again next time."""
         due = select(Leftover).where(Leftover.due_at <= now())
         withdrawn = select(SetMember).where(SetMember.withdrawn)
         with self._database.session() as session:

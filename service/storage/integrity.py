@@ -50,7 +50,7 @@ class ScanCheck:
         self._store = ScanStore(ScanFiles(folder, key))
 
     def whole_file(self, series: StoredSeries, name: str) -> Path | None:
-        """None if it is missing or damaged. Without its key, an encrypted one passes unread."""
+        """Return a file's path, or None if it is lost. Without its key it passes unread."""
         path = self._store.files.path(series.scan_id, name)
         if self.has_wrong_key and path.suffix == SUFFIX:
             self.unchecked += 1
@@ -80,16 +80,16 @@ def check_scans(url: str, folder: Path, key: Key | None) -> tuple[int, list[Dama
         connection.rollback()
         if check.has_wrong_key:
             raise SiteError(f"This site's data cannot be opened. {NEEDS_KEY}")
-        damaged = [
-            check.damage(series, lost)
-            for series in check.series
-            if (lost := [name for name in series.files if not check.whole_file(series, name)])
-        ]
+        damaged = []
+        for series in check.series:
+            lost = [name for name in series.files if not check.whole_file(series, name)]
+            if lost:
+                damaged.append(check.damage(series, lost))
         return len(check.series), still_stored(connection, damaged)
 
 
 def still_stored(connection: Connection, damaged: list[Damage]) -> list[Damage]:
-    """A case that was deleted during the check has lost nothing."""
+    """Leave out the damage of cases that were deleted during the check."""
     cases = set(connection.execute(select(col(StoredCase.id))).scalars())
     return [each for each in damaged if each.series.case_id in cases]
 

@@ -27,15 +27,15 @@ class KeyedHashes:
         self.of()
 
     def of(self, *words: str) -> str:
-        """The first word says what the others are. Raises ServerError if the secret is damaged."""
+        """Hash words, of which the first names their kind. Raises ServerError on a bad secret."""
         return hmac.digest(self._secret, json.dumps(words).encode(), "sha256")[:HASH_BYTES].hex()
 
     def of_reference(self, typed: str) -> str | None:
-        """Case and spacing do not count. None for an empty one."""
+        """Hash a reference, ignoring case and spacing. An empty one gives None."""
         return self.of("reference", plain(typed)) if plain(typed) else None
 
     def of_accession(self, typed: str) -> str | None:
-        """As `of_reference`."""
+        """Hash an accession number, ignoring case and spacing. An empty one gives None."""
         return self.of("accession", plain(typed)) if plain(typed) else None
 
     @cached_property
@@ -53,6 +53,6 @@ class KeyedHashes:
 
 
 def plain(words: str) -> str:
-    """Without what differs when two people type one identifier: case, spacing and width."""
+    """Remove what differs when two people type one identifier: case, spacing and width."""
     printable = filter(str.isprintable, unicodedata.normalize("NFKC", words).casefold())
     return "".join("".join(printable).split())

@@ -13,7 +13,7 @@ PREVIEW_VOXELS = 4_000_000
 
 
 def preview_of(scan: Scan) -> Scan:
-    """Every nth slice, row and column, each voxel still in its place, with text blacked out."""
+    """Keep every nth slice, row and column in its place, and black out any text."""
     slices, rows, cols = scan.voxels.shape
     between, within = 1, 1
     while math.prod(kept := _counts((slices, rows, cols), between, within)) > PREVIEW_VOXELS:

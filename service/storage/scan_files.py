@@ -22,10 +22,11 @@ class ScanFiles:
         self._decrypted_large = lru_cache(maxsize=2)(self._decrypt)
 
     def write(self, scan_id: str, name: str, *parts: bytes | memoryview) -> None:
-        """The parts as one file. After an OSError, such as a full disk, nothing of it is left."""
+        """Write the parts as one file. After an OSError, nothing of it is left."""
         self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         require_room(self.folder, sum(map(len, parts)))
-        (folder := self.folder / scan_id).mkdir(exist_ok=True)
+        folder = self.folder / scan_id
+        folder.mkdir(exist_ok=True)
         partial = folder / (name + PARTIAL)
         try:
             write_to_disk(partial, [self.key.encrypt(b"".join(parts))] if self.key else parts)
@@ -36,13 +37,14 @@ class ScanFiles:
             partial.unlink(missing_ok=True)
 
     def path(self, scan_id: str, name: str) -> Path:
-        """Of the encrypted file if there is one. Files from before the key was set stay plain."""
+        """Return the encrypted file's path if it exists, and else the plain file's."""
         encrypted = self.folder / scan_id / (name + SUFFIX)
         return encrypted if encrypted.exists() else encrypted.with_name(name)
 
     def read(self, scan_id: str, name: str) -> bytes:
-        """Decrypted. Raises OSError if it is missing, and ValueError if it does not decrypt."""
-        if (path := self.path(scan_id, name)).suffix != SUFFIX:
+        """Read and decrypt a file. Raises OSError if it is missing, ValueError if damaged."""
+        path = self.path(scan_id, name)
+        if path.suffix != SUFFIX:
             return path.read_bytes()
         is_large = path.stat().st_size > LARGE_FILE_BYTES
         return (self._decrypted_large if is_large else self._decrypted)(path)
@@ -58,7 +60,7 @@ class ScanFiles:
         plain.unlink()
 
     def delete(self, scan_id: str) -> None:
-        """All of a scan's files, and what is kept of them in memory."""
+        """Delete all of a scan's files, and the decrypted copies in memory."""
         self._decrypted.cache_clear()
         self._decrypted_large.cache_clear()
         if (self.folder / scan_id).exists():

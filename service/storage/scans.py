@@ -71,7 +71,7 @@ class ScanHeader(BaseModel):
 
 
 def fingerprint(scan: Scan) -> str:
-    """Recognizes the same series when it is uploaded again, without keeping any of its UIDs."""
+    """Hash a scan's voxels and place, to recognize it again without keeping its UIDs."""
     digest = hashlib.sha256(np.ascontiguousarray(scan.voxels).data)
     digest.update(scan.grid.source_to_ras_mm.round(3).tobytes() if scan.grid else b"")
     return digest.hexdigest()
@@ -104,7 +104,7 @@ class ScanStore:
         return self._add(scan_id, for_keeping(scan), fingerprint(scan), preview=False)
 
     def add_refused(self, scan_id: str, scan: Scan, as_analysed: Scan) -> ScanHeader:
-        """Of a large one only a preview, with the scale that the user supplied in `as_analysed`."""
+        """Store a refused scan. A large one is cut to a preview, at the scale of `as_analysed`."""
         if scan.voxels.size <= PREVIEW_VOXELS:
             return self.add(scan_id, scan)
         return self._add(scan_id, preview_of(as_analysed), fingerprint(scan), preview=True)
@@ -131,26 +131,29 @@ class ScanStore:
 
     @_damage_named()
     def header(self, scan_id: str) -> ScanHeader:
-        """All that is kept about a scan but its voxels."""
+        """Read all that is kept about a scan but its voxels."""
         return ScanHeader.model_validate_json(self.files.read(scan_id, HEADER_FILE))
 
     @_damage_named()
     def voxels(self, scan_id: str) -> NDArray[Any]:
-        """Read-only, as (slice, row, column). Unless encrypted, they are read as they are used."""
-        if (path := self.files.path(scan_id, VOXELS_FILE)).suffix != SUFFIX:
+        """Return a read-only (slice, row, column) array, mapped from disk unless encrypted."""
+        path = self.files.path(scan_id, VOXELS_FILE)
+        if path.suffix != SUFFIX:
             return np.asarray(np.load(path, mmap_mode="r"))
         # `np.load` would copy the whole volume for each part that the viewer asks for.
-        stream = io.BytesIO(content := self.files.read(scan_id, VOXELS_FILE))
+        content = self.files.read(scan_id, VOXELS_FILE)
+        stream = io.BytesIO(content)
         np.lib.format.read_magic(stream)
         shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
         values = np.frombuffer(content, dtype, offset=stream.tell())
         return values.reshape(shape, order="F" if is_fortran else "C")
 
     def load(self, scan_id: str) -> Scan:
-        """Its voxels stay on disk, in the type they were stored in, until they are used."""
+        """Read a scan. Its voxels keep their stored type, and stay on disk until used."""
         header = self.header(scan_id)
         kept = {name: value for name, value in header if name in Scan.__dataclass_fields__}
-        if grid := header.grid:
+        grid = header.grid
+        if grid:
             affine = np.array(grid.source_to_ras_mm)
             kept["grid"] = Grid(affine, grid.source_shape, grid.plane, grid.oriented)
         return Scan(source="", voxels=self.voxels(scan_id), **kept)
@@ -164,7 +167,7 @@ class ScanStore:
 
     @_damage_named()
     def outline_scores(self, scan_id: str, analysis_id: str) -> NDArray[np.uint8]:
-        """As they were added. Only an analysis that marks a lesion has them."""
+        """Read an analysis' outline scores. Only one that marks a lesion has them."""
         content = self.files.read(scan_id, OUTLINE_FILE.format(analysis_id))
         with np.load(io.BytesIO(content)) as arrays:
             return np.asarray(arrays["firmness"])
@@ -175,7 +178,7 @@ class ScanStore:
 
     @_damage_named()
     def result_outlines(self, scan_id: str, result_id: str) -> dict[str, NDArray[Any]]:
-        """The arrays that were added, by name."""
+        """Read what a series adds to a result's outlines, by the region's name."""
         content = self.files.read(scan_id, RESULT_FILE.format(result_id))
         with np.load(io.BytesIO(content)) as arrays:
             return dict(arrays)
@@ -208,7 +211,7 @@ def _npy_parts(voxels: NDArray[Any]) -> tuple[bytes, memoryview]:
 
 
 def narrowest(voxels: NDArray[np.float32]) -> NDArray[Any]:
-    """Most scans hold whole numbers, which take a half or a quarter of the space."""
+    """Return the voxels in the smallest type that holds them exactly."""
     low, high = voxels.min(), voxels.max()
     for limits in (np.iinfo(np.uint8), np.iinfo(np.int16), np.iinfo(np.uint16)):
         if limits.min <= low and high <= limits.max:
