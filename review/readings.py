@@ -75,3 +75,6 @@ def narrowest(readings: Collection[Reading]) -> Reading | None:
 
 def _lineage(reading: str) -> list[str]:
     return [reading, *(_lineage(_BROADER[reading]) if reading in _BROADER else ())]
+
+
+NO_TUMOUR = [each for each in (*Label, *Diagnosis) if label_of(each) is Label.NONE]

@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
-from candidscan.review.blind_reads import Reads
+from candidscan.review.blind_reads import BlindReads
 from candidscan.review.diagnoses.disagreements import send_to_review
-from candidscan.review.diagnoses.importing import Truth
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.diagnoses.importing import Diagnoses
+from candidscan.review.field_accuracy.accuracy import PublishedField
 from candidscan.review.patterns.clusters import Clusters
 from candidscan.review.patterns.ranking import Patterns
 from candidscan.review.reports.decisions import Triage
@@ -27,9 +27,10 @@ class RecordsWithReview(Records):
     ) -> None:
         super().__init__(pipeline, database_url=database_url, scan_folder=scan_folder, key=key)
         database = self.database
-        self.truth = Truth(database, self.hashes, self.analyses)
+        self.diagnoses = Diagnoses(database, self.hashes)
         self.reports = Reports(database, self.scans, self.erasure)
-        self.queue, self.triage, self.reads = Queue(database), Triage(database), Reads(database)
+        self.queue, self.triage = Queue(database), Triage(database)
+        self.reads = BlindReads(database)
         self.clusters, self.patterns = Clusters(database), Patterns(database)
         self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
 
@@ -39,5 +40,5 @@ class RecordsWithReview(Records):
 
 @lru_cache(maxsize=1)
 def _published(database: Database, _period: float) -> PublishedField:
-    """It reads every upload, which is too much to do for each study that is delivered."""
+    """Cache the figures. Reading every study is too much to do for each one that is delivered."""
     return PublishedField.of(database)

@@ -8,12 +8,11 @@ from pydantic import BaseModel, Field
 from sqlmodel import Session, select
 
 from candidscan.service.accounts.user import User
-from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.audit_log import note_setting
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.tables import Setting, UploadPreference
 from candidscan.service.vocabulary import Role
 
-CHANGED_A_SETTING = "changed a setting"
 LONGEST_MINUTES = 43_200
 ShareLimit = Annotated[float | None, Field(gt=0, lt=1)]
 """No interval can show that a share is exactly 0 or 1, so neither can be a limit."""
@@ -71,7 +70,7 @@ def change_policy(session: Session, admin: User, **changes: object) -> None:
     for name, value in Policy.model_validate(before | changes).model_dump(mode="json").items():
         if value != before[name]:
             session.merge(Setting(name=name, value=value))
-            note(session, admin, CHANGED_A_SETTING, f"{name}: {before[name]} to {value}")
+            note_setting(session, admin, name, before[name], value)
 
 
 class Policies:

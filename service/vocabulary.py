@@ -58,7 +58,7 @@ class ReadPurpose(StrEnum):
 
 
 class Factor(StrEnum):
-    """The columns of `Profile` by which failures are grouped."""
+    """The traits of a result by which failures are grouped."""
 
     SEQUENCE = "sequence"
     PLANE = "plane"
@@ -146,6 +146,5 @@ class Source(StrEnum):
 ACCOUNT_ROLES = (Role.CLINICIAN, Role.REVIEWER, Role.ADMIN)
 REVIEWABLE = (Consent.REVIEW, Consent.TRAINING)
 DECIDED = (ReportStatus.CONFIRMED, ReportStatus.DISMISSED)
-OF_A_REPORT = (ReadPurpose.FIRST, ReadPurpose.SECOND)
 UNKNOWN = "unknown"
 OPEN_JOB = (JobState.WAITING, JobState.RUNNING)

@@ -5,17 +5,25 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import insert
 
-from candidscan.review.governance.report import make_report
+from candidscan.review.governance.governance_report import make_governance_report
 from candidscan.review.readings import label_of
 from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.storage.queue_tables import ReceivedStudy
-from candidscan.service.storage.review_tables import ImportedDiagnosis, Profile, Read, Report
-from candidscan.service.storage.tables import Account, StoredAnalysis, StoredCase, new_id
+from candidscan.service.storage.review_tables import ImportedDiagnosis, Read, Report, StudyProfile
+from candidscan.service.storage.tables import (
+    Account,
+    PatientLink,
+    StoredAnalysis,
+    StoredCase,
+    StoredResult,
+    new_id,
+)
 
 MARCH = datetime(2026, 3, 1, tzinfo=UTC)
 OLD, NEW = "Siemens Skyra 3 T (a3f1)", "GE Signa 1.5 T (0c3e)"
-TABLES = (Account, StoredCase, StoredAnalysis, Profile, Read, Report, ImportedDiagnosis)
+TABLES = (Account, StoredCase, PatientLink, StoredAnalysis, StoredResult, StudyProfile)
+TABLES += (Read, Report, ImportedDiagnosis)
 
 
 class Ledger:
@@ -42,7 +50,7 @@ class Ledger:
 
     def report(self, first=None, last=None, time_zone="UTC"):
         self.store()
-        return make_report(OPERATOR, self.database, Period.of(first, last, time_zone))
+        return make_governance_report(OPERATOR, self.database, Period.of(first, last, time_zone))
 
     def _add(self, label="none", outcome="analysed", seconds=60, manual=False, **options):
         case = {key: options.pop(key) for key in _OF_A_CASE if key in options}
@@ -59,32 +67,37 @@ class Ledger:
             self._note(ReceivedStudy, **study | {"id": new_id()} | options)
 
     def _case(self, label, verdict, owner, sequences=("t1c",), read=None, **truth):
-        """`read` is a blind read of each series, or "owed". `confirmed` is a report's outcome."""
-        own = {"case_id": new_id(), "created_at": self.at, "model": self.model}
-        case = {"id": own["case_id"], "owner_id": owner, "upload_id": "", "created_at": self.at}
-        self._note(StoredCase, **case, code="CODE")
-        for position, sequence in enumerate(sequences):
-            series, of = own | {"sequence": sequence}, {"analysis_id": (analysis := new_id())}
+        """`read` is a blind read, or "owed". `confirmed` is what a report's reviewer found."""
+        own = new_id()
+        dated, about = {"case_id": own, "created_at": self.at}, {"case_id": own, "result_id": own}
+        case = {"id": own, "owner_id": owner, "upload_id": "", "created_at": self.at}
+        self._note(StoredCase, **case, code="CODE", consent="review")
+        ids = [f"{own}-{position}" for position in range(len(sequences))]
+        for position, (analysis, sequence) in enumerate(zip(ids, sequences, strict=True)):
             place = {"id": analysis, "position": position, "scan_id": analysis}
-            self._note(StoredAnalysis, **series | place, answer={})
-            flags = {"auditable": True, "counted": True, "leads_case": position == 0}
-            answer = {"label": label, "verdict": verdict, "gate": self.gate, "owner_id": owner}
-            lot = {"fingerprint": analysis, "lot": 0.0 if read else 0.999}
-            band = {"ood_band": truth.get("ood_band", "0.1 to 0.2")}
-            self._note(Profile, **_PLAIN | series | of | flags | answer | lot | band)
-            if read not in (None, "owed"):
-                self._note(
-                    Read, **of, id=analysis, purpose="audit", reader_id=self._reader, label=read
-                )
-            if shows := truth.get("confirmed"):
-                settled = {"status": "confirmed", "independent": True, "true_label": shows}
-                claim = {"reporter_id": "someone", "kind": "other", "comment": ""}
-                self._note(Report, **of | settled | claim, imported=truth.get("imported", False))
-        if diagnosis := truth.get("diagnosis"):
-            given = {"reading": diagnosis, "source": truth.get("source", "stated"), "answer": label}
-            given["is_sent"] = True  # these cases have no answers for the upkeep to report
-            self._note(ImportedDiagnosis, **given, case_id=own["case_id"], model=self.model)
-        return own["case_id"]
+            self._note(StoredAnalysis, **dated | place, sequence=sequence, model="", answer={})
+        answer = {"label": label, "finding": label and label != "none", "verdict": verdict}
+        self._note(
+            StoredResult, **_RESULT | dated | answer, id=own, model=self.model, analysis_ids=ids
+        )
+        keys = {"fingerprint": own, "study": own, "analysis_id": ids[0], "analysed_at": self.at}
+        audit = {"audit_draw": 0.0 if read else 0.999, "auditable": label is not None}
+        traits = {"sequence": " + ".join(sorted(sequences)), "gate": self.gate}
+        traits["ood_band"] = truth.get("ood_band", "0.1 to 0.2")
+        self._note(StudyProfile, **_PLAIN | about | keys | audit | traits)
+        if "patient" in truth:
+            self._note(PatientLink, case_id=own, patient=truth["patient"], shifted_date=None)
+        if read not in (None, "owed"):
+            self._note(Read, **about, id=own, purpose="audit", reader_id=self._reader, label=read)
+        if "confirmed" in truth:
+            settled = {"status": "confirmed", "independent": True, "true_label": truth["confirmed"]}
+            claim = {"reporter_id": "someone", "kind": "other", "comment": ""}
+            self._note(Report, **about | settled | claim, imported=truth.get("imported", False))
+        if truth.get("diagnosis"):
+            given = {"reading": truth["diagnosis"], "source": truth.get("source", "stated")}
+            # These cases have no answers for the upkeep to report.
+            self._note(ImportedDiagnosis, **about | given, is_sent=True)
+        return own
 
     def _note(self, table, **row):
         if table is ReceivedStudy:
@@ -93,7 +106,10 @@ class Ledger:
 
 
 _OF_A_CASE = ("sequences", "read", "diagnosis", "source", "confirmed", "imported", "ood_band")
-_PLAIN = {"week": 0, "plane": "axial", "vendor": "Siemens", "file_kind": "dicom"}
+_OF_A_CASE += ("patient",)
+_RESULT = {"version": 1, "status": "served", "cause": "first", "models": [], "headline": ""}
+_RESULT |= {"answer_json": {}, "registrations": {}, "outlined": []}
+_PLAIN = {"other_kind": False, "plane": "axial", "vendor": "Siemens", "file_kind": "dicom"}
 _PLAIN |= {"lesion_size": "unknown", "cluster": "unknown"}
 
 

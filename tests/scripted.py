@@ -75,9 +75,31 @@ class Clinic:
         intake = Intake(self.site.analyses, by or self.clinician, consent=consent, **options)
         return with_result(self.site, intake.add(scan or self.scan()))
 
+    def study(self, *labels, numbers=None, consent=Consent.REVIEW, **options):
+        """One case with a series for each label. Returns its result."""
+        intake = Intake(self.site.analyses, self.clinician, consent=consent, **options)
+        for label, number in zip(labels, numbers or [None] * len(labels), strict=True):
+            self.model.answer["label"] = label and Label(label)
+            stored = intake.add(self.scan(number))
+        return self.result(with_result(self.site, stored))
+
+    def redo(self, stored, label, **changes):
+        self.model.answer["label"] = Label(label)
+        return with_result(self.site, self.site.analyses.redo(stored, **changes))
+
+    def result(self, stored):
+        return self.site.reports.result_holding(stored)
+
+    def read(self, stored, shows, by=None):
+        self.site.reads.record(by or self.reviewer, self.result(stored), shows)
+
+    def report_on(self, stored):
+        """The first report that a person filed on its case, or None."""
+        return next(iter(self.site.reports.on_case(stored.case_id)), None)
+
     def report(self, stored=None, kind=ReportKind.MISSED_TUMOUR, by=None, **claim):
-        stored = stored or self.upload()
-        return self.site.reports.file(by or self.clinician, stored, Claim(kind=kind, **claim))
+        stored, claim = with_result(self.site, stored or self.upload()), Claim(kind=kind, **claim)
+        return self.site.reports.file(by or self.clinician, self.result(stored), claim, stored.id)
 
     def confirm(self, report, shows=Label.GLIOMA, by=None):
         return self.site.triage.decide(

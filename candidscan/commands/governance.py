@@ -55,17 +55,23 @@ def report(
             print_lines(f"{period}: " + ", ".join(f"{n:,} {name}" for name, n in counts.items()))
         return
 
-    from candidscan.review.governance.layout.files import MEDIA_TYPES, report_file
-    from candidscan.review.governance.layout.plain_text import report_lines
-    from candidscan.review.governance.report import make_report
+    from candidscan.review.governance.governance_report import make_governance_report
+    from candidscan.review.governance.layout.formats import (
+        MEDIA_TYPES,
+        governance_file,
+        governance_lines,
+    )
+    from candidscan.review.statistics.studies import has_cases_without_result
 
-    made = make_report(OPERATOR, database, period)
+    if has_cases_without_result(database):  # which spares loading the models
+        Settings().records().results.complete()
+    made = make_governance_report(OPERATOR, database, period)
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        for name, content in [report_file(made, kind) for kind in MEDIA_TYPES]:
+        for name, content in [governance_file(made, kind) for kind in MEDIA_TYPES]:
             (out / name).write_bytes(content)
             tell(f"Wrote {out / name}")
     if as_json:
         print_json(made.as_json())
     else:
-        print_lines(*report_lines(made))
+        print_lines(*governance_lines(made))

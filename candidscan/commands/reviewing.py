@@ -58,6 +58,7 @@ def export(out: OutFolder) -> None:
     from candidscan.review.reports.training_sets import export_set
 
     site = Settings().site()
+    site.results.complete()
     parts = export_set(OPERATOR, site.database, site.analyses, out, track)
     site.erasure.sweep()
     tell(f"Wrote {out}: " + ", ".join(f"{parts[part]} in {part}.csv" for part in SetPart))

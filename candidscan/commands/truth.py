@@ -31,13 +31,13 @@ def truth(
 ) -> None:
     """Import final diagnoses or reports, and send disagreements with the model to review."""
     from candidscan.review.diagnoses import wording
-    from candidscan.review.diagnoses.concordance import APART, by_source
-    from candidscan.review.diagnoses.diagnosed import diagnosed_cases
+    from candidscan.review.diagnoses.concordance import APART, by_source, read_diagnosed
     from candidscan.review.diagnoses.rows import read_entries
 
     entries, records = read_entries(file), Settings().records()
-    summary = records.truth.take(OPERATOR, entries, dry_run=dry_run)
-    figures = by_source(diagnosed_cases(records.database))
+    records.results.complete()
+    summary = records.diagnoses.take(OPERATOR, entries, dry_run=dry_run)
+    figures = by_source(read_diagnosed(records.database))
     if as_json:
         left_out = {reason.name.lower(): rows for reason, rows in summary.left_out.items()}
         concordance = {source: _fields(each) for source, each in figures.items()}
@@ -61,6 +61,6 @@ def _fields(concordance: "Concordance") -> dict[str, object]:
 
     fields = asdict(concordance)
     for name in MEASURES:
-        share = getattr(concordance, name).share
-        fields[name] |= asdict(share) if share else dict.fromkeys(("value", "low", "high"))
+        share = fields[name].pop("share")
+        fields[name] |= share or dict.fromkeys(("value", "low", "high"))
     return fields

@@ -45,15 +45,16 @@ def fill(records: RecordsWithReview, cases: Sequence[Case], track: Track) -> Non
         )
         for number, (scan, truth) in enumerate(scans)
     ]
-    replay.draw_lots(records, rng)
+    replay.draw_audit(records, rng)
     records.policies.change(OPERATOR, audit_share=AUDIT_SHARE)
     for sent, each in replay.report(records, owner, played, Reporters.BIASED, rng):
-        if (chance := rng.random()) < SECOND_READ_SHARE:
+        chance = rng.random()
+        if chance < SECOND_READ_SHARE:
             status = ReportStatus.CONFIRMED if each.error else ReportStatus.DISMISSED
             records.triage.ask_second_read(first, Seen.of(sent), status, each.truth)
         elif chance < 1 - LEFT_OPEN_SHARE:
             replay.decide(records, first, [(sent, each)])
-    replay.read_blind(records, second, {e.stored.id: e.truth for e in played}, leave=READS_LEFT)
+    replay.read_blind(records, second, {e.result.id: e.truth for e in played}, leave=READS_LEFT)
     records.clusters.grow()
 
 

@@ -8,7 +8,7 @@ from sqlmodel import col, func, select
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
-from candidscan.service.storage.review_tables import Profile
+from candidscan.service.storage.review_tables import SeriesProfile
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase
 from candidscan.service.vocabulary import OPEN_JOB
@@ -42,6 +42,6 @@ class Ledger:
                 session.exec(select(func.count()).select_from(table)).one()
                 for table in (ReceivedStudy, StoredCase, StoredAnalysis)
             )
-            scans = len(set(session.exec(select(Profile.fingerprint))))
+            scans = len(set(session.exec(select(SeriesProfile.fingerprint))))
             images = sum(len(part.image_hashes) for part in session.exec(select(ReceivedSeries)))
         return Totals(studies, cases, analyses, scans, images)

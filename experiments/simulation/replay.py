@@ -26,8 +26,8 @@ from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.sorting import Intake
-from candidscan.service.storage.review_tables import Profile, Report
-from candidscan.service.storage.tables import Account, StoredAnalysis
+from candidscan.service.storage.review_tables import Report, StudyProfile
+from candidscan.service.storage.tables import Account, Cause, StoredResult
 from candidscan.service.vocabulary import Consent, Reporters, ReportKind, ReportStatus, Role
 
 AUDITED_SHARE = 1 / 3
@@ -47,7 +47,7 @@ NOTICED = {
 
 @dataclass(frozen=True)
 class Played:
-    stored: StoredAnalysis
+    result: StoredResult
     answer: Label | None
     truth: Label
 
@@ -74,9 +74,10 @@ class Replayed:
 
 
 def simulated_account(records: RecordsWithReview, name: str, role: Role) -> User:
-    """Without a password, so that nobody can sign in as it."""
+    """Make an account without a password, so that nobody can sign in as it."""
     with records.database.writing() as session:
-        session.add(account := Account(name=name, role=role, password_hash=""))
+        account = Account(name=name, role=role, password_hash="")
+        session.add(account)
     return as_user(account)
 
 
@@ -94,7 +95,8 @@ def upload(
     intake = Intake(records.analyses, owner, consent=Consent.REVIEW)
     intake.at = at or intake.at
     stored = intake.add(scan)
-    return Played(stored, stored.analysis.label, truth)
+    result = records.results.update(stored.case_id, first=Cause.FIRST)
+    return Played(result, stored.analysis.label, truth)
 
 
 def report(
@@ -111,7 +113,7 @@ def report(
             claim = (
                 Claim(kind=kind, stated_label=each.truth) if kind else Claim(kind=ReportKind.OTHER)
             )
-            filed.append((records.reports.file(owner, each.stored, claim), each))
+            filed.append((records.reports.file(owner, each.result, claim), each))
     return filed
 
 
@@ -123,15 +125,15 @@ def decide(
         records.triage.decide(reviewer, Seen.of(sent), status, each.truth)
 
 
-def draw_lots(records: RecordsWithReview, rng: np.random.Generator) -> None:
-    """Evenly spaced and shuffled, so that the seed decides and the sample's size is capped."""
-    order = (col(Profile.created_at), col(Profile.fingerprint))
+def draw_audit(records: RecordsWithReview, rng: np.random.Generator) -> None:
+    """Give the studies evenly spaced, shuffled draws, so that the seed decides the audit sample."""
+    study = col(StudyProfile.study)
     with records.database.writing() as session:
-        scans = session.exec(select(Profile.analysis_id).order_by(*order)).all()
-        lots = (rng.permutation(len(scans)) + 1) / len(scans)
-        this = update(Profile).where(col(Profile.analysis_id) == bindparam("own"))
-        drawn = [{"own": own, "drawn": lot} for own, lot in zip(scans, lots.tolist(), strict=True)]
-        session.connection().execute(this.values(lot=bindparam("drawn")), drawn)
+        studies = session.exec(select(study).distinct().order_by(study)).all()
+        draws = ((rng.permutation(len(studies)) + 1) / len(studies)).tolist()
+        this = update(StudyProfile).where(study == bindparam("own"))
+        drawn = [{"own": own, "drawn": draw} for own, draw in zip(studies, draws, strict=True)]
+        session.connection().execute(this.values(audit_draw=bindparam("drawn")), drawn)
     records.policies.change(OPERATOR, audit_share=AUDITED_SHARE)
 
 
@@ -139,9 +141,9 @@ def read_blind(
     records: RecordsWithReview, reader: User, truths: Mapping[str, Label], *, leave: int = 0
 ) -> None:
     for _ in range(records.reads.owed(reader)[1] - leave):
-        stored = records.reads.next_for(reader)
-        assert stored
-        records.reads.record(reader, stored, truths[stored.id])
+        result = records.reads.next_for(reader)
+        assert result
+        records.reads.record(reader, result, truths[result.id])
 
 
 def replay(
@@ -163,7 +165,8 @@ def replay(
         records.database.engine.dispose()
         for seed in seeds:
             shutil.copyfile(home / "uploads.db", home / "seed.db")
-            yield _review(records := opened("seed.db"), owner, reviewer, played, reporters, seed)
+            records = opened("seed.db")
+            yield _review(records, owner, reviewer, played, reporters, seed)
             records.database.engine.dispose()
 
 
@@ -176,10 +179,12 @@ def _review(
     seed: int,
 ) -> Replayed:
     rng, answered = np.random.default_rng(seed), [each for each in played if each.answer]
-    draw_lots(records, rng)
-    decide(records, reviewer, filed := report(records, owner, played, reporters, rng))
-    read_blind(records, reviewer, {each.stored.id: each.truth for each in played})
-    if (field := Field.of(records.database).overall()) is None:
+    draw_audit(records, rng)
+    filed = report(records, owner, played, reporters, rng)
+    decide(records, reviewer, filed)
+    read_blind(records, reviewer, {each.result.id: each.truth for each in played})
+    field = Field.of(records.database).overall()
+    if field is None:
         raise SiteError("No row was answered, so there is no error to estimate.")
     error = field.figures.error
     true_error = sum(each.error is not None for each in answered) / len(answered)

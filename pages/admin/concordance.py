@@ -11,8 +11,7 @@ from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.user import act
-from candidscan.review.diagnoses.concordance import APART, by_source
-from candidscan.review.diagnoses.diagnosed import diagnosed_cases
+from candidscan.review.diagnoses.concordance import APART, by_source, read_diagnosed
 from candidscan.review.diagnoses.importing import Summary
 from candidscan.review.diagnoses.rows import MOST_BYTES, read_entries
 from candidscan.review.diagnoses.wording import (
@@ -21,6 +20,7 @@ from candidscan.review.diagnoses.wording import (
     row_ranges,
     summary_lines,
 )
+from candidscan.review.statistics.studies import read_results
 from candidscan.service.accounts.user import User
 
 COLUMNS = (
@@ -28,9 +28,11 @@ COLUMNS = (
     "or **report** (in English). Only a label for each case is kept: no number and no text."
 )
 METHOD = (
-    "Each study counts once, with exact 95% intervals. “Same type” covers tumours of a named kind "
-    "that the model gave one of its three types. Reviewers' decisions change none of these figures."
+    "Each study counts once, and the 95% intervals resample patients. “Same type” covers tumours "
+    "of a named kind that the model gave one of its three types. Reviewers' decisions change none "
+    "of these figures."
 )
+ALL_MODELS = "All models"
 HELD = (
     "Disagreements that wait for their blind read before they go to review: {:,}. "
     "The others are under Review, marked “imported”."
@@ -48,13 +50,16 @@ def show_concordance(site: Site, admin: User) -> None:
 
 def _show_figures(site: Site) -> None:
     st.subheader("Concordance with imported diagnoses", anchor=False)
-    if (rows := diagnosed_cases(site.database)).empty:
+    results = read_results(site.database)
+    rows = read_diagnosed(site.database, results)
+    if rows.empty:
         st.info("No diagnosis has been imported yet.")
         st.caption(APART)
         return
-    models = list(rows.model.unique())[::-1]
-    model = st.selectbox("Model", models, width=320) if models[1:] else models[0]
-    figures = by_source(rows[rows.model == model])
+    models = list(rows.model[rows.answered].unique())[::-1]
+    model = st.selectbox("Model", [ALL_MODELS, *models], width=320) if models[1:] else ALL_MODELS
+    chosen = results if model == ALL_MODELS else results[results.model == model]
+    figures = by_source(read_diagnosed(site.database, chosen))
     st.table(
         pd.DataFrame({SOURCES[s]: concordance_words(c) for s, c in figures.items() if c.cases})
     )
@@ -64,7 +69,7 @@ def _show_figures(site: Site) -> None:
 
     def remove(by: User) -> str:
         st.session_state.pop("truth-imported", None)
-        return f"Diagnoses removed: {site.truth.forget_all(by):,}."
+        return f"Diagnoses removed: {site.diagnoses.forget_all(by):,}."
 
     with st.popover("Remove all imported diagnoses", type="tertiary"):
         st.text(REMOVAL, width=380)
@@ -83,7 +88,8 @@ def _offer_import(site: Site, admin: User) -> None:
         label_visibility="collapsed",
     )
     if file is None:
-        if done := st.session_state.get("truth-imported"):
+        done = st.session_state.get("truth-imported")
+        if done:
             st.success("The table is imported.", icon=":material/check:")
             _show_summary(done)
         return
@@ -106,7 +112,7 @@ def _offer_import(site: Site, admin: User) -> None:
 
 def _take(site: Site, admin: User, file: UploadedFile, *, dry_run: bool) -> Summary:
     entries = read_entries(Path(file.name), file.getvalue())
-    return site.truth.take(admin, entries, dry_run=dry_run)
+    return site.diagnoses.take(admin, entries, dry_run=dry_run)
 
 
 def _show_summary(summary: Summary) -> None:

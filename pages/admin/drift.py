@@ -1,59 +1,52 @@
-"""The mix of uploads, week by week."""
+"""Drift in the last four weeks, by the governance report's test, and the weekly mix of studies."""
 
-import pandas as pd
 import streamlit as st
 
 from candidscan.pages.admin.plots import mix_over_time
 from candidscan.pages.site import Site
-from candidscan.review.statistics.drift import FALSE_ALARMS_A_WEEK, MEASURES, Drift, measure_drift
+from candidscan.pages.widgets.plain_text import escaped
+from candidscan.review.governance.layout.methods import METHODS
+from candidscan.review.governance.layout.summary import shift_words
+from candidscan.review.statistics.drift import MEASURES, RecentDrift, recent_drift
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.profiles import monday_of
-from candidscan.service.storage.tables import now
 
-METHOD = (
-    "Each finished week is tested against the baseline, with one series standing for each case. If "
-    f"nothing has changed and cases arrive independently, at most {FALSE_ALARMS_A_WEEK:.0%} of "
-    "weeks raise an alert (▼), over all charts together. A batch from one project can raise one. "
-    "Drift says that uploads changed, not that answers got worse."
-)
-MOST_LINES = 6
+CAUTION = "Drift says that the studies changed, and not that answers got worse."
 
 
 def show_drift(site: Site, admin: User) -> None:
-    drift = measure_drift(admin, site.database, site.pipeline.cards)
-    if drift.mix.empty:
-        st.info("Nothing has been uploaded yet.")
-        return
-    if len(alerts := drift.recent(now().date())):
-        st.warning(alert_lines(alerts), icon=":material/trending_up:")
-    else:
-        st.info("No alert in the last four weeks." if drift.baseline else "No week is tested yet.")
-    st.caption(f"{drift_status(drift)}. {METHOD}")
+    watched = recent_drift(admin, site.database)
+    if not watched:
+        st.info("No study has come yet.")
+    for each in watched:
+        st.subheader(each.population.capitalize(), anchor=False)
+        if each.drift.found:
+            st.warning(alarm_lines(each), icon=":material/trending_up:")
+        else:
+            outcome = (
+                "Too few studies to tell" if each.drift.found is None else "No drift was found"
+            )
+            st.info(f"{outcome}. {each.period}.")
+        if each.stream.model_replaced:
+            st.caption("A model was replaced. Earlier scores, verdicts and findings are left out.")
+        _show_charts(each)
+    st.caption(f"{METHODS['Drift']} {CAUTION}")
+
+
+def alarm_lines(of: RecentDrift) -> str:
+    lines = (f"- {escaped(shift_words(of.period, shift))}" for shift in of.drift.shifts)
+    return "\n".join([f"**The {of.population} have changed** ({of.period})", *lines])
+
+
+def _show_charts(of: RecentDrift) -> None:
+    mixes = {measure: of.stream.weekly_mix(measure) for measure in MEASURES}
     columns = st.columns(2)
-    for number, (measure, title) in enumerate(MEASURES.items()):
+    for number, measure in enumerate(measure for measure in mixes if len(mixes[measure])):
+        alarms = [shift.at for shift in of.drift.shifts if shift.measure == measure]
         with columns[number % 2]:
-            st.markdown(f"**{title}**")
+            st.markdown(f"**{MEASURES[measure]}**")
             st.plotly_chart(
-                mix_over_time(drift, measure),
+                mix_over_time(mixes[measure], measure, alarms),
                 height=340,
-                key=measure,
+                key=f"{of.population}-{measure}",
                 config={"displaylogo": False},
             )
-
-
-def drift_status(drift: Drift) -> str:
-    since = ", since a model was replaced" if drift.restarted else ""
-    if not drift.baseline:
-        return f"The baseline needs {drift.cases_missing} more cases in finished weeks{since}"
-    return "Baseline{}: {} to {}".format(since, *drift.baseline_days)
-
-
-def alert_lines(alerts: pd.DataFrame) -> str:
-    lines = [
-        f"- Week of {monday_of(alert.week)}, {MEASURES[alert.measure].lower()}: "
-        f"“{alert.value.replace('_', ' ')}” in {alert.share:.0%} of cases, against "
-        f"{alert.baseline_share:.0%} in the baseline."
-        for alert in alerts.head(MOST_LINES).itertuples()
-    ]
-    more = [f"- And {len(alerts) - MOST_LINES} more."] if len(alerts) > MOST_LINES else []
-    return "\n".join(lines + more)

@@ -1,24 +1,26 @@
 """Field accuracy for each model version, and how well the readers agree."""
 
+import pandas as pd
 import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import METHOD, figure_cells
 from candidscan.pages.widgets.review_words import TOO_FEW, share_words, shows_words
 from candidscan.review.field_accuracy.accuracy import Accuracy, Field
-from candidscan.review.field_accuracy.agreement import agreement
-from candidscan.review.field_accuracy.other_diagnoses import count_other_diagnoses
+from candidscan.review.field_accuracy.readers import agreement, count_other_diagnoses
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Factor
 
 NOTHING = (
-    "No answered upload has been given for review yet. Uploaders choose that above the upload "
+    "No answered study has been given for review yet. Uploaders choose that above the upload "
     "form, and a random share of those goes to **Review, Blind reads**."
 )
 
 
 def show_field(site: Site, admin: User) -> None:
-    field = Field.of(site.database)
+    studies = read_studies(site.database)
+    field = Field(studies)
     by_model = field.by(Factor.MODEL)
     if not by_model:
         st.info(NOTHING)
@@ -29,28 +31,29 @@ def show_field(site: Site, admin: User) -> None:
         st.markdown(f"Reads still owed: **{accuracy.owed:,}**. {state} on the Transparency page.")
         groups = {"All": accuracy} | field.by(Factor.SEQUENCE, model=model)
         st.table([_row(*group) for group in groups.items()], hide_index=True, border="horizontal")
-    st.caption(f"{site.policies.current.audit_share:.0%} of unreported uploads are drawn. {METHOD}")
-    _show_other_diagnoses(site, admin)
+    st.caption(f"{site.policies.current.audit_share:.0%} of unreported studies are drawn. {METHOD}")
+    _show_other_diagnoses(count_other_diagnoses(studies))
     _show_agreement(site, admin)
 
 
 def _row(name: str, of: Accuracy) -> dict[str, str]:
-    counts = {"Uploads": of.uploads, "Reported": of.reported, "Audited": of.audited}
+    counts = {"Studies": of.studies, "Reported": of.reported, "Audited": of.audited}
     counts |= {"Owed": of.owed, "Unsettled": of.unsettled}
     return (
-        {"Sequence": name} | {key: f"{count:,}" for key, count in counts.items()} | figure_cells(of)
+        {"Sequences": name}
+        | {key: f"{count:,}" for key, count in counts.items()}
+        | figure_cells(of)
     )
 
 
-def _show_other_diagnoses(site: Site, admin: User) -> None:
-    counts = count_other_diagnoses(admin, site.database)
+def _show_other_diagnoses(counts: pd.DataFrame) -> None:
     st.subheader("Diagnoses that the model has no name for", anchor=False)
     if counts.empty:
         st.caption("No blind read or decided report has named one yet.")
         return
     named = counts.assign(diagnosis=counts.diagnosis.map(shows_words))
     st.table(named.rename(columns=str.capitalize), hide_index=True, border="horizontal")
-    st.caption("Scans from blind reads and decided reports. These counts are not error rates.")
+    st.caption("Studies from blind reads and decided reports. These counts are not error rates.")
 
 
 def _show_agreement(site: Site, admin: User) -> None:

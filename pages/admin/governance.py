@@ -12,10 +12,10 @@ from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.user import act
 from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES
+from candidscan.review.governance.governance_report import GovernanceReport, make_governance_report
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
 from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
-from candidscan.review.governance.report import GovernanceReport, make_report
 from candidscan.review.statistics.period import YEARS, Period
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
@@ -23,7 +23,7 @@ from candidscan.service.policy import LONGEST_MINUTES
 
 EARLIEST, LATEST = date(YEARS[0], 1, 1), date(YEARS[-1], 12, 31)
 LIMITS_HELP = (
-    "Agree on them before the period begins: the report marks a limit that was set later. An empty "
+    "Agree on them before the period begins: a limit that was set later is marked. An empty "
     "field is no limit. Every change goes into the audit log."
 )
 
@@ -45,18 +45,21 @@ def show_governance(site: Site, admin: User) -> None:
     icon = ":material/download:"
     bar.link_button("Download the PDF", governance_url(period, "pdf"), type="primary", icon=icon)
     bar.link_button("Download the JSON", governance_url(period, "json"), icon=icon)
-    with st.spinner("Making the report"):
-        report = make_report(admin, site.database, period)
-    _show_report(report)
+    with st.spinner("Making the governance report"):
+        governance = make_governance_report(admin, site.database, period)
+    _show_figures(governance)
 
 
-def _show_report(report: GovernanceReport) -> None:
-    st.subheader(headline(report), anchor=False)
-    st.caption(escaped(f"{report.period}. {SIMULATED if report.simulated else ''}"))
-    if report.limits:
-        _show_table(limits_section(report))
-    st.markdown("\n".join(f"- **{k}.** {escaped(words)}" for k, words in summary(report).items()))
-    if tables := sections(report):
+def _show_figures(governance: GovernanceReport) -> None:
+    st.subheader(headline(governance), anchor=False)
+    st.caption(escaped(f"{governance.period}. {SIMULATED if governance.simulated else ''}"))
+    if governance.limits:
+        _show_table(limits_section(governance))
+    st.markdown(
+        "\n".join(f"- **{k}.** {escaped(words)}" for k, words in summary(governance).items())
+    )
+    tables = sections(governance)
+    if tables:
         st.caption(LEGEND)
     for section in tables:
         with st.expander(section.title):

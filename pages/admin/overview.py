@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 import streamlit as st
 from rich.filesize import decimal
 
-from candidscan.pages.admin.drift import alert_lines, drift_status
+from candidscan.pages.admin.drift import alarm_lines
 from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.review.governance.figures.counts import count_studies, last_received
-from candidscan.review.governance.layout.words import counted
-from candidscan.review.statistics.drift import measure_drift
+from candidscan.review.governance.layout.summary import counted
+from candidscan.review.statistics.drift import recent_drift
 from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.tables import now
@@ -22,13 +22,14 @@ RECENT_DAYS = 7
 
 def show_overview(site: Site, admin: User) -> None:
     backlog, disk = site.queue.backlog(admin), site.disk_use()
-    drift = measure_drift(admin, site.database, site.pipeline.cards)
-    alerts, oldest = drift.recent(now().date()), backlog.oldest
+    watched, oldest = recent_drift(admin, site.database), backlog.oldest
+    shifts = sum(len(each.drift.shifts) for each in watched)
+    is_tested = any(each.drift.found is not None for each in watched)
     figures = {
         "Unread reports": (f"{backlog.unread:,}", f"{backlog.undecided:,} undecided"),
         "Oldest undecided": ((_age(oldest), time_words(oldest)) if oldest else ("None", "")),
         "Blind reads owed": (f"{site.reads.owed(admin)[0]:,}", "Audit and second reads"),
-        "Drift alerts": (str(len(alerts)) if drift.baseline else "None yet", drift_status(drift)),
+        "Drift alarms": (str(shifts) if is_tested else "Too few", "In the last four weeks"),
         "Disk free": (
             decimal(disk.free_bytes),
             f"{decimal(disk.used_bytes)} used; database {decimal(disk.database_bytes)}",
@@ -43,10 +44,9 @@ def show_overview(site: Site, admin: User) -> None:
     st.html('<a href="/review">Open the report queue</a>')
     if disk.free_bytes < LOW_DISK_BYTES:
         st.error("The disk is nearly full. Free space, or shorten the retention period.")
-    if len(alerts):
-        st.warning(
-            "**Uploads have changed**\n" + alert_lines(alerts), icon=":material/trending_up:"
-        )
+    for each in watched:
+        if each.drift.found:
+            st.warning(alarm_lines(each), icon=":material/trending_up:")
     st.subheader("Reports by kind", anchor=False)
     counts = site.queue.by_kind(admin)
     if counts.empty:
@@ -61,7 +61,8 @@ def _receiving_words(site: Site) -> str:
     lately = count_studies(site.database, Period(now().date() - timedelta(days=RECENT_DAYS - 1)))
     troubles = {"failed": lately.failed, "waiting": lately.waiting}
     details = "".join(f", {count:,} {name}" for name, count in troubles.items() if count)
-    if latest := last_received(site.database):
+    latest = last_received(site.database)
+    if latest:
         details += f"; the latest came at {time_words(latest)}"
     mode = (
         "**sending** its results"

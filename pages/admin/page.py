@@ -30,5 +30,6 @@ SECTIONS = {
 
 
 def admin_page(site: Site) -> None:
-    if admin := user_with(site, Role.ADMIN, "Only an admin can open this page."):
+    admin = user_with(site, Role.ADMIN, "Only an admin can open this page.")
+    if admin:
         show_sections(site, admin, SECTIONS)

@@ -21,14 +21,14 @@ from candidscan.review.patterns.ranking import (
     over_time,
 )
 from candidscan.review.reports.queue import Filters
-from candidscan.review.statistics.uploads import read_uploads
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Factor, ReportStatus
 
 GALLERY = 16
 CLOSED = "This look is of an earlier input check. No new upload joins it, or gets its caveat."
 METHOD = (
-    "Each group is tested against all other uploads, with the false discovery rate held at "
+    "Each group is tested against all other studies, with the false discovery rate held at "
     f"{FALSE_DISCOVERY_RATE:.0%}. Reports follow who reports as well as what fails, so check the "
     "audited error. Groups overlap: one cause can make several stand out. Lesion size is that of "
     "the model's mark, and a “look” is a cluster of similar images."
@@ -36,9 +36,10 @@ METHOD = (
 
 
 def show_patterns(site: Site, admin: User) -> None:
-    ranked = site.patterns.ranked(admin, uploads := read_uploads(site.database))
+    studies = read_studies(site.database)
+    ranked = site.patterns.ranked(admin, studies)
     if ranked.empty:
-        st.info("Nothing has been uploaded yet.")
+        st.info("No study has come yet.")
         return
     found = int(ranked.stands_out.sum())
     st.markdown(
@@ -52,7 +53,7 @@ def show_patterns(site: Site, admin: User) -> None:
         st.link_button("Download the table", export_url("patterns"), icon=":material/download:")
     course, naming = st.columns([3, 2])
     factor = Factor(chosen.factor)
-    steps = over_time(uploads, factor, chosen.value)
+    steps = over_time(studies, factor, chosen.value)
     course.plotly_chart(pattern_over_time(steps), height=320, config={"displaylogo": False})
     with naming:
         gate = site.pipeline.gate.card.weights_sha256
@@ -75,10 +76,10 @@ def _table(ranked: pd.DataFrame) -> list[dict[str, object]]:
             "Group": _title(row),
             "Name": row.name + (" (caveat)" if row.caveat else ""),
             "Stands out": f"yes, q = {row.q:.1g}" if row.stands_out else "",
-            "Uploads": row.uploads,
+            "Studies": row.uploads,
             "Confirmed": row.confirmed,
-            "Confirmed reports per upload": interval(
-                row.rate if row.uploads >= FEWEST_PATIENTS else math.nan, row.low, row.high
+            "Confirmed reports per study": interval(
+                row.rate if row.patients >= FEWEST_PATIENTS else math.nan, row.low, row.high
             ),
             "In the rest": "" if pd.isna(row.rest) else f"{row.rest:.1%}",
             "Audited error": interval(row.audited_error, row.audited_low, row.audited_high),

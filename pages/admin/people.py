@@ -26,7 +26,8 @@ def show_people(site: Site, admin: User) -> None:
     with listing:
         st.dataframe([_row(account) for account in accounts.values()], hide_index=True)
         st.caption(ROLES)
-        if name := st.selectbox("Change an account", list(accounts), None):
+        name = st.selectbox("Change an account", list(accounts), None)
+        if name:
             _offer_changes(site, admin, accounts[name])
     with actions:
         _offer_invitation(site, admin)

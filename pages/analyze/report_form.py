@@ -1,101 +1,112 @@
-"""“Report Incorrect”, and confirming a result."""
+"""“Report Incorrect”, confirming a result, and what became of a case's reports."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import streamlit as st
 from pydantic import ValidationError
 
-from candidscan.inference.wording import headline
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.plain_text import escaped
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
-from candidscan.pages.widgets.user import act, current_user
+from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
 from candidscan.review.reports.filing import LONGEST_COMMENT, Claim
 from candidscan.review.reports.identifiers import identifiers_in
+from candidscan.review.reports.subjects import Subject, subject_words, subjects_of
 from candidscan.service.accounts.user import User
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 from candidscan.service.vocabulary import Basis, ReportKind
 
 SHARED = (
-    "Reviewers will see this series, your marks and your comment, and the case is kept for them. "
+    "Reviewers will see {}, your marks and your comment, and the case is kept for them. "
     "Leave out names, dates and IDs."
 )
 WARNING = "The comment seems to hold {}. Remove it, or press Send report again if it is harmless."
+MARKS_ELSEWHERE = "Your marks lie on the series that is open. Choose that series, or undo them."
 
 
-def is_reporting(stored: StoredAnalysis) -> bool:
-    return bool(st.session_state.get(_form_key(stored)))
+def is_reporting(case: UserCase) -> bool:
+    return bool(st.session_state.get(_form_key(case)))
 
 
 def show_report_form(
     site: Site,
     user: User,
-    named: Mapping[str, StoredAnalysis],
+    case: UserCase,
+    result: StoredResult,
+    opened: StoredAnalysis | None = None,
     marks: Any = None,
-    *,
-    may_confirm: bool,
 ) -> None:
-    """About one series, or about those of a study by their names. Each takes one report."""
-    unreported = {name: each for name, each in named.items() if not site.reports.about(each)}
-    if not unreported:
+    """Offer to report or confirm a result. `marks` were drawn on the series that is `opened`."""
+    filed = [each for each in site.reports.on_case(case.row.id) if each.result_id == result.id]
+    taken = {Subject(each.analysis_id, each.lesion) for each in filed}
+    subjects = subjects_of(result, case.series)
+    free = {words: subject for words, subject in subjects.items() if subject not in taken}
+    if not free:
         return
-    first = next(iter(named.values()))
     with st.expander(
-        "Report Incorrect", icon=":material/flag:", key=_form_key(first), on_change="rerun"
+        "Report Incorrect", icon=":material/flag:", key=_form_key(case), on_change="rerun"
     ):
-        how = "open the series, in the list below" if any(named) else "use the tools above the scan"
+        how = "use the tools above the scan" if opened else "open a series, in the list below"
         st.caption(f"To point at the place or correct the outline, {how}.")
-        if answer := _ask(unreported, first.scan_id, marks):
+        answer = _ask(case, result, free, opened, marks, has_choice=len(subjects) > 1)
+        if answer:
             try:
                 site.reports.file(user, *answer)
             except FAULTS as error:
                 st.error(fault_words(error))  # here, so that the form keeps what was typed
             else:
-                st.session_state.pop(_form_key(first))
+                st.session_state.pop(_form_key(case))
                 st.rerun()
-    if may_confirm and len(unreported) == len(named):
-        _offer_agreement(site, list(named.values()))
+    is_part = opened is not None and len(case.series) > 1
+    if not (case.is_received or filed or is_part):
+        _offer_confirmation(site, result)
 
 
-def _offer_agreement(site: Site, series: list[StoredAnalysis]) -> None:
-    def agree(owner: User) -> None:
-        for stored in series:
-            site.reports.agree(owner, stored)
-
-    if all(map(site.reports.is_agreed, series)):
-        st.caption(":material/check: You confirmed this result.")
-    else:
-        key, icon = f"agree-{series[0].id}", ":material/check:"
-        st.button("Confirm result", key, icon=icon, on_click=act(site, agree), width="stretch")
-
-
-def _form_key(stored: StoredAnalysis) -> str:
-    return f"reporting-{stored.scan_id}"
-
-
-def show_reports(site: Site, stored: StoredAnalysis) -> None:
-    """On this series, whichever of its answers they are about."""
-    for report, about in site.reports.on_series(stored):
-        words = f"Report {report.id} is stored: {report.kind}. {outcome_words(report)}"
-        if about.id != stored.id:
-            earlier = escaped(f"{headline(about.analysis)} ({about.sequence})")
-            words += f"\n\nIt is about an earlier answer: {earlier}."
+def show_reports(site: Site, user: User, case: UserCase) -> None:
+    """Show people's reports on a case, whichever of its results they are about."""
+    for report in site.reports.on_case(case.row.id):
+        about = site.reports.result_of(report)
+        part = subject_words(report, case.series)
+        words = f"Report {report.id} is stored: {report.kind}{part}. {outcome_words(report)}"
+        if about and case.result and about.id != case.result.id:
+            words += f"\n\nIt is about an earlier answer: {escaped(about.headline)}."
         st.success(words, icon=":material/flag:")
         if report.sent_reply:
             st.text(f"Reply: {report.sent_reply}")
-        if (user := current_user(site)) and site.reports.may_withdraw(user, report):
+        if site.reports.may_withdraw(user, report):
             offer_withdrawal(site, report)
 
 
+def _offer_confirmation(site: Site, result: StoredResult) -> None:
+    if site.reports.is_confirmed(result):
+        st.caption(":material/check: You confirmed this result.")
+        return
+    confirm = act(site, lambda owner: site.reports.confirm_result(owner, result))
+    key, icon = f"agree-{result.id}", ":material/check:"
+    st.button("Confirm result", key, icon=icon, on_click=confirm, width="stretch")
+
+
+def _form_key(case: UserCase) -> str:
+    return f"reporting-{case.row.id}"
+
+
 def _ask(
-    named: dict[str, StoredAnalysis], key: str, marks: Any
-) -> tuple[StoredAnalysis, Claim] | None:
-    """What is typed outlasts a new analysis, and is sent about the answer that the page showed."""
-    with st.form(f"report-{key}", border=False):
-        name = st.radio("On which series?", list(named), horizontal=True) if any(named) else ""
+    case: UserCase,
+    result: StoredResult,
+    subjects: dict[str, Subject],
+    opened: StoredAnalysis | None,
+    marks: Any,
+    *,
+    has_choice: bool,
+) -> tuple[StoredResult, Claim, str | None] | None:
+    """What is typed outlasts a new result, and is sent about the result that the page showed."""
+    open_id = opened.id if opened else None
+    first = next((n for n, each in enumerate(subjects.values()) if each.analysis_id == open_id), 0)
+    with st.form(f"report-{case.row.id}", border=False):
+        about = st.selectbox("About", list(subjects), first) if has_choice else next(iter(subjects))
         kind = st.radio("What is wrong?", list(ReportKind), index=None, format_func=str.capitalize)
         left, right = st.columns([3, 2])
         label = left.selectbox(
@@ -105,24 +116,37 @@ def _ask(
             "Known from", list(Basis), None, str.capitalize, placeholder="Optional"
         )
         comment = st.text_area("Comment (optional)", max_chars=LONGEST_COMMENT)
-        st.caption(SHARED)
+        st.caption(SHARED.format("every series of this case" if case.series[1:] else "this scan"))
         if not st.form_submit_button(
             "Send report",
             type="primary",
             on_click=st.session_state.update,
-            kwargs={"reported": named},
+            kwargs={"reported": (result, subjects, open_id)},
         ):
             return None
         if kind is None:
             st.error("Choose what is wrong.")
             return None
-        if (found := identifiers_in(comment)) and st.session_state.get("warned_of") != comment:
+        found = identifiers_in(comment)
+        if found and st.session_state.get("warned_of") != comment:
             st.session_state.warned_of = comment
             st.warning(WARNING.format(" and ".join(found)), icon=":material/privacy_tip:")
             return None
+        result, seen, open_id = st.session_state.get("reported", (result, subjects, open_id))
+        analysis_id, lesion = (subjects | seen)[about]
         try:
-            claim = Claim(kind=kind, comment=comment, stated_label=label, basis=basis, marks=marks)
+            claim = Claim(
+                kind=kind,
+                comment=comment,
+                stated_label=label,
+                basis=basis,
+                marks=marks,
+                lesion=lesion,
+            )
         except ValidationError:
             st.error("There are too many marks, or some lie far outside the scan. Undo some.")
             return None
-        return st.session_state.get("reported", named)[name], claim
+        if claim.marks and analysis_id != open_id:
+            st.error(MARKS_ELSEWHERE)
+            return None
+        return result, claim, analysis_id

@@ -42,6 +42,9 @@ def show_case(
         offer_answer(site, case)
     else:
         st.subheader(result.headline, anchor=False)
+        show_reports(site, user, case)
+        with st.container(horizontal=True, gap="xsmall", key="actions", width=640):
+            show_report_form(site, user, case, result)
         show_versions(site, result)
     if opened is None:
         _show_series_lists(site, case)
@@ -74,11 +77,9 @@ def _show_result(
         with st.container(gap="xsmall"):  # its length varies, which must not move the forms below
             show_glance(site, words)
             _ask_for_sequences(case, main, "under the scan" if opened else "in the list below")
-            for stored in series:
-                show_reports(site, stored)
+            show_reports(site, user, case)
         with st.container(horizontal=True, gap="xsmall", key="actions"):
-            named = {"" if opened else case.series_names[each.position]: each for each in main}
-            show_report_form(site, user, named, marks, may_confirm=not case.is_received)
+            show_report_form(site, user, case, result, opened, marks)
             show_exports(site, case, result, opened)
         with st.container(gap="xsmall"):
             show_versions(site, result)
@@ -98,7 +99,7 @@ def _show_series(site: Site, case: UserCase, stored: StoredAnalysis) -> object:
             back = "All pictures" if case.is_loose_pictures else "Whole study"
             st.button(back, icon=":material/arrow_back:", on_click=_close_series)
             st.markdown(f"**{case.series_names[stored.position]}**")
-    marking = not hidden and is_reporting(stored)
+    marking = not hidden and is_reporting(case)
     marks = show_viewer(site, {"": stored}, hidden=hidden, marking=marking)
     with st.container(horizontal=True, vertical_alignment="bottom", key="series-line"):
         if not (case.is_received or hidden or stored.analysis.verdict is Verdict.REFUSED):
@@ -156,11 +157,11 @@ def _show_series_lists(site: Site, case: UserCase) -> None:
         st.markdown("**Each series on its own**")
         if case.has_loose_files and case.volumes[1:]:
             st.caption(LOOSE_FILES)
-        show_rows(site, case, answered, "answered", with_reports=False)
+        show_rows(site, case, answered, "answered")
     if folded:
         with st.expander(f"Series set aside: {len(folded)}", expanded=not answered):
-            show_rows(site, case, folded, "folded", with_reports=not answered)
+            show_rows(site, case, folded, "folded")
     if pictures:
         st.subheader(f"{len(pictures)} picture{'s' * (len(pictures) > 1)}", anchor=False)
         st.caption(PICTURES)
-        show_rows(site, case, pictures, "pictures", with_reports=not answered)
+        show_rows(site, case, pictures, "pictures")

@@ -8,7 +8,6 @@ from candidscan.inference.analysis import Verdict
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import headline, series_words
 from candidscan.pages.analyze.corrections import offer_sequences
-from candidscan.pages.analyze.report_form import show_reports
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import BADGES, trust_lines
 from candidscan.pages.widgets.markup import show_template
@@ -26,9 +25,7 @@ def series_line(stored: StoredAnalysis) -> str:
     return " · ".join(filter(None, parts))
 
 
-def show_rows(
-    site: Site, case: UserCase, indices: Iterable[int], name: str, *, with_reports: bool = True
-) -> None:
+def show_rows(site: Site, case: UserCase, indices: Iterable[int], name: str) -> None:
     """`name` tells apart the lists of one page."""
     listed = list(indices)
     if len(listed) > ROWS_ON_A_PAGE:
@@ -43,8 +40,6 @@ def show_rows(
     for index in listed:
         with st.container(border=True, gap="xsmall", key=f"row-{index}"):
             _show_row(site, case, index)
-            if with_reports and not case.row.answer_hidden:
-                show_reports(site, case.series[index])
 
 
 def _show_row(site: Site, case: UserCase, index: int) -> None:

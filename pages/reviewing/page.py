@@ -11,5 +11,6 @@ SECTIONS = {"Reports": show_queue, "Blind reads": show_blind_reads}
 
 
 def review_page(site: Site) -> None:
-    if reviewer := user_with(site, Role.REVIEWER, "Only a reviewer or an admin can review."):
+    reviewer = user_with(site, Role.REVIEWER, "Only a reviewer or an admin can review.")
+    if reviewer:
         show_sections(site, reviewer, SECTIONS)

@@ -14,12 +14,12 @@ from candidscan.pages.widgets.plain_text import escaped
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.queue import NOBODY, Filters
 from candidscan.service.accounts.user import User
-from candidscan.service.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus
+from candidscan.service.vocabulary import DECIDED, Priority, ReportKind, ReportStatus
 
 PAGE_SIZE = 100
 CHOOSE = (
     "Click a report, or press N for the first. Opening one shows you the model's answer, so you "
-    "can then no longer read that scan blind."
+    "can then no longer read that study blind."
 )
 ORDER = (
     "By priority, then by risk: the model's own estimate that its finding is wrong. Answers "
@@ -52,7 +52,8 @@ def show_queue(site: Site, reviewer: User) -> None:
                 offer_bulk_actions(site, reviewer, _show_table(rows, number))
                 st.caption(LATEST_FIRST if filters.statuses[0] in DECIDED else ORDER)
     with detail:
-        if report := site.reports.numbered(number) if number else None:
+        report = site.reports.numbered(number) if number else None
+        if report:
             following = _neighbour(numbers, number, 1) if number in numbers else None
             show_report(site, reviewer, report, partial(_open, following))
         else:
@@ -87,7 +88,7 @@ def _ask_for_filters(site: Site, reviewer: User) -> Filters:
         kinds=(ReportKind(kind),) if kind else (),
         priorities=(Priority(priority),) if priority else (),
         assignee_id=people[person] if person else None,
-        factors=((Factor.SEQUENCE, sequence),) if sequence else (),
+        sequence=sequence,
         imported=ORIGINS[origin] if origin else None,
     )
 

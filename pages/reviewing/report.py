@@ -1,26 +1,23 @@
-"""One report: the scan with the reporter's marks, the model's answer, and the decision."""
+"""One report: the study with the reporter's marks, the model's answer, and the decision."""
 
 from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
 
-from candidscan.data.vocabulary import Label
 from candidscan.inference.presentation import Presentation
-from candidscan.inference.wording import series_words
+from candidscan.pages.reviewing.scans import show_scans
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.review_words import READINGS, shows_words, time_words
 from candidscan.pages.widgets.user import act
-from candidscan.pages.widgets.viewer import show_viewer
 from candidscan.review.reports.decisions import Seen, implied_reading
-from candidscan.review.reports.filing import LONGEST_COMMENT
+from candidscan.review.reports.filing import LONGEST_COMMENT, NO_RESULT
 from candidscan.review.reports.identifiers import identifiers_in, redacted
+from candidscan.review.reports.subjects import subject_words
 from candidscan.service.accounts.user import User
-from candidscan.service.storage.audit_log import SAW_ANSWER
 from candidscan.service.storage.review_tables import Report
-from candidscan.service.storage.scans import DamagedScanError
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.storage.tables import StoredResult
 from candidscan.service.vocabulary import DECIDED, Priority, ReportStatus, Role
 
 CONFIRM_HELP = "The report is right."
@@ -31,44 +28,43 @@ SECOND_HELP = "Your decision stands if a blind reader finds the same. Otherwise 
 
 
 def show_report(site: Site, reviewer: User, report: Report, go_on: Callable[[], None]) -> None:
-    if (stored := site.analyses.visible_to(reviewer, report.analysis_id)) is None:
+    result = site.reports.result_of(report)
+    if result is None:
+        st.info(NO_RESULT)
         return
     if site.reads.would_spoil(reviewer, report):
-        _warn_of_spoiling(site, report, stored)
+        _warn_of_spoiling(site, report)
         return
-    site.audit_log.saw(reviewer, SAW_ANSWER, stored)
+    site.reports.note_seen(reviewer, report)
     site.triage.mark_read(reviewer, report)
+    series = site.results.series_of(result)
+    part = subject_words(report, series)
+    words = Presentation(result.answer, [stored.analysis for stored in series])
+    if series[1:] and not site.reports.shares_study(reviewer, report):
+        series = [stored for stored in series if stored.id == report.analysis_id]
+        words = Presentation.of_series(series[0].analysis)
     picture, decision = st.columns([11, 8])
     with decision:
         with st.container(border=True, gap="xsmall"):
             with st.container(gap="xsmall"):
-                _show_claim(site, reviewer, report)
+                _show_claim(site, reviewer, report, part)
             _offer_routing(site, reviewer, report)
             if report.status in DECIDED:
                 _offer_reopening(site, report)
             elif report.status == ReportStatus.SECOND_READ:
                 _show_waiting(site, reviewer, report)
             else:
-                _offer_decision(site, report, stored.analysis.label, go_on)
-        show_finding(site, Presentation.of_series(stored.analysis))
+                _offer_decision(site, report, result, go_on)
+        show_finding(site, words)
     with picture:
-        try:
-            show_viewer(site, {"": stored}, marks=report.marks)
-        except DamagedScanError as error:
-            st.error(str(error))
-        facts = (
-            f"Case {site.cases.code_of(stored)}",
-            stored.sequence,
-            series_words(stored.analysis.facts),
-        )
-        marks = " Pink: the reporter's marks; dashed areas are removed." if report.marks else ""
-        st.caption(f"{' · '.join(facts)}.{marks}")
+        show_scans(site, series, key=str(report.id), named=report.analysis_id, marks=report.marks)
+        st.caption(f"Case {site.cases.code_of(series[0])}, version {result.version} of its result.")
 
 
-def _warn_of_spoiling(site: Site, report: Report, stored: StoredAnalysis) -> None:
+def _warn_of_spoiling(site: Site, report: Report) -> None:
     which = "second " if report.status == ReportStatus.SECOND_READ else ""
     st.info(SPOILS.format(report.id, which), icon=":material/visibility_off:")
-    see = act(site, lambda reviewer: site.audit_log.saw(reviewer, SAW_ANSWER, stored))
+    see = act(site, partial(site.reports.note_seen, report=report))
     st.button("Open it anyway", _key("spoil", report), on_click=see)
 
 
@@ -79,15 +75,16 @@ def _show_waiting(site: Site, reviewer: User, report: Report) -> None:
         st.button("Call off the second read", _key("call-off", report), on_click=call_off)
 
 
-def _show_claim(site: Site, reviewer: User, report: Report) -> None:
+def _show_claim(site: Site, reviewer: User, report: Report, part: str) -> None:
     origin = " :violet-badge[imported]" if report.imported else ""
-    st.markdown(f"**Report {report.id}: {report.kind}** :gray-badge[{report.status}]{origin}")
+    st.markdown(f"**Report {report.id}: {report.kind}**{part} :gray-badge[{report.status}]{origin}")
     stated = report.stated_label and f"Says it shows: {shows_words(report.stated_label).lower()}"
     basis = report.basis and f"known from {report.basis}"
     st.caption(" · ".join(filter(None, [time_words(report.created_at), stated, basis])))
     if report.comment:
         st.text(report.comment)
-    if found := identifiers_in(report.comment):
+    found = identifiers_in(report.comment)
+    if found:
         st.markdown(f":orange[:material/privacy_tip: It may hold {' and '.join(found)}.]")
     for read in site.reads.of_report(reviewer, report):
         st.markdown(f"{read.purpose.capitalize()} read: **{shows_words(read.label)}**")
@@ -128,7 +125,7 @@ def _offer_routing(site: Site, reviewer: User, report: Report) -> None:
 
 
 def _offer_decision(
-    site: Site, report: Report, answer: Label | None, go_on: Callable[[], None]
+    site: Site, report: Report, result: StoredResult, go_on: Callable[[], None]
 ) -> None:
     shows, reply, second = (
         _key(f"{name}-{report.status}", report) for name in ("shows", "reply", "second")
@@ -136,15 +133,15 @@ def _offer_decision(
 
     def decide(status: ReportStatus, by: User) -> str:
         state = st.session_state
-        found = READINGS[state[shows]] if state[shows] else implied_reading(report, answer, status)
+        found = READINGS[state[shows]] if state[shows] else implied_reading(report, result, status)
         settle = site.triage.ask_second_read if state.get(second) else site.triage.decide
         changed = settle(by, Seen.of(report), status, found, state[reply])
         go_on()
-        return f"Report {report.id}: {changed.status}. The scan shows: {shows_words(found)}."
+        return f"Report {report.id}: {changed.status}. The study shows: {shows_words(found)}."
 
-    st.selectbox("The scan shows", list(READINGS), None, key=shows, placeholder="Choose")
+    st.selectbox("The study shows", list(READINGS), None, key=shows, placeholder="Choose")
     if report.status == ReportStatus.OPEN:
-        yes, no = (shows_words(implied_reading(report, answer, each)) for each in DECIDED)
+        yes, no = (shows_words(implied_reading(report, result, each)) for each in DECIDED)
         st.caption(f"If you leave it empty, Confirm records “{yes}”, and Dismiss “{no}”.")
     if report.reply:
         st.text(f"An earlier reply, which will not be sent: {report.reply}")
@@ -166,7 +163,7 @@ def _offer_decision(
 
 
 def _offer_reopening(site: Site, report: Report) -> None:
-    st.markdown(f"The scan shows: **{shows_words(report.true_label)}**")
+    st.markdown(f"The study shows: **{shows_words(report.true_label)}**")
     if report.reply:
         st.text(f"Reply: {report.reply}")
     if not (report.independent or report.imported):

@@ -4,16 +4,15 @@ import streamlit as st
 
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import share_words
-from candidscan.review.field_accuracy.accuracy import READS_FOR_A_GROUP, Accuracy
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.field_accuracy.accuracy import READS_FOR_A_GROUP, Accuracy, PublishedField
 
 FRESH_SECONDS = 30
 METHOD = (
-    "Every report is reviewed, a random sample of the other uploads is read blind, and each part "
+    "Every report is reviewed, a random sample of the other studies is read blind, and each part "
     "is weighted by its size. An answer is wrong if its finding is, or its type where the reader "
-    "names one too. Brackets hold 95% intervals, widened for what is unsettled or withdrawn. The "
-    "figures cover answered uploads that were given for review, each scan once, and take the "
-    "readers as right."
+    "names one too. Brackets hold 95% intervals that resample patients, widened for what is "
+    "unsettled or withdrawn. The figures cover answered studies that were given for review, each "
+    "once for each model, and take the readers as right."
 )
 NOT_YET = (
     "**No field accuracy has been measured yet** for the tumour model in use. Nobody knows how "
@@ -47,7 +46,7 @@ def show_field(field: PublishedField, serving: str) -> None:
         {"Model": model, "On": name.replace("_", " "), "Blind reads": f"{each.audited:,}"}
         | figure_cells(each)
         for model, whole in field.by_model.items()
-        for name, each in ({"all uploads": whole} | field.groups[model]).items()
+        for name, each in ({"all studies": whole} | field.groups[model]).items()
     ]
     if rows:
         st.subheader("Field accuracy at this site", anchor=False)

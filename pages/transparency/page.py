@@ -12,7 +12,7 @@ from candidscan.pages.transparency.cards import FIELD_CELL, TIER_COLUMNS, show_c
 from candidscan.pages.transparency.charts import show_charts
 from candidscan.pages.transparency.field import public_field, show_field
 from candidscan.pages.transparency.files import show_files
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.field_accuracy.accuracy import PublishedField
 
 BY_VERDICT = {statements.IN_SCOPE_ROW: Verdict.IN_SCOPE, statements.CAUTION_ROW: Verdict.CAUTION}
 TIERS = (

@@ -17,8 +17,8 @@ from candidscan.models.figures import (
     value_words,
 )
 from candidscan.models.tier import Tier
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.field_accuracy.accuracy import PublishedField
+from candidscan.review.statistics.intervals import Share
 
 FIELD = "field"
 LEGEND = {

@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.readings import Diagnosis, Reading, as_reading
+from candidscan.review.statistics.intervals import Share
 from candidscan.service.storage.review_tables import Report
 from candidscan.service.vocabulary import ReportStatus
 

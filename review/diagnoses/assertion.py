@@ -82,7 +82,8 @@ def assertion_of(mention: Mention) -> Assertion:
 def _is_denied(mention: Mention) -> bool:
     if DENIED_AFTER.fullmatch(mention.after):
         return not (NEGATION.search(mention.before) or HEDGE.search(mention.before))
-    if (denial := DENIAL.match(mention.before)) is None:
+    denial = DENIAL.match(mention.before)
+    if denial is None:
         return False
     between = denial["between"]
     if DENIED_TOO.sub("", ANY_TERM.sub("", between)):

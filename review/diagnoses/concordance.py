@@ -4,32 +4,54 @@ from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
-from scipy import stats
+from sqlalchemy import select
+from sqlmodel import col
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
-from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.field_accuracy.estimate import Share
+from candidscan.review.readings import NO_TUMOUR
+from candidscan.review.statistics.intervals import Share, share_of
+from candidscan.review.statistics.studies import UNANSWERED, conflicts, read_results
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import ImportedDiagnosis
 from candidscan.service.vocabulary import Source
 
 APART = (
     "Concordance is kept apart from the blind audit. Cases get a diagnosis for a reason, and are "
-    "no random sample. A report's author may have seen the model's answer. A diagnosis that was "
+    "no random sample. A radiologist may have seen the model's answer. A diagnosis that was "
     "extracted from text may have been misread."
 )
+
+
+def read_diagnosed(database: Database, results: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return a row for each case with an imported diagnosis, from any rows of `read_results`.
+
+    It holds the latest of the case's results that the diagnosis cannot have swayed: the one that
+    was served at the import, or an auditable one. To its columns it adds `diagnosis` (a `Reading`),
+    `source`, and the flags `answered`, `has_tumour`, `disagrees` and `is_sent`.
+    """
+    columns = (
+        col(ImportedDiagnosis.result_id).label("served_id"),
+        col(ImportedDiagnosis.reading).label("diagnosis"),
+        *(getattr(ImportedDiagnosis, name) for name in ("case_id", "source", "is_sent")),
+    )
+    diagnoses = database.frame(select(*columns)).astype(object)
+    rows = (read_results(database) if results is None else results).merge(diagnoses, on="case_id")
+    rows = rows[rows.auditable | (rows.result_id == rows.served_id)]
+    rows = rows.drop_duplicates("case_id", keep="last")
+    return rows.assign(
+        answered=rows.answer != UNANSWERED,
+        has_tumour=~rows.diagnosis.isin(NO_TUMOUR),
+        disagrees=conflicts(rows.answer, rows.diagnosis),
+        is_sent=rows.is_sent.astype(bool),
+    )
 
 
 @dataclass(frozen=True)
 class Tally:
     agreeing: int
     cases: int
-
-    @property
-    def share(self) -> Share | None:
-        """With its Clopper-Pearson 95% interval. None with too few cases to tell."""
-        if self.cases < FEWEST_PATIENTS:
-            return None
-        low, high = stats.binomtest(self.agreeing, self.cases).proportion_ci()
-        return Share(self.agreeing / self.cases, float(low), float(high))
+    share: Share | None
+    """None with too few patients to tell."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +70,27 @@ class Concordance:
 
     @classmethod
     def of(cls, diagnosed: pd.DataFrame) -> Self:
-        """Of any rows of `diagnosed_cases`."""
-        refused = diagnosed.label.isna()
-        answered = diagnosed[~refused]
-        right = (answered.label != Label.NONE) == answered.true_finding
-        named = answered.true_finding & (answered.diagnosis != Label.TUMOUR)
-        typed = answered[named & answered.label.isin(TUMOUR_TYPES)]
+        """Compute it for any rows of `read_diagnosed`."""
+        answered, has_tumour = diagnosed.answered, diagnosed.has_tumour
+        is_right = (diagnosed.answer != Label.NONE) == has_tumour
+        is_typed = diagnosed.answer.isin(TUMOUR_TYPES) & (diagnosed.diagnosis != Label.TUMOUR)
+
+        def tally(agrees: pd.Series, among: pd.Series) -> Tally:
+            hits = agrees[among]
+            return Tally(int(hits.sum()), len(hits), share_of(hits, diagnosed.patient[among]))
+
         return cls(
             cases=len(diagnosed),
-            refused=int(refused.sum()),
-            refused_tumours=int((refused & diagnosed.true_finding).sum()),
+            refused=int((~answered).sum()),
+            refused_tumours=int((~answered & has_tumour).sum()),
             disagreements=int(diagnosed.disagrees.sum()),
-            finding=_tally(right),
-            sensitivity=_tally(right[answered.true_finding]),
-            specificity=_tally(right[~answered.true_finding]),
-            type_agreement=_tally(~typed.disagrees),
+            finding=tally(is_right, answered),
+            sensitivity=tally(is_right, answered & has_tumour),
+            specificity=tally(is_right, answered & ~has_tumour),
+            type_agreement=tally(~diagnosed.disagrees, is_typed & has_tumour),
         )
 
 
 def by_source(diagnosed: pd.DataFrame) -> dict[Source, Concordance]:
-    """Stated and extracted diagnoses are never pooled."""
+    """Return the concordance with stated and with extracted diagnoses, which are never pooled."""
     return {source: Concordance.of(diagnosed[diagnosed.source == source]) for source in Source}
-
-
-def _tally(agrees: "pd.Series[bool]") -> Tally:
-    return Tally(int(agrees.sum()), len(agrees))

@@ -16,7 +16,7 @@ from candidscan.review.diagnoses.assertion import (
     Assertion,
     assertion_of,
 )
-from candidscan.review.diagnoses.reasons import Reason
+from candidscan.review.diagnoses.rows import Reason
 from candidscan.review.diagnoses.terms import Mention, Vague, mentions_in
 from candidscan.review.readings import Diagnosis, Reading, as_reading, label_of, narrowest
 
@@ -65,7 +65,8 @@ def extracted_reading(report: str) -> Reading | Reason:
     """
     if len(report) > LONGEST_REPORT:
         return Reason.TOO_LONG
-    if AMENDED.search(text := _plain(report)):
+    text = _plain(report)
+    if AMENDED.search(text):
         return Reason.AMENDED
     sections = _sections(text)
     findings = sections["findings"] or ([] if sections["conclusion"] else sections[""])
@@ -110,7 +111,8 @@ def _decided(sentences: list[str]) -> Reading | Reason:
         [mention for mention, how in asserted if how is wanted]
         for wanted in (Assertion.PRESENT, Assertion.DOUBTFUL, Assertion.PAST, Assertion.ABSENT)
     )
-    if tumours := _readings([each for each in present if _is_tumour(each)]):
+    tumours = _readings([each for each in present if _is_tumour(each)])
+    if tumours:
         if any(each.meaning is not Vague.LESION and not _is_tumour(each) for each in doubtful):
             return Reason.UNCERTAIN
         if _denies_what_is_left(absent) or {Label.TUMOUR, *tumours} & set(_readings(absent)):
@@ -122,7 +124,8 @@ def _decided(sentences: list[str]) -> Reading | Reason:
     is_denied = _denies_a_tumour(asserted)
     if any(map(_may_be_tumour, past)) and not _denies_what_is_left(absent):
         return Reason.HISTORY
-    if diseases := _readings(present):
+    diseases = _readings(present)
+    if diseases:
         # Changes after treatment do not say whether any tumour is left.
         if is_denied or not (doubtful or Diagnosis.TREATMENT_CHANGE in diseases):
             return narrowest(diseases) or Label.NONE

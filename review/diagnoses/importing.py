@@ -1,28 +1,24 @@
-"""Importing a table of final diagnoses or reports."""
+"""Importing a table of final diagnoses or radiology reports."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
-from candidscan.inference.fusion.fuse import fuse
 from candidscan.review.diagnoses.disagreements import send_to_review, unsent
 from candidscan.review.diagnoses.extraction import extracted_reading, stated_reading
 from candidscan.review.diagnoses.matching import GIVEN_FOR_REVIEW, Index
-from candidscan.review.diagnoses.reasons import Reason
-from candidscan.review.diagnoses.rows import Entry
+from candidscan.review.diagnoses.rows import Entry, Reason
 from candidscan.review.readings import Reading, narrowest
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.analyses import Analyses
-from candidscan.service.intake.cases import UserCase, user_cases
+from candidscan.service.intake.results import served_result
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.erasure import drop_report, forget_diagnosis, reports_on
 from candidscan.service.storage.keyed_hashes import KeyedHashes
-from candidscan.service.storage.queue_tables import ReceivedStudy
 from candidscan.service.storage.review_tables import ImportedDiagnosis
+from candidscan.service.storage.reviews import drop_report, forget_diagnosis, reports_on
 from candidscan.service.storage.tables import StoredCase
 from candidscan.service.vocabulary import DECIDED, Role, Source
 
@@ -61,14 +57,14 @@ class _Said(NamedTuple):
     reading: Reading | Reason
 
 
-class Truth:
+class Diagnoses:
     """Every method raises PermissionError for anyone but an admin."""
 
-    def __init__(self, database: Database, hashes: KeyedHashes, analyses: Analyses) -> None:
-        self._database, self._hashes, self._analyses = database, hashes, analyses
+    def __init__(self, database: Database, hashes: KeyedHashes) -> None:
+        self._database, self._hashes = database, hashes
 
     def take(self, admin: User, entries: list[Entry], *, dry_run: bool = False) -> Summary:
-        """Stores what is certain, in one transaction. Importing a table again changes nothing."""
+        """Store what is certain, in one transaction. Importing a table again changes nothing."""
         admin.require(Role.ADMIN)
         summary = Summary(len(entries), dry_run)
         said = self._by_case(entries, summary)
@@ -77,7 +73,8 @@ class Truth:
         changes = {}
         for case_id, rows in said.items():
             before = earlier.get(case_id)
-            if (settled := _settled(rows, before, summary)) is None:
+            settled = _settled(rows, before, summary)
+            if settled is None:
                 continue
             summary.stated += settled[0] is Source.STATED
             summary.extracted += settled[0] is Source.EXTRACTED
@@ -96,7 +93,7 @@ class Truth:
         return summary
 
     def forget_all(self, admin: User) -> int:
-        """Removes every imported diagnosis, and the reports made from them. Returns how many."""
+        """Remove every imported diagnosis with the report made from it, and return how many."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
             cases = session.exec(select(ImportedDiagnosis.case_id)).all()
@@ -111,7 +108,8 @@ class Truth:
             index = Index(session, self._hashes)
         said = defaultdict(list)
         for entry in entries:
-            if isinstance(match := index.match(entry), Reason):
+            match = index.match(entry)
+            if isinstance(match, Reason):
                 summary.leave_out(match, [entry.row])
                 continue
             summary.zeros_restored += match.lost_zeros
@@ -130,37 +128,19 @@ class Truth:
     def _store(
         self, admin: User, changes: dict[str, tuple[Source, Reading]], summary: Summary
     ) -> None:
-        answers = {case_id: self._answer(case_id) for case_id in changes}
         with self._database.writing() as session:
             still = set(session.exec(select(StoredCase.id).where(GIVEN_FOR_REVIEW)))
             for case_id, (source, reading) in changes.items():
-                if case_id in still and (answer := answers[case_id]):
-                    _replace(session, case_id, source, reading, answer)
+                if case_id in still:
+                    _replace(session, case_id, source, reading)
             counts = f"{summary.rows} rows: {summary.new} new, {summary.corrected} corrected"
             note(session, admin, "imported diagnoses", counts)
-
-    def _answer(self, case_id: str) -> tuple[str | None, str] | None:
-        """The label for the whole case, and its model. None if the case is gone."""
-        with self._database.session() as session:
-            of_case = select(ReceivedStudy).where(ReceivedStudy.case_id == case_id)
-            if study := session.exec(of_case).first():
-                return study.label, study.model or ""
-            row = session.exec(select(StoredCase).where(col(StoredCase.id) == case_id)).all()
-            cases = user_cases(session, row)
-        return (self._label(cases[0]), cases[0].main_series.model) if cases else None
-
-    def _label(self, case: UserCase) -> str | None:
-        shown = (*case.choice.best, *case.choice.others)
-        labels = {case.series[index].analysis.label for index in shown}
-        if len(labels) < 2:  # which spares registering the series
-            return next(iter(labels), None)
-        return fuse(list(map(self._analyses.result_of, case.series)), locate=False).answer.label
 
 
 def _settled(
     rows: list[_Said], before: ImportedDiagnosis | None, summary: Summary
 ) -> tuple[Source, Reading] | None:
-    """What all rows on one case come to. Those that do not count are noted in `summary`."""
+    """Return what all rows on one case come to, and note in `summary` those that do not count."""
     is_stated = any(each.source is Source.STATED for each in rows)
     was_stated = before is not None and before.source == Source.STATED
     source = Source.STATED if is_stated or was_stated else Source.EXTRACTED
@@ -172,31 +152,24 @@ def _settled(
             is_doubted |= reading in MAY_OVERTURN
         else:
             read[row] = reading
-    if is_doubted or (agreed := narrowest(read.values())) is None:
+    agreed = narrowest(read.values())
+    if is_doubted or agreed is None:
         summary.leave_out(Reason.CONFLICTING, read)
         return None
     return source, agreed
 
 
-def _replace(
-    session: Session, case_id: str, source: Source, reading: Reading, answer: tuple[str | None, str]
-) -> None:
-    """An undecided report on what was imported before goes. A reviewer's decision stays."""
-    before = session.get(ImportedDiagnosis, case_id)
-    is_same = before is not None and before.reading == reading
-    if before and not is_same:
+def _replace(session: Session, case_id: str, source: Source, reading: Reading) -> None:
+    """Store a diagnosis. An undecided report on an earlier one goes, and a decided one stays."""
+    stored = session.get(ImportedDiagnosis, case_id)
+    if stored is None:
+        result = served_result(session, case_id)
+        about = {"case_id": case_id, "result_id": result.id if result else None}
+        session.add(ImportedDiagnosis(**about, reading=reading, source=source))
+        return
+    if stored.reading != reading:
+        stored.is_sent = False
         for report in reports_on(session, case_id, imported=True):
             if report.status not in DECIDED:
                 drop_report(session, report)
-    label, model = (before.answer, before.model) if before else answer
-    is_sent = bool(before and is_same and before.is_sent)
-    session.merge(
-        ImportedDiagnosis(
-            case_id=case_id,
-            reading=reading,
-            source=source,
-            answer=label,
-            model=model,
-            is_sent=is_sent,
-        )
-    )
+    stored.reading, stored.source = reading, source

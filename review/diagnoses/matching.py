@@ -8,8 +8,7 @@ from sqlmodel import Session, col, select
 
 from candidscan.bench.datasets.metadata.fields import AGE, SEX
 from candidscan.bench.datasets.metadata.rules import extract_by_rules
-from candidscan.review.diagnoses.reasons import Reason
-from candidscan.review.diagnoses.rows import Entry, Key
+from candidscan.review.diagnoses.rows import Entry, Key, Reason
 from candidscan.service.pacs.received_studies import OLDEST_AGE
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import ReceivedStudy
@@ -56,7 +55,8 @@ class Index:
                 keys, (self._hashes.of_accession, self._hashes.of_reference), strict=True
             )
         ]
-        if not (found := [targets for targets, _ in fits if targets]):
+        found = [targets for targets, _ in fits if targets]
+        if not found:
             if any(key.is_mangled for key in keys):
                 return Reason.MANGLED
             return Reason.UNMATCHED if any(key.spellings for key in keys) else Reason.NO_KEY

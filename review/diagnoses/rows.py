@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 from candidscan.data.errors import UnreadableError
@@ -23,6 +24,26 @@ LONGEST_ACCESSION = 16
 SHORTENED = re.compile(r"\d([.,]\d+)?e\+\d+|\d[.,]\d+e\d+")
 AS_TEXT = re.compile(r"=\"(.*)\"|'(.*)")
 FORMATTED = re.compile(r"(\d+|\d{1,3}(?:[,.'\u2019]\d{3})+)(?:[.,]0{1,2})?")
+
+
+class Reason(Enum):
+    """Why a row was left out. The names, in lower case, are keys of `review truth --json`."""
+
+    NO_KEY = "It has no accession number or reference"
+    MANGLED = "A spreadsheet has damaged its number. Export that column again, as text"
+    UNMATCHED = "No case that was given for review has this accession number or reference"
+    SEVERAL = "It fits more than one case"
+    SKIPPED = "Its study was skipped, or failed"
+    WAITING = "Its study has not been analysed yet. Import the table again later"
+    BLANK = "It has no diagnosis and no report"
+    NO_DIAGNOSIS = "It names no diagnosis that the rules know"
+    UNCERTAIN = "Its wording is uncertain"
+    HISTORY = "It speaks only of an earlier disease, or of the reason for the scan"
+    AMENDED = "The report has an addendum or a correction"
+    TOO_LONG = "The report, or a sentence of it, is too long"
+    OTHER_PATIENT = "The report's age or sex is not that of the study"
+    CONFLICTING = "Another row says something else about the same case"
+    OUTRANKED = "The case has a stated diagnosis, which a report's text does not replace"
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +110,8 @@ def _report(whole: str, findings: str, impression: str) -> str:
 
 def _keys(cells: list[str]) -> list[Key]:
     typed = [plain(cell) for cell in cells]
-    typed = [found[found.lastindex or 0] if (found := AS_TEXT.fullmatch(t)) else t for t in typed]
+    quoted = [(each, AS_TEXT.fullmatch(each)) for each in typed]
+    typed = [found[found.lastindex or 0] if found else each for each, found in quoted]
     numbers = [each for each in typed if each.isdecimal()]
     keeps_zeros = any(each.startswith("0") for each in numbers)
     keeps_digits = any(each[SPREADSHEET_DIGITS:].strip("0") for each in numbers)
@@ -101,7 +123,8 @@ def _key(typed: str, *, keeps_zeros: bool, keeps_digits: bool) -> Key:
         return Key()
     if SHORTENED.fullmatch(typed) or FORMULA_ERROR.fullmatch(typed):
         return Key(is_mangled=True)
-    if (number := FORMATTED.fullmatch(typed)) is None:
+    number = FORMATTED.fullmatch(typed)
+    if number is None:
         return Key((typed,))
     digits = re.sub(r"\D", "", number[1])
     if digits.startswith("0"):

@@ -1,24 +1,18 @@
-"""Field accuracy: how often each model is right on this site's uploads."""
+"""Field accuracy: how often each model is right on this site's studies, and what is published."""
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from candidscan.data.vocabulary import Label
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.field_accuracy.estimate import (
-    DRAWS,
-    SHAPE,
-    Counts,
-    Estimate,
-    Outcome,
-    Share,
-    estimate,
-)
-from candidscan.review.readings import Diagnosis, label_of, readings_conflict
-from candidscan.review.statistics.uploads import UNANSWERED, read_uploads
+from candidscan.review.field_accuracy.estimate import SHAPE, Estimate, Outcome, estimate
+from candidscan.review.readings import NO_TUMOUR
+from candidscan.review.statistics.intervals import DRAWS, Share
+from candidscan.review.statistics.studies import conflicts, read_studies
 from candidscan.service.storage.database import Database
 from candidscan.service.vocabulary import Factor
 
@@ -26,146 +20,150 @@ READS_TO_PUBLISH = 50
 READS_FOR_A_GROUP = 20
 # Reads that stay owed may differ from the rest, as when the only reviewer uploaded them.
 MOST_OWED_SHARE = 0.2
-NO_TUMOUR = [each for each in (*Label, *Diagnosis) if label_of(each) is Label.NONE]
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Of a group of answered uploads that were given for review."""
+    """The counts and the estimate for a group of answered studies that were given for review."""
 
-    uploads: int
+    studies: int
     reported: int
     audited: int
     owed: int
     unsettled: int
-    cases_audited: int
-    tumour_cases: int
-    """Cases in which a read or a decided report found a tumour; and the same for none."""
-    clear_cases: int
+    cases_read: int
+    """The audited studies whose reader could tell."""
+    patients_audited: int
+    tumour_patients: int
+    """Those in whom a read or a decided report found a tumour; and the same for none."""
+    clear_patients: int
     figures: Estimate
 
     def reads_missing(self, needed: int = READS_TO_PUBLISH) -> int:
-        """Blind reads that it takes before these figures may be published."""
-        lacking = (needed - self.audited, FEWEST_PATIENTS - self.cases_audited)
+        """Return the blind reads that it takes before these figures may be published."""
+        lacking = (needed - self.audited, FEWEST_PATIENTS - self.patients_audited)
         return max(*lacking, self.reads_overdue)
 
     @property
     def reads_overdue(self) -> int:
-        """Those that are owed beyond the share that a fair sample can bear."""
+        """How many reads are owed beyond the share that a fair sample can bear."""
         return max(self.owed - math.floor(MOST_OWED_SHARE * (self.owed + self.audited)), 0)
 
     @property
     def error(self) -> Share | None:
-        """None, like the next two, while too few cases were read to tell."""
-        return self.figures.error if self.cases_audited >= FEWEST_PATIENTS else None
+        """None, like the next two, while too few patients were read to tell."""
+        return self.figures.error if self.patients_audited >= FEWEST_PATIENTS else None
 
     @property
     def sensitivity(self) -> Share | None:
-        enough = self.error and self.tumour_cases >= FEWEST_PATIENTS
-        return self.figures.sensitivity if enough else None
+        is_enough = self.error and self.tumour_patients >= FEWEST_PATIENTS
+        return self.figures.sensitivity if is_enough else None
 
     @property
     def specificity(self) -> Share | None:
-        enough = self.error and self.clear_cases >= FEWEST_PATIENTS
-        return self.figures.specificity if enough else None
+        is_enough = self.error and self.clear_patients >= FEWEST_PATIENTS
+        return self.figures.specificity if is_enough else None
 
 
 class Field:
-    """The audit's population as of one moment."""
+    """The audit's population as of one moment, from any rows of `read_studies`."""
 
-    def __init__(self, uploads: pd.DataFrame) -> None:
-        self._uploads = _with_outcomes(uploads[uploads.auditable & (uploads.label != UNANSWERED)])
+    def __init__(self, studies: pd.DataFrame) -> None:
+        self._studies = studies = studies[studies.auditable]
+        marked, has_tumour = studies.answer != Label.NONE, ~studies.true_label.isin(NO_TUMOUR)
+        forgone = studies.drawn & studies.consent_withdrawn
+        is_asked = studies.reported | studies.audited | forgone
+        is_wrong = conflicts(studies.answer, studies.true_label)
+        outcome = np.select(
+            [~is_asked, studies.true_label.isna(), marked != has_tumour, is_wrong],
+            [Outcome.UNREAD, Outcome.UNSETTLED, Outcome.WRONG_FINDING, Outcome.WRONG_TYPE],
+            Outcome.RIGHT,
+        )
+        # One plain array, since a page asks for hundreds of groups.
+        columns = (studies.reported, marked, outcome, studies.audited, studies.drawn, has_tumour)
+        self._columns = np.array([*columns, studies.patient], np.intp)
 
     @classmethod
-    def of(cls, database: Database) -> "Field":
-        """As the database stands now."""
-        return cls(read_uploads(database))
+    def of(cls, database: Database) -> Self:
+        """Read it as the database stands now."""
+        return cls(read_studies(database))
 
     def overall(self) -> Accuracy | None:
-        """Over all models. None if no answered upload was given for review."""
-        return _accuracy(_Columns.of(self._uploads)) if len(self._uploads) else None
+        """Return the accuracy of all models together, or None if the population is empty."""
+        return _accuracy(self._columns, DRAWS) if len(self._studies) else None
 
     def by(
         self, factor: Factor | str, *, model: str | None = None, draws: int = DRAWS
     ) -> dict[str, Accuracy]:
-        """By a factor or another column of the uploads. The largest group first."""
-        uploads = self._uploads if model is None else self._uploads[self._uploads.model == model]
-        columns = _Columns.of(uploads)
-        groups = uploads.groupby(str(factor)).indices.items()
-        found = {str(value): _accuracy(columns.take(rows), draws) for value, rows in groups}
-        return dict(sorted(found.items(), key=lambda group: -group[1].uploads))
-
-
-def _with_outcomes(uploads: pd.DataFrame) -> pd.DataFrame:
-    answers, truths = uploads.label, uploads.true_label
-    marked, has_tumour = answers != Label.NONE, ~truths.isin(NO_TUMOUR)
-    mistyped = np.zeros(len(uploads), bool)
-    for pair, rows in uploads.groupby(["label", "true_label"], observed=True).indices.items():
-        mistyped[rows] = readings_conflict(*map(str, pair))
-    forgone = uploads.drawn & uploads.consent_withdrawn
-    is_asked = uploads.reported | uploads.audited | forgone
-    outcome = np.select(
-        [~is_asked, truths.isna(), marked != has_tumour, mistyped],
-        [Outcome.UNREAD, Outcome.UNSETTLED, Outcome.WRONG_FINDING, Outcome.WRONG_TYPE],
-        Outcome.RIGHT,
-    )
-    return uploads.assign(marked=marked, has_tumour=has_tumour, outcome=outcome)
+        """Return the accuracy for each value of a column, the largest group first."""
+        values = self._studies[str(factor)]
+        if model is not None:
+            values = values.where(self._studies.model == model)
+        groups = values.groupby(values).indices.items()
+        found = {str(value): _accuracy(self._columns[:, rows], draws) for value, rows in groups}
+        return dict(sorted(found.items(), key=lambda group: -group[1].studies))
 
 
 @dataclass(frozen=True)
-class _Columns:
-    """Plain arrays, since a page asks for hundreds of groups."""
+class PublishedField:
+    """The figures that anyone may see. Models are named by their short name."""
 
-    reported: np.ndarray
-    audited: np.ndarray
-    marked: np.ndarray
-    outcome: np.ndarray
-    drawn: np.ndarray
-    has_tumour: np.ndarray
-    case: np.ndarray
+    by_model: dict[str, Accuracy]
+    groups: dict[str, dict[str, Accuracy]]
+    """For each published model, by sequence or verdict."""
+    _missing: dict[str, int]
 
     @classmethod
-    def of(cls, uploads: pd.DataFrame) -> "_Columns":
-        return cls(*(uploads[name].to_numpy(int) for name in cls.__dataclass_fields__))
+    def of(cls, database: Database) -> Self:
+        """Read it as the database stands now."""
+        field = Field.of(database)
+        every = field.by(Factor.MODEL)
+        missing = {model: whole.reads_missing() for model, whole in every.items()}
+        published = {model: whole for model, whole in every.items() if not missing[model]}
+        return cls(published, {model: _groups(field, model) for model in published}, missing)
 
-    def take(self, rows: np.ndarray) -> "_Columns":
-        return _Columns(*(column[rows] for column in vars(self).values()))
+    def reads_missing(self, model: str) -> int:
+        """Return the blind reads that a model needs before its figures are published."""
+        return self._missing.get(model, READS_TO_PUBLISH)
+
+    def group(self, model: str, value: str) -> Accuracy | None:
+        """Return the accuracy for one sequence or verdict, or None while it is not published."""
+        return self.groups.get(model, {}).get(value)
+
+    def words(self, model: str) -> str | None:
+        """Return one sentence for an export, or None while nothing is published for the model."""
+        own = self.by_model.get(model)
+        return own and (
+            f"Field accuracy at this site, on all sequences: {own.error} of answers were wrong "
+            f"(95% interval; {own.audited:,} blind reads)."
+        )
 
 
-def _accuracy(of: _Columns, draws: int = DRAWS) -> Accuracy:
-    cells = np.ravel_multi_index((of.reported, of.marked, of.outcome), SHAPE)
-    counts = np.bincount(cells, minlength=math.prod(SHAPE)).reshape(SHAPE).astype(float)
-    settled, unreported = of.outcome < Outcome.UNSETTLED, of.reported == 0
+def _groups(field: Field, model: str) -> dict[str, Accuracy]:
+    return {
+        value: accuracy
+        for factor in (Factor.SEQUENCE, Factor.VERDICT)
+        for value, accuracy in field.by(factor, model=model).items()
+        if not accuracy.reads_missing(READS_FOR_A_GROUP)
+    }
 
-    def cases(among: np.ndarray) -> int:
-        return len(np.unique(of.case[settled & among]))
 
+def _accuracy(columns: np.ndarray, draws: int) -> Accuracy:
+    reported, marked, outcome, audited, drawn, has_tumour, patient = columns
+
+    def patients(among: np.ndarray) -> int:
+        return len(np.unique(patient[among & (outcome < Outcome.UNSETTLED)]))
+
+    cells = np.ravel_multi_index((reported, marked, outcome), SHAPE)
     return Accuracy(
-        uploads=int(counts.sum()),
-        reported=int(counts[1].sum()),
-        audited=int(of.audited.sum()),
-        owed=int(of.drawn[of.outcome == Outcome.UNREAD].sum()),
-        unsettled=int(counts[..., Outcome.UNSETTLED].sum()),
-        cases_audited=cases(unreported),
-        tumour_cases=cases(of.has_tumour == 1),
-        clear_cases=cases(of.has_tumour == 0),
-        figures=estimate(
-            counts, design_effect=_design_effect(of.take(settled), counts), draws=draws
-        ),
+        studies=len(outcome),
+        reported=int(reported.sum()),
+        audited=int(audited.sum()),
+        owed=int(drawn[outcome == Outcome.UNREAD].sum()),
+        unsettled=int((outcome == Outcome.UNSETTLED).sum()),
+        cases_read=int(audited[outcome < Outcome.UNSETTLED].sum()),
+        patients_audited=patients(reported == 0),
+        tumour_patients=patients(has_tumour == 1),
+        clear_patients=patients(has_tumour == 0),
+        figures=estimate(cells, patient, draws=draws),
     )
-
-
-def _design_effect(settled: _Columns, counts: Counts) -> float:
-    """The linearized variance of the error with cases as units, over that with uploads as units."""
-    read = counts[..., : Outcome.UNSETTLED].sum(axis=2).clip(1)
-    rates, sizes = 1 - counts[..., Outcome.RIGHT] / read, counts.sum(axis=2)
-    overall, own = (rates * sizes).sum() / sizes.sum(), (settled.reported, settled.marked)
-    wrong = settled.outcome != Outcome.RIGHT
-    influence = (sizes / read)[own] * (wrong - rates[own]) + rates[own] - overall
-    apart = (influence**2).sum()
-    together = (np.bincount(settled.case, influence) ** 2).sum()
-    if apart > 0:
-        return max(float(together / apart), 1.0)
-    # Reads that all came out alike say nothing of it, so a case's series are taken as one.
-    series = np.bincount(settled.case)
-    return float((series**2).sum() / series.sum()) if len(settled.case) else 1.0

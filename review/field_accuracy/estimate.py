@@ -1,19 +1,28 @@
 """Error, sensitivity and specificity from a census of reports and a sample of the rest.
 
-Uploads fall in four strata: reported or not, by marked or not. Each stratum's reads speak for
-that stratum alone, so it does not matter which errors people choose to report. The interval is a
-Dirichlet posterior under Jeffreys' prior, over the strata's sizes and their outcomes.
+Studies fall in four strata: reported or not, by marked or not. Each stratum's reads speak for
+that stratum alone, so it does not matter which errors people choose to report. The interval
+resamples patients, under Jeffreys' prior over the strata's sizes and their outcomes.
 """
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-DRAWS = 4000
+from candidscan.review.statistics.intervals import (
+    DRAWS,
+    Integers,
+    Share,
+    numbered,
+    resampled_counts,
+    studies_per_patient,
+)
+
 Counts = NDArray[np.float64]
-"""Uploads by reported, marked and `Outcome`."""
+"""Studies by reported, marked and `Outcome`."""
 
 
 class Outcome(IntEnum):
@@ -30,19 +39,9 @@ SHAPE = (2, 2, len(Outcome))
 PRIOR = np.array([[0.5, 0.5, 0, 0], [0.5, 0.5, 0.25, 0]])
 EVEN_ODDS = np.array([[0.5, 0.5, 0, 0], [0.5, 0.25, 0.25, 0]])
 """Stands in for a stratum of which nothing is settled yet."""
-# The prior's own uploads. Without them, a site that has not left a scan unmarked yet would be
+# The prior's own studies. Without them, a site that has not left a scan unmarked yet would be
 # certain never to miss a tumour. They are unreported, so that each answer has them once.
 PRIOR_SIZES = np.array([PRIOR.sum(axis=1), [0, 0]])
-
-
-@dataclass(frozen=True)
-class Share:
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.1%} ({self.low:.1%} to {self.high:.1%})"
 
 
 @dataclass(frozen=True)
@@ -52,14 +51,20 @@ class Estimate:
     specificity: Share
 
 
-def estimate(counts: Counts, *, design_effect: float = 1, draws: int = DRAWS) -> Estimate:
-    """The interval takes every unsettled upload as right for one end, and as wrong for the other.
+def estimate(cells: Integers, patients: Integers, *, draws: int = DRAWS) -> Estimate:
+    """Estimate the figures from each study's flat index into `SHAPE`, and its patient.
 
-    `design_effect` is by how much the likeness of one case's series inflates the variance.
+    The interval takes every unsettled study as right for one end, and as wrong for the other.
     """
-    rng, sizes, read = np.random.default_rng(0), counts.sum(axis=2), counts[..., : Outcome.UNREAD]
-    weights = rng.gamma(sizes / design_effect + PRIOR_SIZES, size=(draws, 2, 2))
-    mixes = rng.gamma(read / design_effect + PRIOR, size=(draws, *read.shape))
+    rng, patients, width = np.random.default_rng(0), numbered(patients), math.prod(SHAPE)
+    counts = np.bincount(cells, minlength=width).reshape(SHAPE)
+    sizes, read = counts.sum(axis=2), counts[..., : Outcome.UNREAD]
+    resampled = resampled_counts(cells, patients, width, rng, draws).reshape(draws, *SHAPE)
+    # The prior's patients have as many studies as the real ones, so that they weigh as much.
+    is_read = cells % len(Outcome) != Outcome.UNREAD
+    each, each_read = studies_per_patient(patients), studies_per_patient(patients[is_read])
+    weights = resampled.sum(axis=3) + rng.gamma(PRIOR_SIZES, each, (draws, 2, 2))
+    mixes = resampled[..., : Outcome.UNREAD] + rng.gamma(PRIOR, each_read, (draws, *read.shape))
     drawn = weights[..., None] * mixes / mixes.sum(axis=3, keepdims=True)
     ends = [_shares(_settled_as(drawn, end)) for end in (Outcome.RIGHT, Outcome.WRONG_FINDING)]
 
@@ -71,16 +76,16 @@ def estimate(counts: Counts, *, design_effect: float = 1, draws: int = DRAWS) ->
     return Estimate(*(Share(*map(float, three)) for three in zip(values, lows, highs, strict=True)))
 
 
-def _settled_as(uploads: Counts, outcome: Outcome) -> Counts:
-    settled = uploads.copy()
+def _settled_as(studies: Counts, outcome: Outcome) -> Counts:
+    settled = studies.copy()
     settled[..., outcome] += settled[..., Outcome.UNSETTLED]
     return settled
 
 
-def _shares(uploads: Counts) -> NDArray[np.float64]:
-    """Error, sensitivity and specificity, along a new first axis."""
+def _shares(studies: Counts) -> NDArray[np.float64]:
+    """Return error, sensitivity and specificity, along a new first axis."""
     (cleared, missed, _), (found, false, mistyped) = np.moveaxis(
-        uploads.sum(axis=-3)[..., : Outcome.UNSETTLED], (-2, -1), (0, 1)
+        studies.sum(axis=-3)[..., : Outcome.UNSETTLED], (-2, -1), (0, 1)
     )
     parts = np.array([missed + false + mistyped, found + mistyped, cleared])
     rests = np.array([cleared + found, missed, false])

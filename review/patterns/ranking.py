@@ -1,18 +1,19 @@
-"""Failure patterns: groups of uploads with more confirmed reports than the rest."""
+"""Failure patterns: groups of studies with more confirmed reports than the rest."""
 
 from collections.abc import Iterable
 from dataclasses import astuple
 
+import numpy as np
 import pandas as pd
 from scipy import stats
 from sqlmodel import select
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.field_accuracy.accuracy import Field
-from candidscan.review.statistics.uploads import read_uploads
+from candidscan.review.statistics.intervals import interval_of, numbered
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.profiles import monday_of
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import NamedPattern
@@ -20,60 +21,68 @@ from candidscan.service.vocabulary import Factor, Role
 
 FALSE_DISCOVERY_RATE = 0.05
 LONGEST_NAME, LONGEST_CAVEAT = 60, 240
-WEEKS_A_STEP = 4
+STEP, A_MONDAY = pd.Timedelta(weeks=4), pd.Timestamp("1970-01-05", tz="UTC")
 QUICK_DRAWS = 1000
 AUDITED = ["audited_error", "audited_low", "audited_high"]
+RATE = ["uploads", "confirmed", "rate", "low", "high", "patients"]
 FACTORS = [factor.value for factor in Factor]
 
 
-def with_rates(groups: pd.DataFrame) -> pd.DataFrame:
-    """`confirmed` per `uploads`, with its Clopper-Pearson 95% interval."""
-    hits, misses = groups.confirmed.astype(float), (groups.uploads - groups.confirmed).astype(float)
-    low = pd.Series(stats.beta.ppf(0.025, hits, misses + 1), groups.index).fillna(0)
-    high = pd.Series(stats.beta.ppf(0.975, hits + 1, misses), groups.index).fillna(1)
-    return groups.assign(rate=hits / groups.uploads, low=low, high=high)
+def rank(studies: pd.DataFrame, factors: Iterable[str] = FACTORS) -> pd.DataFrame:
+    """Test each value of each factor against the rest: one-sided Fisher, Benjamini-Hochberg.
 
-
-def rank(cells: pd.DataFrame, factors: Iterable[str] = FACTORS) -> pd.DataFrame:
-    """Each value of each factor against all other uploads: one-sided Fisher, Benjamini-Hochberg.
-
-    `cells` has a column for each factor, `uploads` and `confirmed`. Those that stand out come
-    first, and then the order is by the lower end of the interval.
+    `studies` has a column for each factor, `patient` and `confirmed`. In the test, the studies of
+    one patient share a weight of 1. Groups that stand out come first, and then the order is by the
+    lower end of the interval. The column `uploads` counts a group's studies.
     """
-    sums = {name: cells.groupby(name)[["uploads", "confirmed"]].sum() for name in factors}
-    groups = pd.concat(sums, names=["factor", "value"]).reset_index()
-    uploads, confirmed = cells.uploads.sum(), cells.confirmed.sum()
-    groups = with_rates(groups)
-    tested = groups[groups.uploads.between(FEWEST_PATIENTS, uploads - 1)]
+    hits, patients = studies.confirmed.to_numpy(bool), numbered(studies.patient)
+    weights = 1 / np.bincount(patients)[patients]
+    members = {
+        (name, str(value)): rows
+        for name in factors
+        for value, rows in studies.groupby(name).indices.items()
+    }
+    rates = [(*key, *_rate(hits[rows], patients[rows])) for key, rows in members.items()]
+    groups = pd.DataFrame(rates, columns=["factor", "value", *RATE])
+    sums = [(weights[rows].sum(), weights[rows] @ hits[rows]) for rows in members.values()]
+    sizes, wrong = np.rint(sums).reshape(-1, 2).T
+    is_tested = (groups.patients >= FEWEST_PATIENTS) & (groups.uploads < len(studies))
     groups["q"] = float("nan")
-    if len(tested):
-        chance = stats.hypergeom.sf(tested.confirmed - 1, uploads, confirmed, tested.uploads)
-        groups.loc[tested.index, "q"] = stats.false_discovery_control(chance.clip(0, 1))
-    groups["rest"] = (confirmed - groups.confirmed) / (uploads - groups.uploads)
-    groups["stands_out"], groups["is_tested"] = groups.q <= FALSE_DISCOVERY_RATE, groups.q.notna()
+    if is_tested.any():
+        chance = stats.hypergeom.sf(wrong - 1, patients.max() + 1, round(weights @ hits), sizes)
+        groups.loc[is_tested, "q"] = stats.false_discovery_control(chance[is_tested].clip(0, 1))
+    others = (len(studies) - groups.uploads).replace(0, np.nan)
+    groups["rest"] = (hits.sum() - groups.confirmed) / others
+    groups["stands_out"], groups["is_tested"] = groups.q <= FALSE_DISCOVERY_RATE, is_tested
     return groups.sort_values(
         ["stands_out", "is_tested", "low"], ascending=False, ignore_index=True
     )
 
 
-def over_time(uploads: pd.DataFrame, factor: Factor, value: str) -> pd.DataFrame:
-    """In steps of four weeks, for the group and for the rest."""
-    start = (uploads.week // WEEKS_A_STEP * WEEKS_A_STEP).rename("from")
-    inside = (uploads[factor.value] == value).rename("inside")
-    steps = uploads.groupby([start, inside])[["uploads", "confirmed"]].sum().reset_index()
-    return with_rates(steps.assign(**{"from": steps["from"].map(monday_of)}))
+def over_time(studies: pd.DataFrame, factor: Factor, value: str) -> pd.DataFrame:
+    """Return the rate of confirmed reports in steps of four weeks, in a group and in the rest."""
+    start = A_MONDAY + (studies["at"] - A_MONDAY) // STEP * STEP
+    steps = studies[["confirmed", "patient"]].groupby([start, studies[factor.value] == value])
+    rates = [(*key, *_rate(own.confirmed, own.patient)) for key, own in steps]
+    return pd.DataFrame(rates, columns=["from", "inside", *RATE])
+
+
+def _rate(hits: np.ndarray | pd.Series, patients: np.ndarray | pd.Series) -> tuple[float, ...]:
+    """Return the values of `RATE` for one group."""
+    share = interval_of(hits, patients)
+    return len(hits), int(hits.sum()), *astuple(share), len(pd.unique(patients))
 
 
 class Patterns:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def ranked(self, admin: User, uploads: pd.DataFrame | None = None) -> pd.DataFrame:
-        """With each group's audited error, and the name and caveat that it was given."""
+    def ranked(self, admin: User, studies: pd.DataFrame | None = None) -> pd.DataFrame:
+        """Return the table of `rank`, with each group's audited error, name and caveat."""
         admin.require(Role.ADMIN)
-        uploads = read_uploads(self._database) if uploads is None else uploads
-        groups = rank(uploads)
-        field, keys = Field(uploads), list(zip(groups.factor, groups.value, strict=True))
+        studies = read_studies(self._database) if studies is None else studies
+        groups = rank(studies)
+        field, keys = Field(studies), list(zip(groups.factor, groups.value, strict=True))
         audited = {
             (factor.value, value): astuple(accuracy.error)
             for factor in Factor
@@ -98,7 +107,7 @@ class Patterns:
         name: str | None = None,
         caveat: str | None = None,
     ) -> None:
-        """A caveat goes on matching uploads from now on. Stored results stay as they were shown.
+        """Name a group, or give it a caveat, which matching series carry from now on.
 
         None leaves that part as it is stored. Raises SiteError without a name, or if too long.
         """
@@ -119,9 +128,10 @@ class Patterns:
             note(session, admin, action, f"{factor} {value}")
 
     def forget(self, admin: User, factor: Factor, value: str) -> None:
-        """Drops a group's name and caveat."""
+        """Drop a group's name and caveat."""
         admin.require(Role.ADMIN)
         with self._database.writing() as session:
-            if pattern := session.get(NamedPattern, (factor, value)):
+            pattern = session.get(NamedPattern, (factor, value))
+            if pattern:
                 session.delete(pattern)
                 note(session, admin, "stopped following", f"{factor} {value}")

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.blind_reads import reads_agree
+from candidscan.review.blind_reads import read_of, reads_agree
 from candidscan.review.readings import Reading, as_reading
 from candidscan.review.reports.filing import storable
 from candidscan.service.accounts.accounts import as_user
@@ -16,11 +16,10 @@ from candidscan.service.accounts.user import User
 from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Profile, Read, Report
-from candidscan.service.storage.tables import Account, now
+from candidscan.service.storage.review_tables import Read, Report
+from candidscan.service.storage.tables import Account, StoredCase, StoredResult, now
 from candidscan.service.vocabulary import (
     DECIDED,
-    OF_A_REPORT,
     Priority,
     ReadPurpose,
     ReportKind,
@@ -43,22 +42,35 @@ class Seen(NamedTuple):
         return cls(report.id, report.version)
 
 
-def implied_reading(report: Report, answered: str | None, status: ReportStatus) -> Reading | None:
-    """What the scan shows, if the decision is all that is known. None if that does not tell.
+def implied_reading(
+    report: Report, result: StoredResult | None, status: ReportStatus
+) -> Reading | None:
+    """Return what the study shows if the decision is all that is known, or None if it is unclear.
 
     Raises SiteError for a disputed report, whose adjudicator has to say.
     """
     if report.status == ReportStatus.DISPUTED:
-        raise SiteError(f"Report {report.id} is disputed: say what the scan shows.")
+        raise SiteError(f"Report {report.id} is disputed: say what the study shows.")
     if status is ReportStatus.CONFIRMED and report.stated_label:
         return as_reading(report.stated_label)
     if status is ReportStatus.DISMISSED or report.kind == ReportKind.POOR_OUTLINE:
-        return Label(answered) if answered else None
+        return Label(result.label) if result and result.label else None
+    if report.kind == ReportKind.NORMAL_MARKED and result and _leaves_a_lesion(report, result):
+        return None
     return IMPLIED.get(ReportKind(report.kind))
 
 
+def _leaves_a_lesion(report: Report, result: StoredResult) -> bool:
+    """Return whether the result marks a lesion beyond the one, or the series, that is named."""
+    lesions = result.answer.lesions
+    if report.lesion:
+        return len(lesions) > 1
+    marking = {result.analysis_ids[index] for lesion in lesions for index in lesion.series}
+    return report.analysis_id is not None and bool(marking - {report.analysis_id})
+
+
 def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: User) -> str:
-    """Changes those that it can, and says so. Raises SiteError, with causes, if any is left."""
+    """Change what can be changed, and say so. Raises SiteError, with causes, if any is left."""
     left = []
     for each in seen:
         try:
@@ -93,16 +105,16 @@ class Triage:
         shows: Reading | None,
         reply: str = "",
     ) -> Report:
-        """`shows` is None when the reviewer cannot tell."""
+        """Confirm or dismiss a report. `shows` is None when the reviewer cannot tell."""
         with self._changing(reviewer, seen, status) as (session, report):
             _decide(session, reviewer, report, status, shows, reply)
         return report
 
     def decide_as_implied(self, reviewer: User, seen: Seen, status: ReportStatus) -> Report:
-        """With `implied_reading`, and without a reply."""
+        """Decide a report with its `implied_reading`, and without a reply."""
         with self._changing(reviewer, seen, status) as (session, report):
-            answered = session.get_one(Profile, report.analysis_id).label
-            _decide(session, reviewer, report, status, implied_reading(report, answered, status))
+            result = session.get(StoredResult, report.result_id) if report.result_id else None
+            _decide(session, reviewer, report, status, implied_reading(report, result, status))
         return report
 
     def ask_second_read(
@@ -113,39 +125,32 @@ class Triage:
         shows: Reading | None,
         reply: str = "",
     ) -> Report:
-        """The decision stands if a blind reader finds the same; else it goes to adjudication."""
+        """Propose a decision. It stands if a blind reader finds the same, or else is disputed."""
         with self._changing(reviewer, seen, "asked for a second read of") as (session, report):
             if report.status != ReportStatus.OPEN or status not in DECIDED:
                 raise SiteError("Only an open report can go to a second read.")
-            session.exec(delete(Read).where(*_reads_of(report)))
-            session.add(
-                Read(
-                    analysis_id=report.analysis_id,
-                    purpose=ReadPurpose.FIRST,
-                    reader_id=reviewer.id,
-                    label=shows,
-                )
-            )
+            session.exec(delete(Read).where(_is_read_of(report)))
+            session.add(read_of(report, ReadPurpose.FIRST, reviewer, shows))
             report.status, report.proposed = ReportStatus.SECOND_READ, status
             report.reply, report.unread = storable(reply), False
         return report
 
     def call_off_second_read(self, admin: User, seen: Seen) -> Report:
-        """For a report that nobody is left to read blind. The first read is dropped."""
+        """Reopen a report that nobody is left to read blind, and drop its first read."""
         admin.require(Role.ADMIN)
         with self._changing(admin, seen, "called off the second read of") as (session, report):
             if report.status != ReportStatus.SECOND_READ:
                 raise SiteError(f"Report {report.id} awaits no second read.")
-            session.exec(delete(Read).where(*_reads_of(report)))
+            session.exec(delete(Read).where(_is_read_of(report)))
             report.status, report.proposed = ReportStatus.OPEN, None
         return report
 
     def reopen(self, reviewer: User, seen: Seen) -> Report:
-        """An adjudicated report is disputed again, so that neither reader can settle it alone."""
+        """Undo a decision. An adjudicated report is disputed again, so no reader settles it."""
         with self._changing(reviewer, seen, "reopened") as (session, report):
             if report.status not in DECIDED:
                 raise SiteError(f"Report {report.id} is not decided.")
-            labels = session.exec(select(Read.label).where(*_reads_of(report))).all()
+            labels = session.exec(select(Read.label).where(_is_read_of(report))).all()
             differed = len(labels) == 2 and not reads_agree(*labels)
             report.status = ReportStatus.DISPUTED if differed else ReportStatus.OPEN
             report.true_label = report.decided_by = report.decided_at = report.proposed = None
@@ -153,7 +158,7 @@ class Triage:
         return report
 
     def assignable(self, reviewer: User) -> dict[str, Account]:
-        """Those who can be given a report, by name."""
+        """Return the accounts that can be given a report, by name."""
         reviewer.require(Role.REVIEWER)
         with self._database.session() as session:
             accounts = session.exec(select(Account).order_by(Account.name))
@@ -173,7 +178,7 @@ class Triage:
         return report
 
     def redact(self, admin: User, seen: Seen, comment: str, reply: str) -> Report:
-        """The earlier text is kept nowhere."""
+        """Replace a report's comment and reply. The earlier text is kept nowhere."""
         admin.require(Role.ADMIN)
         with self._changing(admin, seen, "redacted") as (_, report):
             report.comment, report.reply = storable(comment), storable(reply)
@@ -202,8 +207,8 @@ def _reviews(account: Account) -> bool:
     return account.active and as_user(account).is_at_least(Role.REVIEWER)
 
 
-def _reads_of(report: Report) -> tuple[ColumnElement[bool], ...]:
-    return col(Read.analysis_id) == report.analysis_id, col(Read.purpose).in_(OF_A_REPORT)
+def _is_read_of(report: Report) -> ColumnElement[bool]:
+    return col(Read.report_id) == report.id
 
 
 def _decide(
@@ -222,10 +227,10 @@ def _decide(
     if report.status == ReportStatus.SECOND_READ:
         raise SiteError(f"Report {report.id} awaits its blind second read, which decides it.")
     if report.status == ReportStatus.DISPUTED and reviewer.role is not Role.ADMIN:
-        readers = session.exec(select(Read.reader_id).where(*_reads_of(report))).all()
+        readers = session.exec(select(Read.reader_id).where(_is_read_of(report))).all()
         if reviewer.id in readers:
             raise SiteError("You were one of the two readers. A third, or an admin, adjudicates.")
     report.status, report.true_label, report.unread = status, shows, False
     report.decided_by, report.decided_at, report.reply = reviewer.id, now(), storable(reply)
-    involved = {session.get_one(Profile, report.analysis_id).owner_id, report.reporter_id}
+    involved = {session.get_one(StoredCase, report.case_id).owner_id, report.reporter_id}
     report.independent = involved.isdisjoint(reviewer.owner_ids)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, TypeVar
 
 import pandas as pd
 from sqlalchemy import ColumnElement, Select
@@ -9,16 +10,18 @@ from sqlalchemy import select as select_columns
 from sqlmodel import col, func, select
 
 from candidscan.review.reports.filing import filed_by
+from candidscan.review.statistics.studies import FACTOR_COLUMNS
 from candidscan.service.accounts.user import User
+from candidscan.service.intake.profiles import AND
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Profile, Report
-from candidscan.service.storage.tables import Account
+from candidscan.service.storage.review_tables import Report, StudyProfile
+from candidscan.service.storage.tables import Account, StoredCase, StoredResult
 from candidscan.service.vocabulary import DECIDED, Factor, Priority, ReportKind, ReportStatus, Role
 
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
 NOBODY = ""
-OF_REPORT = col(Profile.analysis_id) == Report.analysis_id
 LISTED = (
-    *("id", "analysis_id", "created_at", "status", "priority", "unread", "kind", "stated_label"),
+    *("created_at", "status", "priority", "unread", "kind", "stated_label"),
     *("basis", "true_label", "decided_at", "version", "imported"),
 )
 
@@ -32,6 +35,8 @@ class Filters:
     priorities: tuple[Priority, ...] = ()
     assignee_id: str | None = None
     factors: tuple[tuple[Factor, str], ...] = ()
+    sequence: str | None = None
+    """One that the study holds, maybe among others."""
     imported: bool | None = None
 
     @property
@@ -43,7 +48,11 @@ class Filters:
         }
         found = [col(column).in_(values) for column, values in among.items() if values]
         assigned = func.coalesce(Report.assignee_id, NOBODY) == self.assignee_id
-        alike = [getattr(Profile, factor) == value for factor, value in self.factors]
+        alike = [FACTOR_COLUMNS[factor] == value for factor, value in self.factors]
+        if self.sequence:
+            alike.append(
+                (AND + col(StudyProfile.sequence) + AND).contains(AND + self.sequence + AND)
+            )
         alike += [] if self.imported is None else [col(Report.imported) == self.imported]
         return [*found, *alike, *([] if self.assignee_id is None else [assigned])]
 
@@ -62,34 +71,34 @@ class Queue:
     def listed(
         self, reviewer: User, filters: Filters, *, skip: int = 0, count: int | None = None
     ) -> pd.DataFrame:
-        """By priority, then the highest `error_risk`, then the oldest; decided ones, latest first.
+        """List reports by priority, highest risk and age; or decided ones, the latest first.
 
-        Answers without a risk follow those with one. The columns are `LISTED`, each `Factor`,
-        `label`, `assignee` and `error_risk`.
+        Results without a risk follow those with one. `analysis_id` is that of the series that a
+        report names, or else of its study's main series.
         """
         reviewer.require(Role.REVIEWER)
         is_history = filters.statuses and set(filters.statuses) <= set(DECIDED)
         urgency = (col(Report.priority) != Priority.HIGH, col(Report.priority) == Priority.LOW)
-        risk = col(Profile.error_risk).desc().nulls_last()
+        risk = col(StoredResult.error_risk).desc().nulls_last()
         order = (col(Report.decided_at).desc(),) if is_history else (*urgency, risk)
-        query = _table(filters).add_columns(col(Profile.error_risk))
-        query = query.order_by(*order, col(Report.id)).offset(skip).limit(count)
+        query = _table(filters).order_by(*order, col(Report.id)).offset(skip).limit(count)
         return self._database.frame(query)
 
     def with_comments(self, reviewer: User, filters: Filters) -> pd.DataFrame:
-        """By number: the columns of `listed`, with `comment` and `reply`."""
+        """List reports by number, with the columns of `listed`, `comment` and `reply`."""
         reviewer.require(Role.REVIEWER)
-        more = (col(Report.comment), col(Report.reply), col(Profile.error_risk))
-        query = _table(filters).add_columns(*more)
+        query = _table(filters, Report.comment, Report.reply)
         return self._database.frame(query.order_by(col(Report.id)))
 
     def page(
         self, user: User, filters: Filters, *, skip: int, count: int
     ) -> tuple[list[Report], int]:
-        """By number, and how many there are. Those who do not review get only their own."""
-        query = select(Report).join(Profile, OF_REPORT).where(*filters.conditions)
+        """Return reports by number, and how many there are. Only reviewers get other people's."""
+        query = _matching(select(Report), filters)
         if not user.is_at_least(Role.REVIEWER):
-            query = query.where(filed_by(user))
+            query = query.join(StoredCase, col(StoredCase.id) == Report.case_id).where(
+                filed_by(user)
+            )
         with self._database.session() as session:
             total = session.exec(select(func.count()).select_from(query.subquery())).one()
             return list(
@@ -97,14 +106,14 @@ class Queue:
             ), total
 
     def count(self, reviewer: User, filters: Filters) -> int:
-        """Of all that `listed` finds."""
+        """Count all that `listed` finds."""
         reviewer.require(Role.REVIEWER)
-        query = select(func.count()).select_from(Report).join(Profile, OF_REPORT)
+        query = _matching(select(func.count()), filters)
         with self._database.session() as session:
-            return session.exec(query.where(*filters.conditions)).one()
+            return session.exec(query).one()
 
     def backlog(self, reviewer: User) -> Backlog:
-        """Of the reports that are not decided."""
+        """Count the reports that are not decided."""
         reviewer.require(Role.REVIEWER)
         sums = select(
             func.count().filter(col(Report.unread)), func.count(), func.min(Report.created_at)
@@ -113,7 +122,7 @@ class Queue:
             return Backlog(*session.exec(sums.where(col(Report.status).not_in(DECIDED))).one())
 
     def by_kind(self, reviewer: User) -> pd.DataFrame:
-        """Of people's reports: a row for each kind, and a column for each status."""
+        """Count people's reports, with a row for each kind, and a column for each status."""
         reviewer.require(Role.REVIEWER)
         each = [func.count().filter(col(Report.status) == s).label(s.value) for s in ReportStatus]
         query = select_columns(col(Report.kind), *each).where(~col(Report.imported))
@@ -121,12 +130,27 @@ class Queue:
         return self._database.frame(query.order_by(func.count().desc(), col(Report.kind)))
 
 
-def _table(filters: Filters) -> Select[*tuple[object, ...]]:
-    own = (getattr(Report, name) for name in LISTED)
-    traits = (getattr(Profile, name) for name in (*Factor, "label"))
+def _matching(query: Query, filters: Filters) -> Query:
+    """Join each report to its result, which a case of an earlier release may still lack."""
     return (
-        select_columns(*own, *traits, col(Account.name).label("assignee"))
-        .join(Profile, OF_REPORT)
-        .outerjoin(Account, col(Account.id) == Report.assignee_id)
+        query.select_from(Report)
+        .outerjoin(StoredResult, col(StoredResult.id) == Report.result_id)
+        .outerjoin(StudyProfile, col(StudyProfile.result_id) == Report.result_id)
         .where(*filters.conditions)
     )
+
+
+def _table(filters: Filters, *more: Any) -> Select[*tuple[Any, ...]]:
+    columns: tuple[Any, ...] = (
+        Report.id,
+        func.coalesce(Report.analysis_id, StudyProfile.analysis_id).label("analysis_id"),
+        *(getattr(Report, name) for name in LISTED),
+        *FACTOR_COLUMNS.values(),
+        StoredResult.label,
+        col(Account.name).label("assignee"),
+        *more,
+        StoredResult.error_risk,
+        *(getattr(Report, name) for name in ("case_id", "result_id", "lesion")),
+    )
+    query = _matching(select_columns(*columns), filters)
+    return query.outerjoin(Account, col(Account.id) == Report.assignee_id)

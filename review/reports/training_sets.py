@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from sqlmodel import Session, col, or_, select, update
+from sqlmodel import Session, col, select, update
 
 from candidscan.bench.running.jobs import Track
 from candidscan.data.geometry import Grid
 from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import Label, Plane
+from candidscan.data.vocabulary import FileKind, Label, Plane
 from candidscan.review.readings import Diagnosis, label_of
 from candidscan.review.reports.marks import Marks
 from candidscan.service.accounts.accounts import digest
@@ -24,8 +24,8 @@ from candidscan.service.errors import SiteError
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Profile, Read, Report, SetMember
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase
+from candidscan.service.storage.review_tables import Read, Report, SeriesProfile, SetMember
+from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult
 from candidscan.service.storage.training_set_files import SCANS, write_part
 from candidscan.service.vocabulary import UNKNOWN, Consent, ReadPurpose, ReportStatus, Role, SetPart
 
@@ -38,7 +38,7 @@ UNSTATED = np.diag([-1.0, 1, 1, 1])
 @dataclass(frozen=True)
 class _Reviewed:
     stored: StoredAnalysis
-    profile: Profile
+    profile: SeriesProfile
     code: str
     label: str
     basis: str
@@ -48,7 +48,7 @@ class _Reviewed:
 def export_set(
     admin: User, database: Database, analyses: Analyses, folder: Path, track: Track
 ) -> Counter[SetPart]:
-    """Writes `train.csv`, `regression.csv` and their scans; returns how many scans each holds.
+    """Write `train.csv`, `regression.csv` and their scans, and return how many scans each holds.
 
     Raises SiteError if the folder is not empty, or if there is nothing to export.
     """
@@ -60,7 +60,7 @@ def export_set(
         reviewed = list({each.profile.fingerprint: each for each in _reviewed(session)}.values())
         if not reviewed:
             raise SiteError("No scan is both reviewed and given for training yet.")
-        parts = {each.stored.scan_id: _part_of(session, each.profile) for each in reviewed}
+        parts = {each.stored.scan_id: _part_of(session, each) for each in reviewed}
         reviewed = [each for each in reviewed if parts[each.stored.scan_id]]
         for each in reviewed:
             session.merge(SetMember(scan_id=each.stored.scan_id, folder=str(folder)))
@@ -79,57 +79,67 @@ def export_set(
 
 
 def _reviewed(session: Session) -> Iterator[_Reviewed]:
-    """Blind reads first, so that a decided report on the same scan replaces one."""
-    given = (
-        select(StoredAnalysis, Profile, StoredCase.code)
-        .join(Profile, col(Profile.analysis_id) == StoredAnalysis.id)
-        .join(StoredCase, col(StoredCase.id) == StoredAnalysis.case_id)
-        .where(StoredCase.consent == Consent.TRAINING, col(Profile.label).is_not(None))
-        .order_by(col(StoredAnalysis.created_at))
-    )
-    unreported = col(StoredAnalysis.id).not_in(select(Report.analysis_id))
-    reads = given.add_columns(col(Read.label)).join(
-        Read, col(Read.analysis_id) == StoredAnalysis.id
-    )
-    reads = reads.where(
-        col(Read.purpose) == ReadPurpose.AUDIT, col(Read.label).is_not(None), unreported
-    )
-    for stored, profile, code, label in session.execute(reads).all():
-        yield _Reviewed(stored, profile, code, label, "blind read", None)
-    decided = given.add_columns(Report).join(Report, col(Report.analysis_id) == StoredAnalysis.id)
-    for stored, profile, code, report in session.execute(
-        decided.where(col(Report.true_label).is_not(None))
-    ).all():
+    """Yield blind reads first, so that a decided report on the same scan replaces one."""
+    is_given = StoredCase.consent == Consent.TRAINING
+    reads = select(Read).join(StoredCase).where(is_given, Read.purpose == ReadPurpose.AUDIT)
+    reads = reads.where(col(Read.case_id).not_in(select(Report.case_id)))
+    for read in session.exec(reads.order_by(col(Read.created_at))).all():
+        yield from _series_of(session, read, read.label, "blind read", None)
+    reports = select(Report).join(StoredCase).where(is_given)
+    # One that names a series comes last, since it may hold a corrected outline.
+    order = (col(Report.analysis_id).is_not(None), col(Report.id))
+    for report in session.exec(reports.order_by(*order)).all():
         upheld = report.status == ReportStatus.CONFIRMED
         basis = report.basis if upheld and report.stated_label == report.true_label else None
         marks = Marks.model_validate(report.marks) if upheld and report.marks else None
-        yield _Reviewed(stored, profile, code, report.true_label, basis or "review", marks)
+        yield from _series_of(session, report, report.true_label, basis or "review", marks)
 
 
-def _part_of(session: Session, profile: Profile) -> SetPart | None:
-    """Fixed for good, for a whole case and every repeat. None if it is tied to both parts."""
-    prints = select(Profile.fingerprint).where(Profile.case_id == profile.case_id)
-    kin = or_(col(Profile.fingerprint).in_(prints), Profile.case_id == profile.case_id)
-    earlier = {part for part in session.exec(select(Profile.set_part).where(kin)) if part}
+def _series_of(
+    session: Session, review: Read | Report, label: str | None, basis: str, marks: Marks | None
+) -> Iterator[_Reviewed]:
+    """Yield the series that a review names, or else each of its study's that has a finding.
+
+    Nothing says that several pictures show one patient, so a study's reading labels none of them.
+    """
+    if label is None:
+        return
+    code, named = session.get_one(StoredCase, review.case_id).code, review.analysis_id
+    ids = [named] if named else session.get_one(StoredResult, review.result_id).analysis_ids
+    for stored in session.exec(select(StoredAnalysis).where(col(StoredAnalysis.id).in_(ids))).all():
+        profile = session.get_one(SeriesProfile, stored.id)
+        is_loose = len(ids) > 1 and stored.analysis.facts.file_kind is FileKind.PICTURE
+        if profile.finding is not None and not is_loose:
+            yield _Reviewed(stored, profile, code, label, basis, marks)
+
+
+def _part_of(session: Session, each: _Reviewed) -> SetPart | None:
+    """Fix the part of a whole case and its repeats for good. None if it is tied to both parts."""
+    fingerprint = col(SeriesProfile.fingerprint)
+    of_case = select(fingerprint).join(StoredAnalysis)
+    kin = fingerprint.in_(session.exec(of_case.filter_by(case_id=each.stored.case_id)).all())
+    earlier = {part for part in session.exec(select(SeriesProfile.set_part).where(kin)) if part}
     if len(earlier) > 1:
         return None
-    held_back = int(digest(profile.fingerprint)[:8], 16) / 16**8 < REGRESSION_SHARE
+    held_back = int(digest(each.profile.fingerprint)[:8], 16) / 16**8 < REGRESSION_SHARE
     part = SetPart(earlier.pop()) if earlier else SetPart.REGRESSION if held_back else SetPart.TRAIN
-    session.exec(update(Profile).where(kin).values(set_part=part))
+    session.exec(update(SeriesProfile).where(kin).values(set_part=part))
     return part
 
 
 def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, object]:
-    """Only a corrected outline is a reference. The model's own would just teach it itself."""
-    stored, profile = each.stored, each.profile
+    """Write a scan, and return its row. Only a corrected outline is written as its mask."""
+    stored = each.stored
     result, own = analyses.result_of(stored), folder / SCANS / stored.scan_id
     own.mkdir(parents=True)
     image, mask = _write_volume(result.scan, result.scan.voxels, own / "image"), None
     if each.marks and each.marks.loops and label_of(each.label) is not Label.NONE:
         marked = np.zeros(result.scan.voxels.shape, bool) if result.mask is None else result.mask
-        if (corrected := each.marks.applied_to(marked)).any():
+        corrected = each.marks.applied_to(marked)
+        if corrected.any():
             mask = _write_volume(result.scan, corrected * np.uint8(255), own / "mask")
-    spacing = result.scan.spacing
+    spacing, plane = result.scan.spacing, result.analysis.facts.plane
+    traits = {"sequence": stored.sequence, "plane": plane, "vendor": each.profile.vendor}
     return {
         "case_id": stored.scan_id,
         "image": image.relative_to(folder).as_posix(),
@@ -141,21 +151,19 @@ def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, objec
         "pixel_mm": spacing.between_rows,
         "slice_mm": spacing.between_slices,
         "basis": each.basis,
-        "model_label": profile.label,
-    } | {
-        name: value
-        for name in ("sequence", "plane", "vendor", "model")
-        if (value := getattr(profile, name)) != UNKNOWN
-    }
+        "model_label": result.analysis.label,
+        "model": stored.model,
+    } | {name: value for name, value in traits.items() if value != UNKNOWN}
 
 
 def _write_volume(scan: Scan, values: NDArray[Any], stem: Path) -> Path:
-    """So that reading the file gives these values, turned as they are here."""
+    """Write a file that gives these values when it is read, turned as they are here."""
     if is_flat(scan) and scan.voxels.dtype.kind in "iu" and scan.voxels.min() >= 0:
         depth = np.uint8 if values.dtype == np.uint8 else np.uint16
-        Image.fromarray(values[0].astype(depth)).save(path := stem.with_suffix(".png"))
-        return path
+        Image.fromarray(values[0].astype(depth)).save(stem.with_suffix(".png"))
+        return stem.with_suffix(".png")
     if scan.grid is None:
         values = Grid(UNSTATED, values.shape[::-1], Plane.AXIAL, False).to_source(values).T
-    (path := stem.with_suffix(".nii.gz")).write_bytes(nifti_bytes(scan, values))
+    path = stem.with_suffix(".nii.gz")
+    path.write_bytes(nifti_bytes(scan, values))
     return path

@@ -1,111 +1,278 @@
-"""Drift: each week's mix of uploads against a baseline."""
+"""Drift: a change in the mix of studies inside a period, or against the studies before it.
 
-from collections.abc import Iterable
+Studies are taken in the order of arrival. At each of up to 19 cuts, every value's share before the
+cut is set against its share after it. Bonferroni's correction covers all cuts, values and measures.
+
+A day's studies resemble each other, as when a clinic is held on Tuesdays. So a share must pass two
+tests: Fisher's exact one, and the likelihood ratio test divided by the design effect of days (Rao
+and Scott, 1984). Inside one day the design effect is 1.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
+from sqlmodel import col
 
-from candidscan.models.card import ModelCard
-from candidscan.review.statistics.uploads import GATE_SIGNS, read_uploads
+from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.statistics.arrivals import ANALYSED, Population, read_received, read_uploaded
+from candidscan.review.statistics.period import Period
+from candidscan.review.statistics.small_groups import may_show
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.profiles import monday_of, week_of
-from candidscan.service.policy import read_policy
+from candidscan.service.policy import Policies
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.tables import now
+from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.tables import StoredCase, now
 from candidscan.service.vocabulary import Role
 
-FALSE_ALARMS_A_WEEK = 0.01
-BASELINE_CASES = 100
-OTHER_GATE = "of an earlier gate"
+FALSE_ALARMS = 0.01
+"""The most that an unchanged period's chance of an alarm may be, over all measures together."""
+PARTS = 20
+EARLIER_STUDIES = 1000
+RECENT_DAYS = 28
+SMALLEST_CHANGE = 0.05
+"""Of a share. With very many studies, less would be certain and of no interest."""
+UNSEEN_CORRELATION = 0.15
+"""Between a day's studies: how much more is allowed for than a few days can show."""
 MEASURES = {
+    "scanner": "Scanner",
     "sequence": "Sequence",
     "plane": "Plane",
-    "vendor": "Vendor",
     "file_kind": "File kind",
     "ood_band": "Gate score",
     "verdict": "Verdict",
     "finding": "Finding",
-    "report": "Reports",
+    "reported": "Reports",
+    "age": "Age",
+    "sex": "Sex",
+}
+OF_THE_MODELS = ["ood_band", "verdict", "finding"]
+FLAGS = {
+    "finding": {True: "marked", False: "not marked"},
+    "reported": {True: "reported", False: "not reported"},
 }
 
 
-@dataclass(frozen=True, eq=False)
+class Against(StrEnum):
+    INSIDE = "earlier in the period"
+    BEFORE = "before the period"
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The value of a measure whose share changed most surely."""
+
+    measure: str
+    value: str
+    against: Against
+    at: datetime
+    """The first study after the likeliest point of change, to the minute."""
+    rose: bool
+    share_before: float | None
+    share_after: float | None
+    """None, like the one before, where it would give a small group away."""
+    q: float
+
+
+@dataclass(frozen=True)
 class Drift:
-    mix: pd.DataFrame
-    """Cases by measure and value, with a column for each week."""
-    baseline: list[int]
-    """Its weeks; empty until it has its cases."""
-    cases_missing: int
-    alerts: pd.DataFrame
-    """`week`, `measure`, `value`, `share` and `baseline_share`, the latest week first."""
-    restarted: bool = False
-    """Whether the baseline was begun anew, because a model has been replaced."""
-
-    def recent(self, today: date, weeks: int = 4) -> pd.DataFrame:
-        """For each week and measure, the value that moved most."""
-        lately = self.alerts[self.alerts.week >= week_of(today) - weeks]
-        moved = lately.assign(by=(lately.share - lately.baseline_share).abs().round(6))
-        ordered = moved.sort_values(["week", "by", "share"], ascending=False)
-        return ordered.drop_duplicates(["week", "measure"])
-
-    @property
-    def baseline_days(self) -> tuple[date, date]:
-        return monday_of(self.baseline[0]), monday_of(self.baseline[-1]) + timedelta(days=6)
+    found: bool | None
+    """None with too few studies for any test."""
+    tests: int
+    false_discovery_rate: float
+    shifts: list[Shift]
 
 
-def measure_drift(admin: User, database: Database, serving: Iterable[ModelCard]) -> Drift:
-    """One series stands for each case, since the series of a study are not independent.
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """Analysed studies in the order of arrival, with `received_at` and each of `MEASURES`."""
 
-    Weeks are tested only after the last upload through a model that is not `serving`: another
-    model scores the same scans differently. Raises PermissionError for anyone but an admin.
+    inside: pd.DataFrame
+    earlier: pd.DataFrame
+    model_replaced: bool = False
+    """If so, the measures that a model gives are missing for the studies before that."""
+
+    @classmethod
+    def read(cls, database: Database, period: Period, population: Population) -> Self:
+        """Read a period's studies, and the latest before it that the site's baseline includes."""
+        if population is Population.RECEIVED:
+            read, at = read_received, col(ReceivedStudy.received_at)
+            among = col(ReceivedStudy.outcome).in_(ANALYSED)
+        else:
+            read, at, among = read_uploaded, col(StoredCase.created_at), ~col(StoredCase.arriving)
+        baseline, before = Policies(database).current.baseline_from, period.follows(at)
+        if baseline and period.first and baseline <= period.first:
+            before &= replace(period, first=baseline, last=None).holds(at)
+        earlier = read(database, among & before, latest=EARLIER_STUDIES)
+        inside = read(database, among & period.holds(at))
+        both = pd.concat([earlier, inside], ignore_index=True)
+        both = both.astype(dict.fromkeys(MEASURES, object))
+        for measure, words in FLAGS.items():
+            both[measure] = both[measure].map(words).astype(object)
+        # Another model scores the same scans differently, which is no change in the studies.
+        replaced = max(model_switches(both).index, default=0)
+        both.loc[both.index < replaced, OF_THE_MODELS] = None
+        both["received_at"] = both.received_at.dt.tz_convert(period.zone)
+        return cls(both[len(earlier) :], both[: len(earlier)], replaced > 0)
+
+    def weekly_mix(self, measure: str) -> pd.DataFrame:
+        """Return the counts of studies, with a row for each value and a column for each Monday."""
+        studies = pd.concat([self.earlier, self.inside])
+        weeks = studies.received_at.dt.tz_localize(None).dt.to_period("W").dt.start_time
+        return pd.crosstab(studies[measure], weeks)
+
+
+@dataclass(frozen=True)
+class RecentDrift:
+    population: Population
+    period: Period
+    stream: Stream
+    drift: Drift
+
+
+def recent_drift(admin: User, database: Database) -> list[RecentDrift]:
+    """Test the last four weeks, or the days since the baseline's start if those are fewer.
+
+    A population without a study is left out. Raises PermissionError for anyone but an admin.
     """
     admin.require(Role.ADMIN)
-    with database.session() as session:
-        start = read_policy(session).baseline_from
-    cases, cards = read_uploads(database).query("leads_case"), list(serving)
-    same_gate = cases.gate.isin([card.weights_sha256[:GATE_SIGNS] for card in cards])
-    retired = cases.week[~(same_gate & cases.model.isin([card.short_name for card in cards]))]
-    asked, replaced = week_of(start) if start else 0, int(retired.max()) + 1 if len(retired) else 0
-    cells = cases.assign(
-        finding=cases.label,
-        report=pd.Categorical.from_codes(cases.reported * 1, ["not reported", "reported"]),
-        ood_band=cases.ood_band.cat.add_categories(OTHER_GATE).where(same_gate, OTHER_GATE),
-        cases=1,
+    baseline = Policies(database).current.baseline_from or date.min
+    period = Period(max(now().date() - timedelta(days=RECENT_DAYS - 1), baseline))
+    streams = {each: Stream.read(database, period, each) for each in Population}
+    return [
+        RecentDrift(population, period, stream, find_drift(stream))
+        for population, stream in streams.items()
+        if len(stream.inside) or len(stream.earlier)
+    ]
+
+
+def model_switches(results: pd.DataFrame) -> pd.DataFrame:
+    """Return `before` and `after` wherever the gate, or the model for a sequence, was replaced.
+
+    `results` is in the order of time, and the index is that of the first row with the new model.
+    """
+    gates = results.gate.dropna().astype(object)
+    answered = results[results.finding.notna() & results.sequence.notna()]
+    models = answered.model.astype(object)
+    before = pd.concat([gates.shift(), models.groupby(answered.sequence).shift()])
+    pairs = pd.DataFrame({"before": before, "after": pd.concat([gates, models]).to_numpy()})
+    return pairs[pairs.before.notna() & (pairs.before != pairs.after)].sort_index()
+
+
+def find_drift(stream: Stream) -> Drift:
+    """Test every measure. The Admin page and the governance report both show what this returns."""
+    candidates = list(_candidates(stream))
+    corrected = (replace(each, q=each.q * len(candidates)) for each in candidates)
+    shifts = [shift for shift in corrected if shift.q <= FALSE_ALARMS]
+    is_tested = len(stream.inside) >= 2 * FEWEST_PATIENTS or candidates
+    return Drift(bool(shifts) if is_tested else None, len(candidates), FALSE_ALARMS, shifts)
+
+
+def _candidates(stream: Stream) -> Iterator[Shift]:
+    """Yield one for each test, with its p-value still in the place of `q`."""
+    for measure in MEASURES:
+        inside, before = (
+            each[["received_at", measure]].dropna() for each in (stream.inside, stream.earlier)
+        )
+        if len(inside) >= 2 * FEWEST_PATIENTS and inside[measure].nunique() > 1:
+            even = np.arange(1, PARTS) * len(inside) // PARTS
+            cuts = np.unique(even.clip(FEWEST_PATIENTS, len(inside) - FEWEST_PATIENTS))
+            yield _surest_shift(inside, measure, cuts, Against.INSIDE)
+        if min(len(before), len(inside)) >= FEWEST_PATIENTS:
+            both = pd.concat([before, inside])
+            if both[measure].nunique() > 1:
+                yield _surest_shift(both, measure, np.array([len(before)]), Against.BEFORE)
+
+
+def _surest_shift(studies: pd.DataFrame, measure: str, cuts: np.ndarray, against: Against) -> Shift:
+    codes, values = pd.factorize(studies[measure])
+    days = pd.factorize(studies.received_at.dt.tz_localize(None).to_numpy("datetime64[D]"))[0]
+    counts = np.array([_by_side_and_day(codes, days, cut) for cut in cuts])
+    hits = counts.sum(axis=2)
+    sizes = hits.sum(axis=2, keepdims=True)
+    change = np.diff(hits / sizes, axis=1)[:, 0]
+    ratio = _surprise(hits.sum(axis=1), len(codes)) - _surprise(hits, sizes).sum(axis=1)
+    chance = stats.chi2.sf(2 * ratio / _design_effect(counts), 1)
+    chance[(np.abs(change) < SMALLEST_CHANGE) | (hits.sum(axis=1) < FEWEST_PATIENTS)] = 1
+    # Fisher's test is slow, and only ever raises the chance.
+    for row, column in np.argwhere(chance <= FALSE_ALARMS):
+        exact = _fisher(hits[row, :, column], sizes[row, :, 0])
+        chance[row, column] = max(chance[row, column], exact)
+    # Of two values that trade places, the one that came is named.
+    order = np.lexsort((-change.ravel(), np.log(chance.ravel() + np.finfo(float).tiny).round(6)))
+    row, column = np.unravel_index(order[0], chance.shape)
+    has = codes == column
+    cut = _likeliest_cut(has) if against is Against.INSIDE else int(cuts[row])
+    sides = has[:cut], has[cut:]
+    parts = [int(part.sum()) for side in sides for part in (side, ~side)]
+    is_shown = may_show(*parts) and (measure != "finding" or all(parts))
+    first, second = (float(side.mean()) for side in sides)
+    distinct_tests = len(cuts) * (len(values) if len(values) > 2 else 1)
+    return Shift(
+        measure,
+        str(values[column]),
+        against,
+        at=studies.received_at.iloc[cut].tz_convert("UTC").floor("min").to_pydatetime(),
+        rose=second > first,
+        share_before=first if is_shown else None,
+        share_after=second if is_shown else None,
+        q=float(chance.min()) * distinct_tests,
     )
-    drift = drift_of(cells, first_week=max(asked, replaced), this_week=week_of(now().date()))
-    return replace(drift, restarted=replaced > asked)
 
 
-def drift_of(cells: pd.DataFrame, *, first_week: int, this_week: int) -> Drift:
-    """A week is tested once it is over: looking every day would raise the false alarm rate."""
-    parts = {name: cells.groupby([name, "week"]).cases.sum() for name in MEASURES}
-    mix = (
-        pd.concat(parts, names=["measure", "value", "week"])
-        .unstack(fill_value=0)
-        .sort_index(axis=1)
-    )
-    sizes = cells.groupby("week").cases.sum()
-    over = sizes[(sizes.index >= first_week) & (sizes.index < this_week)]
-    baseline = list(over.index[over.cumsum() - over < BASELINE_CASES])
-    missing = max(BASELINE_CASES - int(over.sum()), 0)
-    later = [] if missing else list(over.index.difference(baseline))
-    alerts = _alerts(mix[baseline].sum(axis=1), int(over[baseline].sum()), mix[later], over[later])
-    return Drift(mix, [] if missing else baseline, missing, alerts)
+def _by_side_and_day(codes: np.ndarray, days: np.ndarray, cut: int) -> np.ndarray:
+    shape = (2, days.max() + 1, codes.max() + 1)
+    cells = np.ravel_multi_index((np.arange(len(codes)) >= cut, days, codes), shape)
+    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
 
-def _alerts(
-    base: pd.Series, base_cases: int, weeks: pd.DataFrame, sizes: pd.Series
-) -> pd.DataFrame:
-    """Fisher's exact test of every value's share, two-sided, with Bonferroni's correction."""
-    seen, before, cases = weeks.to_numpy(int), base.to_numpy(int)[:, None], sizes.to_numpy(int)
-    chance = stats.hypergeom(base_cases + cases, seen + before, cases)
-    tests = np.count_nonzero(seen + before, axis=0)
-    tail = np.minimum(chance.cdf(seen), chance.sf(seen - 1))
-    rows, columns = np.nonzero(2 * tail * tests <= FALSE_ALARMS_A_WEEK)
-    alerts = weeks.index[rows].to_frame(index=False)
-    alerts["week"], alerts["share"] = weeks.columns[columns], seen[rows, columns] / cases[columns]
-    alerts["baseline_share"] = before[rows, 0] / max(base_cases, 1)
-    return alerts.sort_values("week", ascending=False, kind="stable", ignore_index=True)
+def _design_effect(counts: np.ndarray) -> np.ndarray:
+    """Return, by cut and value, how far the likeness of a day's studies inflates the variance.
+
+    `counts` is by cut, side, day and value. The correlation between a day's studies comes from an
+    analysis of variance of the days on each side. Few days tell little of it, so its upper 95%
+    confidence limit is used, up to `UNSEEN_CORRELATION` above the estimate.
+    """
+    per_day = counts.sum(axis=3, keepdims=True)
+    per_side = per_day.sum(axis=2, keepdims=True)
+    studies, weights = per_side.sum(axis=(1, 2)), per_day / per_side
+    overall = counts.sum(axis=(1, 2)) / studies
+    residuals = counts - weights * counts.sum(axis=2, keepdims=True)
+    pearson = (residuals**2 / per_day.clip(1)).sum(axis=(1, 2)) / (overall * (1 - overall))
+    # A rare value's own estimate is unsteady, so it gets at least that of the measure.
+    pearson = np.maximum(pearson, pearson.mean(axis=1, keepdims=True))
+    freedom = np.count_nonzero(per_day, axis=(1, 2)) - 2
+    # The statistic's mean is `freedom`, plus `slope` for each unit of correlation.
+    slope = (studies - (per_day * weights).sum(axis=(1, 2)) - freedom).clip(1)
+    estimate = ((pearson - freedom) / slope).clip(0)
+    limit = (pearson * freedom / stats.chi2.ppf(0.05, freedom.clip(1)) - freedom) / slope
+    limit = np.where(freedom > 1, limit, 1)
+    correlation = np.minimum(limit, estimate + UNSEEN_CORRELATION).clip(0, 1)
+    if_alike = (np.diff(weights, axis=1) ** 2).sum(axis=(1, 2)) / (1 / per_side).sum(axis=(1, 2))
+    return np.asarray((1 + correlation * (if_alike - 1)).clip(1))
+
+
+def _fisher(hits: np.ndarray, sizes: np.ndarray) -> float:
+    """Return twice the smaller tail, for the hits and the sizes of the two sides."""
+    total, marked = sizes.sum(), hits.sum()
+    if hits[0] / sizes[0] < marked / total:
+        hits, sizes = hits[::-1], sizes[::-1]
+    return min(2 * float(stats.hypergeom.sf(hits[0] - 1, total, marked, sizes[0])), 1)
+
+
+def _surprise(hits: np.ndarray, size: np.ndarray | int) -> np.ndarray:
+    """Return the negative log likelihood of so many hits, at the share that fits them best."""
+    return np.asarray(size * (special.entr(hits / size) + special.entr(1 - hits / size)))
+
+
+def _likeliest_cut(has: np.ndarray) -> int:
+    """Return the cut at which two shares, one before and one after, fit best."""
+    cuts = np.arange(FEWEST_PATIENTS, len(has) - FEWEST_PATIENTS + 1)
+    before = np.cumsum(has)[cuts - 1]
+    surprise = _surprise(before, cuts) + _surprise(has.sum() - before, len(has) - cuts)
+    return int(cuts[np.argmin(surprise)])

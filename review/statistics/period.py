@@ -1,4 +1,4 @@
-"""The days that a report covers."""
+"""The days that figures cover."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Period:
 
     @classmethod
     def of(cls, first: str | None, last: str | None, time_zone: str = "UTC") -> Self:
-        """From what someone typed. Raises SiteError with the cause."""
+        """Read what someone typed. Raises SiteError with the cause."""
         period = cls(_day(first), _day(last), _zone_name(time_zone))
         if period.first and period.last and period.first > period.last:
             raise SiteError(f"The period ends on {period.last}, before it begins.")
@@ -46,12 +46,12 @@ class Period:
         return self._moment(self.last, time.max.replace(fold=1))
 
     def holds(self, column: Any) -> ColumnElement[bool]:
-        """The condition that a column of times lies inside."""
+        """Return the condition that a column of times lies inside."""
         start, end = self.start, self.end
         return and_(column >= start if start else true(), column <= end if end else true())
 
     def follows(self, column: Any) -> ColumnElement[bool]:
-        """The condition that a column of times lies before it."""
+        """Return the condition that a column of times lies before it."""
         return and_(column < self.start if self.start else false())
 
     def __contains__(self, moment: datetime) -> bool:
@@ -94,8 +94,10 @@ def _day(typed: str | None) -> date | None:
 
 
 def _zone_name(typed: str) -> str:
-    if (wanted := typed.strip().lower()) == "utc":
+    wanted = typed.strip().lower()
+    if wanted == "utc":
         return "UTC"
-    if name := next((each for each in available_timezones() if each.lower() == wanted), None):
-        return name
+    for name in available_timezones():
+        if name.lower() == wanted:
+            return name
     raise SiteError("The time zone is not known. Give one such as UTC or Europe/Berlin.")

@@ -2,11 +2,11 @@
 
 from enum import IntEnum
 
-from sqlmodel import Session, select
+from sqlmodel import Session
 
 from candidscan.service.accounts.user import User
 from candidscan.service.policy import read_policy
-from candidscan.service.storage.review_tables import Report
+from candidscan.service.storage.reviews import is_shared_by_a_report
 from candidscan.service.storage.tables import CaseGrant, StoredAnalysis, StoredCase
 from candidscan.service.vocabulary import REVIEWABLE, Role
 
@@ -25,7 +25,7 @@ def access_of(session: Session, user: User, stored: StoredAnalysis) -> Access:
         return Access.ANSWER
     if case is None or not user.is_at_least(Role.REVIEWER):
         return Access.NONE
-    if session.exec(select(Report.id).where(Report.analysis_id == stored.id)).first():
+    if is_shared_by_a_report(session, case, stored.id):
         return Access.ANSWER
     return Access.SCAN if case.consent in REVIEWABLE else Access.NONE
 

@@ -23,9 +23,7 @@ from candidscan.service.intake.access import Access, access_of
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import is_disk_full
-from candidscan.service.storage.embeddings import cluster_of, packed
-from candidscan.service.storage.review_tables import Embedding, NamedPattern, Profile
-from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
+from candidscan.service.storage.scans import ScanHeader, ScanStore
 from candidscan.service.storage.tables import (
     Leftover,
     StoredAnalysis,
@@ -38,7 +36,6 @@ from candidscan.service.vocabulary import REVIEWABLE
 
 LONGEST_WRITE = timedelta(hours=1)
 TICK = timedelta(microseconds=1)
-SITE_CAVEAT = "Seen at this site: {}"
 GONE = "This case has been deleted."
 
 
@@ -57,7 +54,7 @@ class Analyses:
         self._kept_cards: list[ModelCard] = []
         self._catching_up: WeakValueDictionary[str, Lock] = WeakValueDictionary()
         self._keep(pipeline.cards)
-        self._describe_earlier()
+        profiles.enter_first_release(database, scans)
 
     def add(
         self,
@@ -179,9 +176,13 @@ class Analyses:
     def owned(self, user: User, *, skip: int, count: int) -> tuple[list[StoredAnalysis], int]:
         """Oldest first, so that new uploads do not shift the pages; and how many there are."""
         whole = select(StoredCase.id).where(col(StoredCase.owner_id).in_(user.owner_ids))
-        own = col(Profile.case_id).in_(whole.where(~col(StoredCase.arriving)))
-        query = select(StoredAnalysis).join(Profile).where(own).offset(skip).limit(count)
-        order = (col(Profile.created_at), col(StoredAnalysis.position), col(Profile.analysis_id))
+        own = col(StoredAnalysis.case_id).in_(whole.where(~col(StoredCase.arriving)))
+        query = select(StoredAnalysis).where(own).offset(skip).limit(count)
+        order = (
+            col(StoredAnalysis.created_at),
+            col(StoredAnalysis.position),
+            col(StoredAnalysis.id),
+        )
         with self._database.session() as session:
             total = session.exec(select(func.count()).where(own)).one()
             return list(session.exec(query.order_by(*order))), total
@@ -226,24 +227,6 @@ class Analyses:
             self._scans.add_outline_scores(row.scan_id, row.id, result.outline_scores)
         return row
 
-    def _describe_earlier(self) -> None:
-        """Analyses from database revision 0001 have no profile, and it needs their files."""
-        lacking = select(StoredAnalysis.id).except_(select(Profile.analysis_id))
-        with self._database.session() as session:
-            if session.connection().execute(lacking).first() is None:
-                return
-        query = select(StoredAnalysis, StoredCase).join(StoredCase)
-        with self._database.writing() as session:
-            for stored, case in session.exec(
-                query.where(col(StoredAnalysis.id).in_(lacking))
-            ).all():
-                try:
-                    fingerprint = self._scans.header(stored.scan_id).fingerprint
-                except DamagedScanError:
-                    fingerprint = stored.scan_id
-                profile = profiles.describe(stored, case, fingerprint=fingerprint, vendor=None)
-                profiles.enter(session, profile)
-
 
 def _case_of(session: Session, stored: StoredAnalysis) -> StoredCase:
     if case := session.get(StoredCase, stored.case_id):
@@ -263,20 +246,9 @@ def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:
 def _store(
     session: Session, row: StoredAnalysis, result: Result, header: ScanHeader, *, is_upload: bool
 ) -> None:
-    case = _case_of(session, row)
-    profile = profiles.describe(row, case, fingerprint=header.fingerprint, vendor=header.vendor)
-    profile.auditable = is_upload and case.consent in REVIEWABLE
-    if result.embedding is not None:
-        profile.cluster = cluster_of(session, result.embedding, profile.gate)
-    caveats = [
-        SITE_CAVEAT.format(pattern.caveat)
-        for pattern in session.exec(select(NamedPattern).where(NamedPattern.caveat != ""))
-        if getattr(profile, pattern.factor) == pattern.value
-    ]
-    row.answer = row.answer | {"caveats": [*row.answer["caveats"], *sorted(caveats)]}
+    auditable = _case_of(session, row).consent in REVIEWABLE and is_upload
+    caveats = profiles.site_caveats(session, result, header.vendor)
+    row.answer = row.answer | {"caveats": [*row.answer["caveats"], *caveats]}
     session.add(row)
     session.flush()
-    profiles.enter(session, profile)
-    if result.embedding is not None:
-        vector = packed(result.embedding)
-        session.add(Embedding(analysis_id=row.id, vector=vector, gate=profile.gate))
+    profiles.enter_series(session, row, result, header, auditable=auditable)

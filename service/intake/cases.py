@@ -22,11 +22,10 @@ from candidscan.service.storage.database import Database
 from candidscan.service.storage.erasure import (
     BRIEF_HOURS,
     Erasure,
-    reports_on,
     restrict,
-    withdraw_report,
 )
 from candidscan.service.storage.keyed_hashes import KeyedHashes
+from candidscan.service.storage.reviews import reports_on, withdraw_report
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult, as_code, now
 from candidscan.service.vocabulary import REVIEWABLE, Consent, Role
 

@@ -1,106 +1,178 @@
-"""Describing an analysis for the statistics, and deciding which analyses count in them."""
+"""Describing each series and each result for the review loop, as they are stored."""
 
+import hashlib
 import math
-import random
-from collections.abc import Iterable
-from datetime import date, timedelta
+from collections.abc import Sequence
 
-from sqlmodel import Session, col, or_, select
+from sqlmodel import Session, col, select, update
 
 from candidscan.bench.scoring.factors import SIZE_BANDS, band
-from candidscan.inference.analysis import Analysis
-from candidscan.service.storage.review_tables import Profile
-from candidscan.service.storage.tables import StoredAnalysis, StoredCase
-from candidscan.service.vocabulary import UNKNOWN, SetPart
+from candidscan.data.vocabulary import Label
+from candidscan.inference.analysis import Analysis, Result
+from candidscan.inference.fusion.answer import StudyAnswer
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.embeddings import cluster_of, packed, unpacked
+from candidscan.service.storage.review_tables import (
+    Embedding,
+    ImportedDiagnosis,
+    NamedPattern,
+    SeriesProfile,
+    StudyProfile,
+)
+from candidscan.service.storage.reviews import ABOUT_A_STUDY
+from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
+from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredResult
+from candidscan.service.vocabulary import UNKNOWN, Factor, SetPart
 
-FIRST_MONDAY = date(1970, 1, 5)
+SITE_CAVEAT = "Seen at this site: {}"
+AND = " + "
+"""Joins the sequences of a study."""
+DRAW_DIGITS = 13
 
 
-def week_of(day: date) -> int:
-    """Weeks run from Monday, and are counted from 1970."""
-    return (day - FIRST_MONDAY).days // 7
-
-
-def monday_of(week: int) -> date:
-    """The first day of a week that `week_of` numbered."""
-    return FIRST_MONDAY + timedelta(weeks=int(week))
-
-
-def describe(
-    stored: StoredAnalysis, case: StoredCase, *, fingerprint: str, vendor: str | None
-) -> Profile:
-    """With a fresh lot, and outside the audit until the caller says otherwise."""
-    analysis = stored.analysis
-    tenths = min(math.floor(10 * analysis.ood_score), 10)
-    return Profile(
-        analysis_id=stored.id,
-        case_id=case.id,
-        owner_id=case.owner_id,
-        fingerprint=fingerprint,
-        created_at=stored.created_at,
-        week=week_of(stored.created_at.date()),
-        sequence=analysis.sequence,
-        plane=analysis.facts.plane or UNKNOWN,
-        vendor=vendor or UNKNOWN,
-        file_kind=analysis.facts.file_kind,
-        lesion_size=_lesion_size(analysis),
-        verdict=analysis.verdict,
-        model=stored.model,
-        cluster=UNKNOWN,
-        label=analysis.label,
-        ood_band=f"{tenths / 10:.1f} "
-        + ("and over" if tenths == 10 else f"to {tenths / 10 + 0.1:.1f}"),
-        lot=random.random(),
-        auditable=False,
-        gate=analysis.models[0].weights_sha256,
-        error_risk=analysis.error_risk,
-        other_kind=bool(analysis.other_kind),
+def enter_series(
+    session: Session, stored: StoredAnalysis, result: Result, header: ScanHeader, *, auditable: bool
+) -> None:
+    """Store the profile and the embedding of a new analysis."""
+    is_twin = SeriesProfile.fingerprint == header.fingerprint
+    set_part = session.exec(select(SeriesProfile.set_part).where(is_twin)).first()
+    session.add(
+        SeriesProfile(
+            analysis_id=stored.id,
+            fingerprint=header.fingerprint,
+            vendor=header.vendor or UNKNOWN,
+            finding=result.analysis.finding,
+            # A later model may have been trained on it, and would look better than it is.
+            auditable=auditable and set_part != SetPart.TRAIN,
+            set_part=set_part,
+        )
     )
+    if result.embedding is not None:
+        vector, gate = packed(result.embedding), _gate(result.analysis)
+        session.add(Embedding(analysis_id=stored.id, vector=vector, gate=gate))
 
 
-def enter(session: Session, profile: Profile) -> None:
-    """A repeat inherits the first upload's lot and its side of the training split.
+def enter_first_release(database: Database, scans: ScanStore) -> None:
+    """Give a profile to each analysis of database revision 0001. That takes the scans' files."""
+    lacking = select(StoredAnalysis.id).except_(select(SeriesProfile.analysis_id))
+    with database.session() as session:
+        if session.connection().execute(lacking).first() is None:
+            return
+    with database.writing() as session:
+        query = select(StoredAnalysis).where(col(StoredAnalysis.id).in_(lacking))
+        for stored in session.exec(query).all():
+            try:
+                fingerprint = scans.header(stored.scan_id).fingerprint
+            except DamagedScanError:
+                fingerprint = stored.scan_id
+            session.add(
+                SeriesProfile(
+                    analysis_id=stored.id,
+                    fingerprint=fingerprint,
+                    vendor=UNKNOWN,
+                    finding=stored.analysis.finding,
+                    auditable=False,
+                )
+            )
 
-    The transaction must hold the site, or have the case and the fingerprint as its subjects.
-    """
-    # A row is changed both by its case's writer and by its twins'. One order spares a deadlock.
-    kin = or_(Profile.fingerprint == profile.fingerprint, Profile.case_id == profile.case_id)
-    rows = select(Profile.analysis_id).where(kin).order_by(Profile.analysis_id)
-    session.exec(rows.with_for_update()).all()
-    if twin := session.exec(
-        select(Profile).where(Profile.fingerprint == profile.fingerprint)
-    ).first():
-        profile.lot, profile.set_part = twin.lot, twin.set_part
-        # A later model may have been trained on it, and would look better than it is.
-        profile.auditable &= twin.set_part != SetPart.TRAIN
+
+def site_caveats(session: Session, result: Result, vendor: str | None) -> list[str]:
+    """Return the caveats of the failure patterns that a newly analysed series fits."""
+    analysis, cluster = result.analysis, UNKNOWN
+    patterns = session.exec(select(NamedPattern).where(NamedPattern.caveat != "")).all()
+    if patterns and result.embedding is not None:
+        cluster = cluster_of(session, result.embedding, _gate(analysis))
+    traits: dict[str, str] = {
+        Factor.SEQUENCE: analysis.sequence,
+        Factor.PLANE: analysis.facts.plane or UNKNOWN,
+        Factor.VENDOR: vendor or UNKNOWN,
+        Factor.FILE_KIND: analysis.facts.file_kind,
+        Factor.LESION_SIZE: _lesion_size(analysis),
+        Factor.VERDICT: analysis.verdict,
+        Factor.MODEL: analysis.models[-1].short_name,
+        Factor.CLUSTER: cluster,
+    }
+    fitting = (each for each in patterns if traits[each.factor] in each.value.split(AND))
+    return sorted({SITE_CAVEAT.format(pattern.caveat) for pattern in fitting})
+
+
+def enter_result(
+    session: Session, result: StoredResult, series: Sequence[StoredAnalysis], main: int
+) -> None:
+    """Store the profile of a new result. `main` is the index of the series that stands for it."""
+    profiles = [session.get_one(SeriesProfile, stored.id) for stored in series]
+    analyses = [stored.analysis for stored in series]
+    analysis, embedding = analyses[main], session.get(Embedding, series[main].id)
+    cluster = UNKNOWN
+    if embedding:
+        cluster = cluster_of(session, unpacked([embedding.vector])[0], embedding.gate)
+    answered = [each for each in analyses if each.finding is not None] or [analysis]
+    scans = " ".join(sorted(each.fingerprint for each in profiles))
+    fingerprint = hashlib.sha256(scans.encode()).hexdigest()
+    study, draw = _join_study(session, result.case_id, fingerprint, profiles[main].earlier_draw)
+    profile = StudyProfile(
+        result_id=result.id,
+        case_id=result.case_id,
+        fingerprint=fingerprint,
+        study=study,
+        audit_draw=draw,
+        auditable=result.label is not None and all(each.auditable for each in profiles),
+        analysed_at=max(stored.created_at for stored in series),
+        sequence=AND.join(sorted({each.sequence for each in answered})),
+        lesion_size=_lesion_size(result.answer),
+        other_kind=result.label == Label.TUMOUR and any(each.other_kind for each in answered),
+        analysis_id=series[main].id,
+        plane=analysis.facts.plane or UNKNOWN,
+        vendor=profiles[main].vendor,
+        file_kind=analysis.facts.file_kind,
+        gate=_gate(analysis),
+        cluster=cluster,
+        ood_band=_ood_band(analysis.ood_score),
+    )
     session.add(profile)
-    recount(session, [profile.fingerprint])
-    choose_lead(session, profile.case_id)
+    if result.cause == Cause.UPGRADE:
+        _attach_earlier_reviews(session, result, profile)
 
 
-def choose_lead(session: Session, case_id: str) -> None:
-    """The series with the lowest lot stands for its case."""
-    of_case = select(Profile).where(Profile.case_id == case_id)
-    for rank, each in enumerate(session.exec(of_case.order_by(col(Profile.lot), *_AGE)).all()):
-        each.leads_case = rank == 0
+def _join_study(
+    session: Session, case_id: str, fingerprint: str, earlier_draw: float | None
+) -> tuple[str, float]:
+    """Return the `study` and the `audit_draw` of a new result, and give its whole case the same.
+
+    A new study's draw is read off its hash, so two workers that store it at once agree on it.
+    """
+    known = select(StudyProfile.study, StudyProfile.audit_draw)
+    own = col(StudyProfile.case_id) == case_id
+    twin = session.exec(known.where(StudyProfile.fingerprint == fingerprint, ~own)).first()
+    if twin:
+        session.exec(update(StudyProfile).where(own).values(study=twin[0], audit_draw=twin[1]))
+    draw = int(fingerprint[:DRAW_DIGITS], 16) / 16**DRAW_DIGITS
+    new = fingerprint, draw if earlier_draw is None else earlier_draw
+    return twin or session.exec(known.where(own)).first() or new
 
 
-def recount(session: Session, fingerprints: Iterable[str]) -> None:
-    """For each scan and model, the earliest analysis counts; an auditable one before any other."""
-    twins = select(Profile).where(col(Profile.fingerprint).in_(set(fingerprints)))
-    order = (col(Profile.auditable).desc(), col(Profile.consent_withdrawn), *_AGE)
-    seen = set()
-    for each in session.exec(twins.order_by(*order)).all():
-        each.counted = (each.fingerprint, each.model) not in seen
-        seen.add((each.fingerprint, each.model))
+def _attach_earlier_reviews(session: Session, result: StoredResult, profile: StudyProfile) -> None:
+    """Tie what an earlier release stored about a series to the first result that holds it."""
+    for table in ABOUT_A_STUDY:
+        loose = col(table.result_id).is_(None) & col(table.analysis_id).in_(result.analysis_ids)
+        session.exec(update(table).where(loose).values(result_id=result.id))
+    diagnosis = session.get(ImportedDiagnosis, result.case_id)
+    if diagnosis and (diagnosis.result_id is None or profile.analysed_at <= diagnosis.imported_at):
+        diagnosis.result_id = result.id
 
 
-_AGE = (col(Profile.created_at), col(Profile.analysis_id))
+def _gate(analysis: Analysis) -> str:
+    return analysis.models[0].weights_sha256
 
 
-def _lesion_size(analysis: Analysis) -> str:
-    """Of the largest marked lesion, since the true size is known for few uploads."""
-    if not analysis.finding:
+def _ood_band(score: float) -> str:
+    tenths = math.floor(10 * score)
+    return "1.0 and over" if tenths >= 10 else f"{tenths / 10:.1f} to {(tenths + 1) / 10:.1f}"
+
+
+def _lesion_size(answer: Analysis | StudyAnswer) -> str:
+    """Return the band of the largest marked lesion. The true size is known for few studies."""
+    if not answer.finding:
         return "none marked"
-    sizes = [each.longest_mm for each in analysis.lesions if each.longest_mm is not None]
+    sizes = [each.longest_mm for each in answer.lesions if each.longest_mm is not None]
     return band(max(sizes, default=None), SIZE_BANDS) or UNKNOWN

@@ -22,6 +22,7 @@ from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
 from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
+from candidscan.service.intake import profiles
 from candidscan.service.intake.analyses import GONE, Analyses
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.scans import DamagedScanError, ScanStore, pack_arrays
@@ -80,11 +81,15 @@ class FusedStudy:
         return cls(series, study, {index: pack_arrays(own) for index, own in arrays.items()})
 
     @property
-    def model(self) -> str:
-        """The model of the reference series, or of the best series if none is outlined."""
+    def main(self) -> int:
+        """The index of the reference series, or of the best series where nothing is outlined."""
         reference = self.study.answer.reference
-        index = Presentation.of(self.study).main[0] if reference is None else reference
-        return self.series[index].model
+        return Presentation.of(self.study).main[0] if reference is None else reference
+
+    @property
+    def model(self) -> str:
+        """The model that answered the main series."""
+        return self.series[self.main].model
 
 
 class Results:
@@ -131,6 +136,7 @@ class Results:
             session.flush()
         session.add(result)
         session.flush()
+        profiles.enter_result(session, result, fused.series, fused.main)
         return result
 
     def update(self, case_id: str, *, first: Cause = Cause.UPGRADE) -> StoredResult:

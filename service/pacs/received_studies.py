@@ -15,13 +15,12 @@ from candidscan.data.readers.dicom.naming import vendor
 from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.values import decimal, text
 from candidscan.service.accounts.user import PACS
-from candidscan.service.intake.profiles import choose_lead
 from candidscan.service.policy import Accessions, read_policy
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.erasure import erase, forget_studies
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
-from candidscan.service.storage.review_tables import Profile, Read, Report
+from candidscan.service.storage.reviews import reviewed_analyses
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
 from candidscan.service.vocabulary import OPEN_JOB, UNKNOWN, Channel, JobKind, JobState
 
@@ -138,14 +137,7 @@ def staying_series(
 ) -> list[StoredAnalysis]:
     """Return a case's latest analyses, but for replaced series that nobody reported or read."""
     answers = _answers(session, case_id)
-    ids = [stored.id for stored in answers]
-    looked_at = {
-        analysis_id
-        for table in (Report, Read)
-        for analysis_id in session.exec(
-            select(table.analysis_id).where(col(table.analysis_id).in_(ids))
-        )
-    }
+    looked_at = reviewed_analyses(session, case_id)
     going = set(replaced_scans) - {each.scan_id for each in answers if each.id in looked_at}
     return list({each.scan_id: each for each in answers if each.scan_id not in going}.values())
 
@@ -159,14 +151,13 @@ def merge(session: Session, case: StoredCase, late: StoredCase, frames: Mapping[
     scans, spaces = list(frames), list(frames.values())
     for stored in [*_answers(session, case.id), *_answers(session, late.id)]:
         stays = stored.scan_id in frames
-        stored.case_id = session.get_one(Profile, stored.id).case_id = (case if stays else late).id
+        stored.case_id = (case if stays else late).id
         if stays:
             stored.position = scans.index(stored.scan_id)
             stored.space = None if stored.space is None else spaces.index(frames[stored.scan_id])
     case.problems = late.problems
     session.flush()
     erase(session, PACS, late, f"added to case {case.code}")
-    choose_lead(session, case.id)
 
 
 def _answers(session: Session, case_id: str | None) -> list[StoredAnalysis]:

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, or_, select
 
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Event
+from candidscan.service.storage.review_tables import Event, SettingChange
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
 from candidscan.service.vocabulary import Role
 
@@ -21,8 +21,14 @@ ONE_VIEWING = timedelta(minutes=30)
 def note(
     session: Session, user: User, action: str, subject: str, analysis_id: str | None = None
 ) -> None:
-    """In the transaction of the change, so that neither is stored without the other."""
+    """Log a change in its own transaction, so that neither is stored without the other."""
     session.add(_event(user, action, subject, analysis_id))
+
+
+def note_setting(session: Session, admin: User, name: str, before: object, after: object) -> None:
+    """Log a changed setting in words for people, and as fields for the governance report."""
+    note(session, admin, "changed a setting", f"{name}: {before} to {after}")
+    session.add(SettingChange(name=name, before=before, after=after))
 
 
 def _event(user: User, action: str, subject: str, analysis_id: str | None) -> Event:

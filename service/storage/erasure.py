@@ -13,19 +13,17 @@ from sqlmodel.sql.expression import SelectOfScalar
 from candidscan.data.errors import UnreadableError
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.profiles import recount
 from candidscan.service.policy import read_policy
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import has_room
 from candidscan.service.storage.queue_tables import ReceivedSeries, ReceivedStudy
-from candidscan.service.storage.review_tables import (
-    Embedding,
-    ImportedDiagnosis,
-    Profile,
-    Read,
-    Report,
-    SetMember,
+from candidscan.service.storage.review_tables import SetMember
+from candidscan.service.storage.reviews import (
+    forget_diagnosis,
+    forget_reviews,
+    leave_training_sets,
+    reports_on,
 )
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.tables import (
@@ -40,7 +38,7 @@ from candidscan.service.storage.tables import (
     now,
 )
 from candidscan.service.storage.training_set_files import remove_from_set
-from candidscan.service.vocabulary import OF_A_REPORT, REVIEWABLE, Consent, Role
+from candidscan.service.vocabulary import REVIEWABLE, Consent, Role
 
 BRIEF_HOURS = 24
 COMPARISON_KEPT = timedelta(days=1)
@@ -51,20 +49,15 @@ ABANDONED = timedelta(hours=6)
 def erase(session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
     """The rows go now. The files are noted, and go with the next `Erasure.sweep`."""
     in_case = col(StoredAnalysis.case_id) == case.id
-    fingerprints = session.exec(select(Profile.fingerprint).where(Profile.case_id == case.id)).all()
-    _leave_sets(session, in_case)
+    forget_reviews(session, case.id)
     for scan_id in set(session.exec(select(StoredAnalysis.scan_id).where(in_case))):
         session.add(Leftover(scan_id=scan_id))
-    analyses = select(StoredAnalysis.id).where(in_case)
-    for table in (Report, Read, Embedding, Profile):
-        session.exec(delete(table).where(col(table.analysis_id).in_(analyses)))
     forget_comparisons(session, case.id)
     session.exec(delete(StoredAnalysis).where(in_case))
-    for of_case in (PatientLink, ImportedDiagnosis, CaseGrant, StoredResult):
+    for of_case in (PatientLink, CaseGrant, StoredResult):
         session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
     forget_studies(session, col(ReceivedStudy.case_id) == case.id)
     session.delete(case)
-    recount(session, fingerprints)
     note(session, by, action, f"case {case.code}")
 
 
@@ -88,49 +81,9 @@ def restrict(session: Session, case: StoredCase, consent: Consent) -> None:
     """Set the consent, and take the case out of whatever it no longer covers."""
     case.consent = consent
     if consent is not Consent.TRAINING:
-        _leave_sets(session, col(StoredAnalysis.case_id) == case.id)
+        leave_training_sets(session, col(StoredAnalysis.case_id) == case.id)
     if consent not in REVIEWABLE:
         forget_diagnosis(session, case.id)
-    own = session.exec(select(Profile).where(Profile.case_id == case.id)).all()
-    for profile in own:
-        profile.consent_withdrawn = profile.auditable and consent not in REVIEWABLE
-    recount(session, [profile.fingerprint for profile in own])
-
-
-def withdraw_report(session: Session, by: User, report: Report) -> None:
-    """Its words, marks and reads go. Exported copies go with the next `Erasure.sweep`.
-
-    Field accuracy goes on counting it, since wrong answers are the ones that get reported.
-    """
-    profile = session.get_one(Profile, report.analysis_id)
-    profile.report_withdrawn = True
-    if profile.auditable and report.independent:
-        profile.withdrawn_label = report.true_label
-    drop_report(session, report)
-    note(session, by, "withdrew", f"report {report.id}", report.analysis_id)
-
-
-def drop_report(session: Session, report: Report) -> None:
-    """With its reads, and its place in any training set."""
-    _leave_sets(session, col(StoredAnalysis.id) == report.analysis_id)
-    about = col(Read.analysis_id) == report.analysis_id
-    session.exec(delete(Read).where(about, col(Read.purpose).in_(OF_A_REPORT)))
-    session.delete(report)
-    session.flush()
-
-
-def forget_diagnosis(session: Session, case_id: str) -> None:
-    """What was imported for a case, with the report that was made from it."""
-    for report in reports_on(session, case_id, imported=True):
-        drop_report(session, report)
-    session.exec(delete(ImportedDiagnosis).where(col(ImportedDiagnosis.case_id) == case_id))
-
-
-def reports_on(session: Session, case_id: str, *, imported: bool = False) -> list[Report]:
-    """People's, or else an import's, on any answer for any series of a case, by number."""
-    own = (StoredAnalysis.case_id == case_id, Report.imported == imported)
-    query = select(Report).join(StoredAnalysis).where(*own)
-    return list(session.exec(query.order_by(col(Report.id))))
 
 
 @dataclass(frozen=True)
@@ -233,8 +186,3 @@ def _coded(session: Session, typed: str) -> StoredCase | None:
 
 def _warn(error: Exception) -> None:
     logging.getLogger(__name__).warning("A deleted scan's files are not removed yet: %s", error)
-
-
-def _leave_sets(session: Session, analyses: ColumnElement[bool]) -> None:
-    scans = select(StoredAnalysis.scan_id).where(analyses)
-    session.exec(update(SetMember).where(col(SetMember.scan_id).in_(scans)).values(withdrawn=True))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, UniqueConstraint
+from sqlalchemy import JSON
 from sqlmodel import Field, SQLModel
 
 from candidscan.service.storage.tables import new_id, now
@@ -22,28 +22,48 @@ class Event(SQLModel, table=True):
     analysis_id: str | None = Field(default=None, index=True)
 
 
+class SettingChange(SQLModel, table=True):
+    """A change to a field of the site's `Policy`, with the values as they are stored."""
+
+    __tablename__ = "setting_change"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    at: datetime = Field(default_factory=now)
+    name: str
+    before: Any = Field(sa_type=JSON)
+    after: Any = Field(sa_type=JSON)
+
+
 class ImportedDiagnosis(SQLModel, table=True):
-    """What a table of the site's says that a case shows. None of the table's text is kept."""
+    """What a table of the site's says that a study shows. None of the table's text is kept."""
 
     __tablename__ = "imported_diagnosis"
 
     case_id: str = Field(foreign_key="scan_case.id", primary_key=True)
+    result_id: str | None = Field(default=None, foreign_key="result.id", index=True)
+    """The result that was served at the first import."""
     reading: str
     source: str
-    answer: str | None
-    """The model's label for the whole case when this was imported. None if it was refused."""
-    model: str
     imported_at: datetime = Field(default_factory=now)
     is_sent: bool = False
     """Whether its disagreement with the model has gone to review."""
 
 
-class Report(SQLModel, table=True):
+class AboutStudy(SQLModel):
+    """The columns by which a report, a read or a confirmation is attached to its study."""
+
+    case_id: str = Field(foreign_key="scan_case.id", index=True)
+    result_id: str | None = Field(foreign_key="result.id", index=True)
+    """The result that was seen. None until a case of an earlier release has been given one."""
+    analysis_id: str | None = Field(default=None, foreign_key="analysis.id", index=True)
+    """The series that it names, if it names one."""
+
+
+class Report(AboutStudy, table=True):
     # People quote a report's number, so a deleted one's is not used again.
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: int | None = Field(default=None, primary_key=True)
-    analysis_id: str = Field(foreign_key="analysis.id", unique=True)
     reporter_id: str
     kind: str
     comment: str
@@ -65,6 +85,10 @@ class Report(SQLModel, table=True):
     independent: bool = False
     """Whether someone other than the reporter settled it."""
     version: int = 0
+    lesion: int | None = None
+    """The lesion that it names, by its number in the result's table, from 1."""
+    series_only: bool = False
+    """It was filed on one series, as in earlier releases, so its reporter shared only that one."""
     imported: bool = False
     """Made from an imported diagnosis, and not by a person. It counts in no rate."""
 
@@ -74,11 +98,12 @@ class Report(SQLModel, table=True):
         return self.reply if self.status in DECIDED else ""
 
 
-class Read(SQLModel, table=True):
-    __table_args__ = (UniqueConstraint("analysis_id", "purpose"),)
+class Read(AboutStudy, table=True):
+    """What a reader says that a study shows. Only earlier releases had single series read."""
 
     id: str = Field(default_factory=new_id, primary_key=True)
-    analysis_id: str = Field(foreign_key="analysis.id")
+    report_id: int | None = Field(default=None, index=True)
+    """Set for the first and the second read of a report."""
     purpose: str
     reader_id: str = Field(foreign_key="account.id")
     label: str | None
@@ -86,44 +111,68 @@ class Read(SQLModel, table=True):
     created_at: datetime = Field(default_factory=now)
 
 
-class Profile(SQLModel, table=True):
-    """What the statistics need of an analysis, in a narrow table that is quick to scan."""
+class Confirmation(AboutStudy, table=True):
+    """A case's owner says that a result is right. It counts in no figure."""
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+
+
+class WithdrawnReport(AboutStudy, table=True):
+    """What field accuracy keeps of a report that was withdrawn."""
+
+    __tablename__ = "withdrawn_report"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    true_label: str | None
+    """What reviewers had found. None if the report was unsettled."""
+    series_only: bool = False
+
+
+class SeriesProfile(SQLModel, table=True):
+    """What the review loop needs of a series, and knows only while the series is analysed."""
+
+    __tablename__ = "series_profile"
 
     analysis_id: str = Field(foreign_key="analysis.id", primary_key=True)
-    case_id: str = Field(index=True)
-    owner_id: str = Field(index=True)
     fingerprint: str = Field(index=True)
-    created_at: datetime
-    week: int
+    vendor: str
+    finding: bool | None
+    auditable: bool
+    """Review was allowed before the answer was seen, so the answer cannot have swayed that."""
+    earlier_draw: float | None = None
+    """The `audit_draw` that an earlier release gave its case."""
+    set_part: str | None = None
+
+
+class StudyProfile(SQLModel, table=True):
+    """What the statistics need of a result, beside the result's own columns."""
+
+    __tablename__ = "study_profile"
+
+    result_id: str = Field(foreign_key="result.id", primary_key=True)
+    case_id: str = Field(index=True)
+    fingerprint: str = Field(index=True)
+    """Of all the result's series together."""
+    study: str = Field(index=True)
+    """The same for every result of a case, and for every case that holds the same scans."""
+    audit_draw: float
+    """Evenly spread from 0 to 1. The study is in the audit if this is under the audit share."""
+    auditable: bool
+    """It has a finding, and each of its series is auditable."""
+    analysed_at: datetime
     sequence: str
+    """Of the series that have a finding, such as "FLAIR + T1c"."""
+    lesion_size: str
+    other_kind: bool
+    analysis_id: str = Field(index=True)
+    """The main series. The columns below describe that one."""
     plane: str
     vendor: str
     file_kind: str
-    lesion_size: str
-    verdict: str
-    model: str
-    cluster: str
-    label: str | None
-    ood_band: str
-    lot: float
-    """Drawn evenly from 0 to 1. The audit sample is every lot under the site's audit share."""
-    auditable: bool
-    """Review was allowed before the answer was seen, so the answer cannot have swayed that."""
-    counted: bool = False
-    """True for one analysis of each scan and model, however often it was uploaded."""
-    leads_case: bool = False
-    """True for one series of each case, chosen by lot."""
-    agreed: bool = False
-    set_part: str | None = None
-    gate: str = ""
+    gate: str
     """The weights hash of the gate, on whose scale `cluster` and `ood_band` are."""
-    error_risk: float | None = None
-    other_kind: bool = False
-    consent_withdrawn: bool = False
-    """Nobody may audit it now. It stays in the audit's population, as an answer left out."""
-    report_withdrawn: bool = False
-    withdrawn_label: str | None = None
-    """What reviewers had found when the report was withdrawn. Only field accuracy uses it."""
+    cluster: str
+    ood_band: str
 
 
 class Embedding(SQLModel, table=True):

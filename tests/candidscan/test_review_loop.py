@@ -20,7 +20,7 @@ from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from candidscan.settings import Settings
-from tests.builders import add_sample
+from tests.builders import add_sample, with_result
 from tests.command_line import json_lines, run
 
 
@@ -73,10 +73,13 @@ def test_from_reports_to_a_promoted_model_and_back(corpus, tmp_path, monkeypatch
     cases = one_a_patient(cases_in(Split.TRAIN, read_sources(corpus, ["cheng"]))[::-1], 10)
     for number, case in enumerate(cases):
         old = Intake(site.analyses, owner, consent=Consent.TRAINING).add(read_one(case.image))
+        result = site.reports.result_holding(with_result(site, old))
         if number % 2:
-            site.reads.record(reader, old, Label(case.label))
+            site.reads.record(reader, result, Label(case.label))
         else:
-            report = site.reports.file(owner, old, Claim(kind=ReportKind.POOR_OUTLINE, marks=drawn))
+            report = site.reports.file(
+                owner, result, Claim(kind=ReportKind.POOR_OUTLINE, marks=drawn)
+            )
             site.triage.decide(reader, Seen.of(report), ReportStatus.CONFIRMED, Label(case.label))
 
     assert run("review", "export", "--out", exported).exit_code == 0

@@ -82,7 +82,7 @@ def test_a_report_and_its_reply_stay_after_a_new_analysis_until_withdrawn(clinic
     assert "about an earlier answer" in tab.success[0].value
     assert "Reply: Agreed." in [each.value for each in tab.text]
     press(tab, "Withdraw for good")
-    assert (clinic.site.reports.about(stored), len(tab.success)) == (None, 0)
+    assert (clinic.report_on(stored), len(tab.success)) == (None, 0)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_ending_consent_asks_about_the_report(clinic, open_tab, answer, consent,
     named(tab.radio, "This case may be kept").set_value(Consent.PRIVATE).run()
     press(tab, answer)
     assert named(tab.radio, "This case may be kept").value == consent
-    assert len(clinic.site.reports.on_series(stored)) == reports
+    assert len(clinic.site.reports.on_case(stored.case_id)) == reports
 
 
 def test_no_case_is_destroyed_by_one_click(clinic, open_tab):
@@ -145,7 +145,7 @@ def test_the_queue_opens_no_report_unasked(clinic, open_tab):
 def test_dismissing_records_the_finding_that_was_chosen(clinic, open_tab, chosen, recorded):
     report = clinic.report(stated_label=Label.GLIOMA)
     tab = open_tab(clinic.reviewer, show_queue, report=str(report.id))
-    named(tab.selectbox, "The scan shows").select(chosen)
+    named(tab.selectbox, "The study shows").select(chosen)
     press(tab, "Dismiss")
     assert clinic.site.reports.numbered(report.id).true_label == recorded
 

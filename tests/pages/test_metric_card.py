@@ -9,8 +9,8 @@ from candidscan.models.card import Metric
 from candidscan.models.figures import population_words
 from candidscan.pages.widgets.markup import TEMPLATES
 from candidscan.pages.widgets.metric_card import MetricCard
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.field_accuracy.accuracy import PublishedField
+from candidscan.review.statistics.intervals import Share
 from tests.builders import sample_scan
 
 POPULATIONS = [each for figures in SHIPPED_FIGURES.values() for each in figures]

@@ -63,7 +63,8 @@ def test_the_synthetic_study_gets_one_answer_that_fits_a_laptop(visit, server):
         assert server.ask(path, Cookie=f"{GUEST_COOKIE}=another").status == 404
 
     page.get_by_text("Report Incorrect").click()
-    page.get_by_role("radiogroup", name="On which series?").get_by_text("FLAIR").click()
+    page.get_by_role("combobox", name="About").click()
+    page.get_by_role("option", name="FLAIR").click()
     page.get_by_text("Poor outline").click()
     click(page, "Send report")
     expect_text(page, "is stored: poor outline")

@@ -101,7 +101,7 @@ class Evaluation:
     def __repr__(self) -> str:
         report = self.report
         opening = [*report.reading, *report.notes, *map(str, report.problems)]
-        return "\n".join([*opening, *report_lines(report)])
+        return "\n".join([*opening, *governance_lines(report)])
 
     def _texts(self) -> Iterator[tuple[str, str]]:
         yield HTML_FILE, report_html(self.report, self.charts)
@@ -123,7 +123,7 @@ class Evaluation:
             yield "confusion.tex", tables.as_latex(confusion)
 
 
-def report_lines(report: EvaluationReport) -> list[str]:
+def governance_lines(report: EvaluationReport) -> list[str]:
     """One line for each metric by case, then one for each paired difference."""
     metrics, results = report.definitions, report.by_case.metrics
     names = {key: f"{metrics[key].name} ".ljust(NAME_WIDTH) for key in results}

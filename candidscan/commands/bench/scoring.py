@@ -91,7 +91,7 @@ def evaluate(
     from candidscan.bench.scoring.evaluation_report.results import (
         EVERY_FILE,
         HTML_FILE,
-        report_lines,
+        governance_lines,
     )
     from candidscan.bench.scoring.metrics import BY_KEY
 
@@ -120,7 +120,7 @@ def evaluate(
     tell("How the tables were read:")
     for sentence in report.reading + report.notes:
         tell(f"- {sentence}")
-    if lines := report_lines(report):
+    if lines := governance_lines(report):
         print_lines(*lines)
     if left_out := [BY_KEY[key].name for key in report.by_case.left_out if key in BY_KEY]:
         tell(f"Left out, as the report explains: {'; '.join(left_out)}")

@@ -184,7 +184,8 @@ def correct_analysis(call: Call, analysis_id: str, correction: Correction) -> An
 @router.post("/analyses/{analysis_id}/confirmation", status_code=204)
 def confirm_result(call: Call, analysis_id: str) -> None:
     """Say that your result is right."""
-    call.site.reports.agree(call.user, call.analysis(analysis_id))
+    reports, stored = call.site.reports, call.analysis(analysis_id)
+    reports.confirm_result(call.user, reports.result_holding(stored), stored.id)
 
 
 @router.delete("/cases/{case_id}", status_code=204)

@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from candidscan.data.tables.spreadsheet import frame_text
 from candidscan.pages.http.api.context import PREFIX, Call
-from candidscan.review.governance.layout.files import MEDIA_TYPES, Format, report_file
-from candidscan.review.governance.report import make_report
+from candidscan.review.governance.governance_report import make_governance_report
+from candidscan.review.governance.layout.formats import MEDIA_TYPES, Format, governance_file
 from candidscan.review.reports.queue import Filters
 from candidscan.review.statistics.period import Period
 from candidscan.service.vocabulary import Role
@@ -42,7 +42,9 @@ def export_governance_report(
     """For admins. Without dates, it covers all time."""
     call.user.require(Role.ADMIN)
     period = Period.of(first, last, time_zone)
-    name, content = report_file(make_report(call.user, call.site.database, period), kind)
+    name, content = governance_file(
+        make_governance_report(call.user, call.site.database, period), kind
+    )
     call.site.audit_log.add(call.user, "downloaded", name)
     return _attachment(name, content, MEDIA_TYPES[kind])
 

@@ -1,1 +1,1 @@
-"""What a report computes."""
+"""What the governance report computes."""

@@ -7,15 +7,15 @@ import pandas as pd
 
 from candidscan.review.diagnoses.concordance import Concordance
 from candidscan.review.field_accuracy.accuracy import Accuracy, Field
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.governance.figures.small_groups import hidden_groups, shown_count
+from candidscan.review.statistics.intervals import Share
+from candidscan.review.statistics.small_groups import hidden_groups, shown_count
 
 ALL = "all"
 
 
 @dataclass(frozen=True)
 class FieldFigures:
-    """An answer is one series'. None stands for what is hidden, or too few to tell."""
+    """None stands for what is hidden, or too few to tell."""
 
     cases_read: int | None = None
     error: Share | None = None
@@ -35,7 +35,7 @@ class FieldAccuracy:
 
 @dataclass(frozen=True)
 class ConcordanceFigures:
-    """An answer is a whole study's. None stands for what is hidden, or too few to tell."""
+    """None stands for what is hidden, or too few to tell."""
 
     cases: int | None = None
     agreement: Share | None = None
@@ -55,14 +55,15 @@ class SourceConcordance:
     by: dict[str, dict[str, ConcordanceFigures]]
 
 
-def field_accuracy(uploads: pd.DataFrame, factors: Iterable[str]) -> FieldAccuracy:
-    """`uploads` is as `read_uploads` gives it, with a column for each factor."""
-    field = Field(uploads)
-    if (whole := field.overall()) is None:
+def field_accuracy(studies: pd.DataFrame, factors: Iterable[str]) -> FieldAccuracy:
+    """Compute it for rows of `read_studies` that have a column for each factor."""
+    field = Field(studies)
+    whole = field.overall()
+    if whole is None:
         return FieldAccuracy(0, 0, False, FieldFigures(0), {})
     factors = factors if whole.error else ()
     return FieldAccuracy(
-        whole.uploads,
+        whole.studies,
         whole.owed,
         is_overdue=whole.reads_overdue > 0,
         overall=_field_figures({ALL: whole})[ALL],
@@ -71,8 +72,8 @@ def field_accuracy(uploads: pd.DataFrame, factors: Iterable[str]) -> FieldAccura
 
 
 def concordance(diagnosed: pd.DataFrame, factors: Iterable[str]) -> SourceConcordance:
-    """`diagnosed` holds one source's rows of `diagnosed_cases`, with a column for each factor."""
-    whole, answered = Concordance.of(diagnosed), diagnosed[diagnosed.label.notna()]
+    """Compute it for one source's rows of `read_diagnosed`, with a column for each factor."""
+    whole, answered = Concordance.of(diagnosed), diagnosed[diagnosed.answered]
     overall = _concordance_figures({ALL: whole})[ALL]
     by = {
         factor: _concordance_figures(
@@ -85,13 +86,13 @@ def concordance(diagnosed: pd.DataFrame, factors: Iterable[str]) -> SourceConcor
 
 
 def _field_figures(groups: Mapping[str, Accuracy]) -> dict[str, FieldFigures]:
-    sizes = {name: (of.tumour_cases, of.clear_cases) for name, of in groups.items()}
-    small, split = _hidden({name: of.cases_audited for name, of in groups.items()}, sizes)
+    sizes = {name: (of.tumour_patients, of.clear_patients) for name, of in groups.items()}
+    small, split = _hidden({name: of.patients_audited for name, of in groups.items()}, sizes)
     return {
         name: FieldFigures()
         if name in small
         else FieldFigures(
-            of.cases_audited, of.error, *(() if name in split else (of.sensitivity, of.specificity))
+            of.cases_read, of.error, *(() if name in split else (of.sensitivity, of.specificity))
         )
         for name, of in sorted(groups.items(), key=_in_order)
     }
@@ -115,7 +116,7 @@ def _concordance_figures(groups: Mapping[str, Concordance]) -> dict[str, Concord
 def _hidden(
     cases: Mapping[str, int], with_and_without: Mapping[str, tuple[int, int]]
 ) -> tuple[set[str], set[str]]:
-    """The groups to hide whole, and those whose sensitivity and specificity are to be hidden.
+    """Return the groups to hide whole, and those to show without sensitivity and specificity.
 
     These two go together, since an interval tells how many cases had a tumour, or had none.
     """
@@ -125,5 +126,5 @@ def _hidden(
 
 
 def _in_order(group: tuple[str, object]) -> tuple[bool, str]:
-    """By name, with the age band "under 18" first."""
+    """Sort by name, with the age band "under 18" first."""
     return not group[0].startswith("under"), group[0]

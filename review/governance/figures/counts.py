@@ -7,8 +7,8 @@ from datetime import datetime
 from sqlalchemy import distinct
 from sqlmodel import col, func, select
 
-from candidscan.review.governance.figures.small_groups import shown_count
 from candidscan.review.statistics.period import Period
+from candidscan.review.statistics.small_groups import shown_count
 from candidscan.service.accounts.user import PACS
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import ReceivedStudy
@@ -51,7 +51,7 @@ class UploadCounts:
 
 
 def count_studies(database: Database, period: Period) -> StudyCounts:
-    """One query, so the counts add up while studies keep coming."""
+    """Count a period's studies in one query, so the counts add up while studies keep coming."""
     query = select(ReceivedStudy.outcome, func.count()).group_by(col(ReceivedStudy.outcome))
     with database.session() as session:
         rows = session.exec(query.where(period.holds(ReceivedStudy.received_at))).all()
@@ -59,13 +59,13 @@ def count_studies(database: Database, period: Period) -> StudyCounts:
 
 
 def last_received(database: Database) -> datetime | None:
-    """When the first image of the latest study came."""
+    """Return when the first image of the latest study came."""
     with database.session() as session:
         return session.exec(select(func.max(ReceivedStudy.received_at))).one()
 
 
 def count_uploads(database: Database, period: Period) -> UploadCounts:
-    """A series that was analysed again counts once."""
+    """Count a period's manual uploads. A series that was analysed again counts once."""
     scan = col(StoredAnalysis.scan_id)
     query = (
         select(func.count(distinct(col(StoredCase.id))), func.count(distinct(scan)))
@@ -79,7 +79,7 @@ def count_uploads(database: Database, period: Period) -> UploadCounts:
 
 
 def count_reasons(database: Database, period: Period, outcome: Outcome) -> dict[str, int | None]:
-    """Studies by reason, the commonest first, and None for a few. A study may have several."""
+    """Count studies by reason, the commonest first, with None for a few. One may have several."""
     own = (ReceivedStudy.outcome == outcome, period.holds(ReceivedStudy.received_at))
     with database.session() as session:
         lists = session.exec(select(ReceivedStudy.reasons).where(*own))

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.diagnoses.concordance import Tally
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.governance.figures.frames import ANALYSED, arrival
-from candidscan.review.governance.figures.small_groups import hidden_groups, may_show, shown_counts
 from candidscan.review.governance.figures.turnaround import Waits, waits
+from candidscan.review.statistics.arrivals import ANALYSED
+from candidscan.review.statistics.intervals import Share, share_of
+from candidscan.review.statistics.small_groups import hidden_groups, may_show, shown_counts
 
 MOST_STEPS, SMALLEST_STEP = 12, 20
 
@@ -50,17 +49,17 @@ class Step:
 
 
 def count_findings(studies: pd.DataFrame) -> Findings:
-    """`studies` is as `read_studies` gives it, here and below."""
+    """Count the findings in rows of `read_received`."""
     marked, clear = _split(studies.finding)
     labels = {str(each): int((studies.label == each).sum()) for each in Label}
     del labels[Label.NONE]
     if not may_show(marked, clear):
         return Findings(None, None, None, dict.fromkeys(labels))
-    return Findings(marked, clear, Tally(marked, marked + clear).share, shown_counts(labels))
+    return Findings(marked, clear, _marked_share(studies), shown_counts(labels))
 
 
 def describe_scanners(studies: pd.DataFrame) -> list[Scanner]:
-    """In the order of their first studies, and the hidden ones last."""
+    """Describe the scanners in the order of their first studies, and the hidden ones last."""
     groups = studies[studies.outcome.isin(ANALYSED)].groupby("scanner", sort=False)
     private = hidden_groups({str(name): _split(own.finding) for name, own in groups})
     scanners = [_scanner(str(name), own, is_private=name in private) for name, own in groups]
@@ -68,29 +67,39 @@ def describe_scanners(studies: pd.DataFrame) -> list[Scanner]:
 
 
 def follow_course(studies: pd.DataFrame) -> list[Step]:
-    """Empty with too few studies for two steps."""
+    """Divide the analysed studies into steps. There are none with too few studies for two."""
     analysed = studies[studies.outcome.isin(ANALYSED)]
-    if (count := min(len(analysed) // SMALLEST_STEP, MOST_STEPS)) < 2:
+    count = min(len(analysed) // SMALLEST_STEP, MOST_STEPS)
+    if count < 2:
         return []
     steps = []
     for rows in np.array_split(np.arange(len(analysed)), count):
         own = analysed.iloc[rows]
         sizes = own.scanner.value_counts().items()
         shown = {str(name): int(size) for name, size in sizes if may_show(size)}
-        steps.append(Step(arrival(own, 0), len(own), shown, waits(own, "finished_at")))
+        steps.append(Step(_arrival(own, 0), len(own), shown, waits(own, "finished_at")))
     return steps
 
 
 def _scanner(name: str, own: pd.DataFrame, *, is_private: bool) -> Scanner:
     if not may_show(len(own)):
         return Scanner(name)
-    marked, clear = _split(own.finding)
-    refused = Tally(len(own) - marked - clear, len(own)).share
-    found = None if is_private else Tally(marked, marked + clear).share
-    return Scanner(name, len(own), arrival(own, 0), arrival(own, -1), refused, found)
+    refused = share_of(own.finding.isna(), own.patient)
+    found = None if is_private else _marked_share(own)
+    return Scanner(name, len(own), _arrival(own, 0), _arrival(own, -1), refused, found)
 
 
 def _split(findings: pd.Series) -> tuple[int, int]:
-    """Marked, and not marked. A refused study is neither."""
+    """Count those marked, and those not marked. A refused study is neither."""
     answered = findings.dropna().astype(bool)
     return int(answered.sum()), int((~answered).sum())
+
+
+def _marked_share(studies: pd.DataFrame) -> Share | None:
+    answered = studies.dropna(subset="finding")
+    return share_of(answered.finding, answered.patient)
+
+
+def _arrival(studies: pd.DataFrame, position: int) -> datetime:
+    moment: datetime = studies.received_at.iloc[position].floor("min").to_pydatetime()
+    return moment

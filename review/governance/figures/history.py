@@ -3,19 +3,18 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
 
-from sqlalchemy import ColumnElement, select
-from sqlmodel import col, func
+import pandas as pd
+from sqlmodel import col, select
 
+from candidscan.review.governance.figures.limits import KINDS, wanted_words
+from candidscan.review.statistics.drift import model_switches
 from candidscan.review.statistics.period import Period
-from candidscan.service.policy import CHANGED_A_SETTING, Policy
+from candidscan.review.statistics.studies import UNANSWERED
+from candidscan.service.policy import Policy
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Event, Profile
+from candidscan.service.storage.review_tables import SettingChange
 from candidscan.service.storage.tables import StoredCard
-
-UNSET = str(None)
-_ANSWERED = col(Profile.label).is_not(None)
 
 
 class Mode(StrEnum):
@@ -25,22 +24,11 @@ class Mode(StrEnum):
 
 
 @dataclass(frozen=True)
-class SettingChange:
-    """The values are as the audit log spells them."""
-
+class Change:
     at: datetime
-    name: str
-    before: str
-    after: str
-
-
-@dataclass(frozen=True)
-class ModelChange:
-    """Dated by the new model's first answer."""
-
-    at: datetime
-    before: str
-    after: str
+    kind: str
+    """One of model, mode, limit and setting."""
+    words: str
 
 
 @dataclass(frozen=True)
@@ -52,87 +40,100 @@ class ModelUse:
 
 
 def setting_changes(database: Database) -> list[SettingChange]:
-    """Of all time, oldest first."""
-    query = select(col(Event.at), col(Event.subject)).where(col(Event.action) == CHANGED_A_SETTING)
-    with database.engine.connect() as connection:
-        events = connection.execute(query.order_by(col(Event.id))).all()
-    changes = []
-    for at, subject in events:
-        name, _, values = subject.partition(": ")
-        before, _, after = values.partition(" to ")
-        changes.append(SettingChange(at, name, before, after))
-    return changes
+    """Return every change that was ever made to a setting, oldest first."""
+    with database.session() as session:
+        return list(session.exec(select(SettingChange).order_by(col(SettingChange.at))))
+
+
+def card_names(database: Database) -> dict[str, str]:
+    """Return the name of every model that has served here, by its weights hash."""
+    card = col(StoredCard.card)
+    query = select(card["weights_sha256"].as_string(), card["name"].as_string())
+    with database.session() as session:
+        return dict(session.exec(query).all())
 
 
 def mode_of(destination: str | None) -> Mode:
-    """For the setting `send_to`, or the audit log's spelling of it."""
-    return Mode.SILENT if str(destination) == UNSET else Mode.SENDING
+    """Return the mode for a value of the setting `send_to`."""
+    return Mode.SILENT if destination is None else Mode.SENDING
 
 
 def mode_in(
     start: datetime, end: datetime | None, changes: list[SettingChange], policy: Policy
 ) -> Mode:
-    """Worked out backwards from today's setting."""
+    """Work out a period's mode backwards from today's setting."""
     since = [each for each in changes if each.name == "send_to" and each.at >= start]
     modes = {mode_of(since[0].before if since else policy.send_to)}
     modes |= {mode_of(each.after) for each in since if each.at <= (end or each.at)}
     return modes.pop() if len(modes) == 1 else Mode.BOTH
 
 
-def models_used(database: Database, profiles: ColumnElement[bool]) -> list[ModelUse]:
-    """Those that took part in the chosen answers, by first use."""
-    at, models = col(Profile.created_at), (col(Profile.gate), col(Profile.model))
-    query = select(*models, func.min(at), func.max(at)).where(profiles).group_by(*models)
-    with database.engine.connect() as connection:
-        rows = connection.execute(query).all()
+def models_used(results: pd.DataFrame, names: dict[str, str]) -> list[ModelUse]:
+    """Return the models that took part in some rows of `read_results`, by first use."""
     used = []
-    for weights, name in _card_names(database).items():
-        short_name = _short_name(name, weights)
-        if own := [row for row in rows if weights == row.gate or short_name == row.model]:
-            first, last = min(row[2] for row in own), max(row[3] for row in own)
+    for weights, name in names.items():
+        took_part = (results.gate == weights) | (results.model == _short_name(name, weights))
+        if took_part.any():
+            times = results.analysed_at[took_part]
+            first, last = times.min().to_pydatetime(), times.max().to_pydatetime()
             used.append(ModelUse(name, weights, first, last))
     return sorted(used, key=lambda use: (use.first_used, use.name))
 
 
-def model_changes(database: Database, period: Period) -> list[ModelChange]:
-    """Each time that the gate, or the model for a sequence, differs from the answer before.
+def list_changes(
+    period: Period, results: pd.DataFrame, names: dict[str, str], settings: list[SettingChange]
+) -> list[Change]:
+    """Return the changes that a board should know of, oldest first.
 
-    While workers of two versions take turns, each direction is given once.
+    Limits are judged as they stand today, so their changes after the period count too.
     """
-    gates = {weights: _short_name(name, weights) for weights, name in _card_names(database).items()}
-    changes: dict[tuple[str, str], datetime] = {}
-    for at, before, after in (
-        *_switches(database, period, col(Profile.gate), col(Profile.gate) != ""),
-        *_switches(database, period, col(Profile.model), _ANSWERED, col(Profile.sequence)),
-    ):
-        changes.setdefault((gates.get(before, before), gates.get(after, after)), at)
-    found = [ModelChange(at, *pair) for pair, at in changes.items()]
-    return sorted(found, key=lambda change: change.at)
+    changes = _model_changes(period, results, names)
+    for each in settings:
+        if each.name in KINDS and each.at >= (period.start or each.at):
+            changes.append(Change(each.at, "limit", _limit_words(each)))
+        elif each.at in period:
+            changes += filter(None, [_other_setting(each)])
+    return sorted(changes, key=lambda change: change.at)
 
 
-def _switches(
-    database: Database, period: Period, model: Any, among: ColumnElement[bool], within: Any = None
-) -> list[Any]:
-    at = col(Profile.created_at)
-    before = func.lag(model).over(partition_by=within, order_by=at)
-    pairs = select(at, before.label("before"), model.label("after")).where(among).subquery()
-    query = select(pairs).where(pairs.c.before != pairs.c.after, period.holds(pairs.c.created_at))
-    with database.engine.connect() as connection:
-        lowest, highest = connection.execute(
-            select(func.min(model), func.max(model)).where(among)
-        ).one()
-        if lowest == highest:  # which spares sorting every answer
-            return []
-        return list(connection.execute(query.order_by(pairs.c.created_at)))
-
-
-def _card_names(database: Database) -> dict[str, str]:
-    """By weights hash, of every model that has served here."""
-    card = col(StoredCard.card)
-    query = select(card["weights_sha256"].as_string(), card["name"].as_string())
-    with database.engine.connect() as connection:
-        return dict(connection.execute(query).all())
+def _model_changes(period: Period, results: pd.DataFrame, names: dict[str, str]) -> list[Change]:
+    """Date each by the new model's first answer. While two take turns, each way is given once."""
+    gates = {weights: _short_name(name, weights) for weights, name in names.items()}
+    answered = results.assign(finding=results.answer.where(results.answer != UNANSWERED))
+    changes: dict[str, datetime] = {}
+    for row, before, after in model_switches(answered).itertuples():
+        at = results.analysed_at[row].to_pydatetime()
+        if at in period:
+            new, old = gates.get(after, after), gates.get(before, before)
+            changes.setdefault(f"The model {new} took over from {old}.", at)
+    return [Change(at, "model", words) for words, at in changes.items()]
 
 
 def _short_name(name: str, weights_sha256: str) -> str:
     return f"{name} {weights_sha256[:8]}"
+
+
+def _limit_words(change: SettingChange) -> str:
+    before, after = (
+        "no limit" if value is None else wanted_words(change.name, value)
+        for value in (change.before, change.after)
+    )
+    return f"{KINDS[change.name].subject}: from {before} to {after}."
+
+
+def _other_setting(change: SettingChange) -> Change | None:
+    """Put a change into words. The destination's address stays out, since these are passed on."""
+    if change.name == "send_to":
+        if mode_of(change.after) is Mode.SILENT:
+            return Change(change.at, "mode", "The site went silent.")
+        began = mode_of(change.before) is Mode.SILENT
+        words = "The site began to send results." if began else "Results got a new destination."
+        return Change(change.at, "mode", words)
+    if change.name == "audit_share":
+        before, after = change.before, change.after
+        words = f"The share drawn for a blind read went from {before:.0%} to {after:.0%}."
+        return Change(change.at, "setting", words)
+    if change.name == "retention_days":
+        kept = "until deleted" if change.after is None else f"for {change.after} days"
+        return Change(change.at, "setting", f"Cases are now kept {kept}.")
+    return None

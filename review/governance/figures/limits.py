@@ -7,13 +7,11 @@ from enum import StrEnum
 
 import pandas as pd
 
-from candidscan.review.diagnoses.concordance import Tally
-from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
-from candidscan.review.governance.figures.counts import StudyCounts
-from candidscan.review.governance.figures.frames import ANALYSED
-from candidscan.review.governance.figures.history import SettingChange
+from candidscan.review.statistics.arrivals import ANALYSED
+from candidscan.review.statistics.intervals import Share, share_of
 from candidscan.service.policy import Policy
+from candidscan.service.storage.review_tables import SettingChange
 from candidscan.service.vocabulary import Outcome, Source
 
 MINUTES = "limit_minutes_to_result"
@@ -61,7 +59,7 @@ class JudgedLimit:
 
 
 def judge(measured: Share | None, limit: float, *, is_ceiling: bool) -> Status:
-    """Met or missed only if the whole interval says so."""
+    """Judge a limit as met or missed only if the whole interval says so."""
     if measured is None:
         return Status.TOO_FEW
     if measured.high <= limit if is_ceiling else measured.low >= limit:
@@ -71,38 +69,40 @@ def judge(measured: Share | None, limit: float, *, is_ceiling: bool) -> Status:
 
 
 def wanted_words(name: str, limit: float) -> str:
-    """Such as "at most 5%"."""
+    """Put a limit into words, such as "at most 5%"."""
     if name == MINUTES:
         return f"at least {IN_TIME:.0%} within {limit:g} minute{'' if limit == 1 else 's'}"
     return f"{'at most' if KINDS[name].is_ceiling else 'at least'} {100 * limit:g}%"
 
 
 def in_time(studies: pd.DataFrame, minutes: float, now: datetime) -> Share | None:
-    """A study that failed is late, and so is one that has been waiting for longer."""
+    """Return the share with a result in time. One that failed or has waited longer is late."""
     allowed = pd.Timedelta(minutes=minutes)
     analysed, waiting = studies.outcome.isin(ANALYSED), studies.outcome.isna()
     punctual = analysed & (studies.finished_at - studies.last_image_at <= allowed)
     overdue = waiting & (studies.last_image_at < now - allowed)
     due = analysed | overdue | (studies.outcome == Outcome.FAILED)
-    return Tally(int(punctual.sum()), int(due.sum())).share
+    return share_of(punctual[due], studies.patient[due])
 
 
 def measured_shares(
-    counts: StudyCounts,
+    studies: pd.DataFrame,
     punctual: Share | None,
     field: FieldAccuracy,
     concordance: Mapping[Source, SourceConcordance],
 ) -> dict[str, Share | None]:
-    """By the name of the limit. Only what the report shows, so a verdict gives nothing away."""
+    """Return each limit's figure. None is a hidden one, so a verdict gives nothing away."""
     stated, audit = concordance[Source.STATED].overall, field.overall
+    tried = studies[studies.outcome.isin((*ANALYSED, Outcome.FAILED))]
+    analysed = studies[studies.outcome.isin(ANALYSED)]
     audited = {
         "limit_field_error": audit.error,
         "limit_field_sensitivity": audit.sensitivity,
         "limit_field_specificity": audit.specificity,
     }
     return {
-        "limit_failed": Tally(counts.failed, counts.failed + counts.analysed).share,
-        "limit_refused": Tally(counts.refused, counts.analysed).share,
+        "limit_failed": share_of(tried.outcome == Outcome.FAILED, tried.patient),
+        "limit_refused": share_of(analysed.outcome == Outcome.REFUSED, analysed.patient),
         MINUTES: punctual,
         **(dict.fromkeys(audited) if field.is_overdue else audited),
         "limit_stated_agreement": stated.agreement,
@@ -118,21 +118,24 @@ def judge_limits(
     changes: list[SettingChange],
     began: datetime | None,
 ) -> list[JudgedLimit]:
-    """Those that are set today. `began` is None for an open period that has no case yet."""
+    """Judge the limits that are set today. `began` is None for an open period without a case."""
+    limits = {name: getattr(policy, name) for name in KINDS}
     set_at = {change.name: change.at for change in changes}
     return [
         JudgedLimit(
             name,
-            kind.subject,
+            KINDS[name].subject,
             limit,
             wanted_words(name, limit),
             measured[name],
             judge(
-                measured[name], IN_TIME if name == MINUTES else limit, is_ceiling=kind.is_ceiling
+                measured[name],
+                IN_TIME if name == MINUTES else limit,
+                is_ceiling=KINDS[name].is_ceiling,
             ),
             set_at.get(name),
             set_after_start=bool(began and name in set_at and set_at[name] > began),
         )
-        for name, kind in KINDS.items()
-        if (limit := getattr(policy, name)) is not None
+        for name, limit in limits.items()
+        if limit is not None
     ]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.governance.figures.small_groups import hidden_groups
 from candidscan.review.patterns.ranking import rank
+from candidscan.review.statistics.intervals import Share
+from candidscan.review.statistics.small_groups import hidden_groups
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,8 @@ class PatternSearch:
     found: list[Pattern]
 
 
-def in_reports(uploads: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
-    """A case counts once: by a series with a confirmed report, or else by the one that leads it."""
-    ordered = uploads.sort_values(["confirmed", "leads_case"], ascending=False, kind="stable")
-    return _search(ordered.drop_duplicates("case"), factors)
-
-
-def in_disagreements(diagnosed: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
-    """Among one source's rows of `diagnosed_cases`, on the finding or the type."""
-    answered = diagnosed[diagnosed.label.notna()]
-    return _search(answered.assign(uploads=1, confirmed=answered.disagrees * 1), factors)
-
-
-def _search(cases: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
+def search(cases: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
+    """Run `rank`, which the Admin page shows too, and keep what may be passed around."""
     if not cases.confirmed.any():
         return PatternSearch(0, [])
     groups, found = rank(cases, factors), []

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from candidscan.review.governance.figures.frames import ANALYSED
-from candidscan.review.governance.figures.small_groups import may_show
+from candidscan.review.statistics.arrivals import ANALYSED
+from candidscan.review.statistics.small_groups import may_show
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,13 @@ class Turnaround:
 
 
 def measure_turnaround(studies: pd.DataFrame) -> Turnaround:
-    """`studies` is as `read_studies` gives it."""
+    """Measure it for rows of `read_received`."""
     analysed = studies[studies.outcome.isin(ANALYSED)]
     return Turnaround(*(waits(analysed, end) for end in ("finished_at", "delivered_at")))
 
 
 def waits(studies: pd.DataFrame, end: str) -> Waits | None:
-    """Until the time in the column `end`, of the studies that have one."""
+    """Measure the waits until the time in the column `end`, for the studies that have one."""
     seconds = (studies[end] - studies.last_image_at).dt.total_seconds().dropna().to_numpy()
     seconds = seconds.clip(0)  # the clocks of two machines may differ
     if not may_show(len(seconds)):
@@ -51,7 +51,7 @@ def waits(studies: pd.DataFrame, end: str) -> Waits | None:
 
 
 def _quantile(seconds: np.ndarray, share: float) -> Seconds:
-    """The interval is between two order statistics, and assumes no distribution."""
+    """Return a quantile. Its interval is between two order statistics."""
     ends = stats.quantile_test(seconds, p=share).confidence_interval()
     low, high = (None if math.isnan(end) else float(end) for end in ends)
     return Seconds(float(np.quantile(seconds, share)), low, high)

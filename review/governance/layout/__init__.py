@@ -1,1 +1,1 @@
-"""A report in words, tables and charts, for the PDF, the page and the terminal."""
+"""The governance report in words, tables and charts, for the PDF, the page and the terminal."""

@@ -1,4 +1,4 @@
-"""A report's charts, drawn from its own figures, so that they show nothing that it hides."""
+"""The governance report's charts. They are drawn from its figures, so they show nothing hidden."""
 
 import io
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from candidscan.bench.charts import BLUE, GREEN, GREY, ORANGE, PINK
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.governance.layout.sections import (
     FIELD,
     SCANNERS,
@@ -19,7 +20,6 @@ from candidscan.review.governance.layout.sections import (
     figure_rows,
     main_share,
 )
-from candidscan.review.governance.report import GovernanceReport
 
 WIDTH_INCHES, COURSE_INCHES, ROW_INCHES = 7, 2.1, 0.16
 DOTS_PER_INCH, POINTS, MOST_ROWS = 200, 7, 40
@@ -32,25 +32,27 @@ class Chart:
     height_per_width: float
 
 
-def charts(report: GovernanceReport) -> dict[str, Chart]:
-    """By the title of the section that each belongs to."""
-    return {title: _drawn(axes) for title, axes in _plots(report)}
+def charts(governance: GovernanceReport) -> dict[str, Chart]:
+    """Draw the charts, and return them by the title of the section that each belongs to."""
+    return {title: _drawn(axes) for title, axes in _plots(governance)}
 
 
-def _plots(report: GovernanceReport) -> Iterator[tuple[str, Axes]]:
-    if report.course:
-        yield TURNAROUND, _turnaround(report)
-    if report.course and report.scanners[1:]:
-        yield SCANNERS, _scanners(report)
-    if axes := _by_group(report.field_accuracy, "Wrong answers"):
+def _plots(governance: GovernanceReport) -> Iterator[tuple[str, Axes]]:
+    if governance.course:
+        yield TURNAROUND, _turnaround(governance)
+    if governance.course and governance.scanners[1:]:
+        yield SCANNERS, _scanners(governance)
+    axes = _by_group(governance.field_accuracy, "Wrong answers")
+    if axes:
         yield FIELD, axes
-    for source, of in report.concordance.items():
-        if axes := _by_group(of, "Agreement on the finding"):
+    for source, of in governance.concordance.items():
+        axes = _by_group(of, "Agreement on the finding")
+        if axes:
             yield concordance_title(source), axes
 
 
-def _turnaround(report: GovernanceReport) -> Axes:
-    axes, waits = _course(report), [step.to_result for step in report.course]
+def _turnaround(governance: GovernanceReport) -> Axes:
+    axes, waits = _course(governance), [step.to_result for step in governance.course]
     for name, label, colour, marker in (
         ("percentile_90", "90th percentile", ORANGE, "^"),
         ("median", "Median", BLUE, "o"),
@@ -62,11 +64,11 @@ def _turnaround(report: GovernanceReport) -> Axes:
     return axes
 
 
-def _scanners(report: GovernanceReport) -> Axes:
-    axes, below = _course(report), np.zeros(len(report.course))
-    largest = sorted(report.scanners, key=lambda each: -(each.studies or 0))
+def _scanners(governance: GovernanceReport) -> Axes:
+    axes, below = _course(governance), np.zeros(len(governance.course))
+    largest = sorted(governance.scanners, key=lambda each: -(each.studies or 0))
     for scanner, colour in zip((each for each in largest if each.studies), COLOURS, strict=False):
-        shares = [step.by_scanner.get(scanner.name, 0) / step.studies for step in report.course]
+        shares = [step.by_scanner.get(scanner.name, 0) / step.studies for step in governance.course]
         axes.bar(range(len(below)), shares, bottom=below, color=colour, label=scanner.name)
         below += shares
     if not np.allclose(below, 1):
@@ -78,9 +80,9 @@ def _scanners(report: GovernanceReport) -> Axes:
     return axes
 
 
-def _course(report: GovernanceReport) -> Axes:
-    axes, steps = _axes(COURSE_INCHES), report.course
-    starts = [report.period.time_words(step.start).replace(" ", "\n") for step in steps]
+def _course(governance: GovernanceReport) -> Axes:
+    axes, steps = _axes(COURSE_INCHES), governance.course
+    starts = [governance.period.time_words(step.start).replace(" ", "\n") for step in steps]
     every = 2 if len(steps) > 6 else 1
     axes.set_xticks(range(len(steps))[::every], starts[::every])
     axes.set_xlabel(f"Runs of about {steps[0].studies:,} studies, by their start", size=POINTS)
@@ -88,9 +90,8 @@ def _course(report: GovernanceReport) -> Axes:
 
 
 def _by_group(of: FieldAccuracy | SourceConcordance, title: str) -> Axes | None:
-    shares = {
-        name: share for name, own in list(figure_rows(of))[:MOST_ROWS] if (share := main_share(own))
-    }
+    every = {name: main_share(own) for name, own in list(figure_rows(of))[:MOST_ROWS]}
+    shares = {name: share for name, share in every.items() if share}
     if len(shares) < 2:
         return None
     axes = _axes(0.5 + ROW_INCHES * len(shares))
@@ -116,5 +117,6 @@ def _drawn(axes: Axes) -> Chart:
     assert figure is not None
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=POINTS, frameon=False)
-    figure.savefig(content := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
+    content = io.BytesIO()
+    figure.savefig(content, format="png", dpi=DOTS_PER_INCH)
     return Chart(content.getvalue(), figure.get_figheight() / WIDTH_INCHES)

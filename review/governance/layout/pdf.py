@@ -1,4 +1,4 @@
-"""A report on A4 pages: the summary and the limits, then the tables, then the methods."""
+"""The governance report on A4 pages: the summary and the limits, the tables, and the methods."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -29,11 +29,11 @@ from candidscan.inference.exports.pdf.a4 import (
     paragraph,
 )
 from candidscan.review.governance.figures.limits import Status
+from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.governance.layout.charts import charts
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
 from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
-from candidscan.review.governance.report import GovernanceReport
 
 TITLE = ParagraphStyle("title", STRONG, fontSize=18, leading=23)
 LARGE = ParagraphStyle("large", BODY, fontSize=9.5, leading=13.5)
@@ -45,50 +45,54 @@ SHADES = {Status.MET: "#d5efe3", Status.MISSED: "#fadbc8", Status.TOO_FEW: "#ece
 TOPIC_WIDTH = 28 * mm
 
 
-def governance_pdf(report: GovernanceReport) -> bytes:
-    """Made from the report alone, so it holds nothing that the JSON does not."""
+def governance_pdf(governance: GovernanceReport) -> bytes:
+    """Lay the figures out. The PDF holds nothing that the JSON does not."""
     footer = (
-        "SIMULATED" if report.simulated else "CandidScan",
-        str(report.period),
-        f"Made {report.period.day_words(report.made_at)}",
-        report.notice,
+        "SIMULATED" if governance.simulated else "CandidScan",
+        str(governance.period),
+        f"Made {governance.period.day_words(governance.made_at)}",
+        governance.notice,
     )
     return a4_pdf(
-        [*_first_page(report), *_details(report)],
-        title=f"CandidScan governance report: {report.period}",
-        subject=report.notice,
+        [*_first_page(governance), *_details(governance)],
+        title=f"CandidScan governance report: {governance.period}",
+        subject=governance.notice,
         footer=" · ".join(footer),
     )
 
 
-def _first_page(report: GovernanceReport) -> Iterator[Flowable]:
-    made = report.period.time_words(report.made_at)
+def _first_page(governance: GovernanceReport) -> Iterator[Flowable]:
+    made = governance.period.time_words(governance.made_at)
     yield paragraph("Governance report", TITLE)
-    yield paragraph(str(report.period), TOPIC)
-    yield paragraph(f"CandidScan {report.version}, brain MRI. Made {made}. {report.notice}", BODY)
-    if report.simulated:
+    yield paragraph(str(governance.period), TOPIC)
+    yield paragraph(
+        f"CandidScan {governance.version}, brain MRI. Made {made}. {governance.notice}", BODY
+    )
+    if governance.simulated:
         yield paragraph(SIMULATED, WARNING)
-    yield paragraph(headline(report), FINDING)
-    limits = limits_section(report)
+    yield paragraph(headline(governance), FINDING)
+    limits = limits_section(governance)
     if limits.rows:
         shades = [
             ("BACKGROUND", (-1, row), (-1, row), colors.HexColor(SHADES[each.status]))
-            for row, each in enumerate(report.limits, 1)
+            for row, each in enumerate(governance.limits, 1)
         ]
         yield _table(limits, ("LEFTPADDING", (-1, 0), (-1, -1), 3), *shades)
         yield Spacer(0, 3)
     yield paragraph(limits.note, SMALL)
     yield paragraph("What happened", HEADING)
-    yield _topics(summary(report), TOPIC, LARGE)
+    yield _topics(summary(governance), TOPIC, LARGE)
 
 
-def _details(report: GovernanceReport) -> Iterator[Flowable]:
-    drawn = charts(report)
-    if tables := sections(report):
+def _details(governance: GovernanceReport) -> Iterator[Flowable]:
+    drawn = charts(governance)
+    tables = sections(governance)
+    if tables:
         yield from (PageBreak(), paragraph(LEGEND, BODY))
     for section in tables:
         parts = [paragraph(section.title, HEADING), paragraph(section.note, SMALL), _table(section)]
-        if chart := drawn.get(section.title):
+        chart = drawn.get(section.title)
+        if chart:
             parts += [
                 Spacer(0, 4),
                 Image(io.BytesIO(chart.png), WIDTH, WIDTH * chart.height_per_width),

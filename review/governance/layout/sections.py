@@ -1,11 +1,10 @@
-"""A report's tables as text, which the PDF, the page and the terminal each lay out."""
+"""The governance report's tables as text, which the PDF, the page and the terminal each lay out."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.diagnoses.concordance import APART
-from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.accuracy import (
     ConcordanceFigures,
     FieldAccuracy,
@@ -14,8 +13,9 @@ from candidscan.review.governance.figures.accuracy import (
 )
 from candidscan.review.governance.figures.limits import Status
 from candidscan.review.governance.figures.turnaround import Seconds
-from candidscan.review.governance.layout.words import duration, factor_words, value_words
-from candidscan.review.governance.report import GovernanceReport
+from candidscan.review.governance.governance_report import GovernanceReport
+from candidscan.review.governance.layout.summary import duration, factor_words, value_words
+from candidscan.review.statistics.intervals import Share
 from candidscan.service.vocabulary import Source
 
 HIDDEN = "\N{EN DASH}"
@@ -35,7 +35,7 @@ class Section:
     rows: list[Row] = field(default_factory=list)
 
 
-def limits_section(report: GovernanceReport) -> Section:
+def limits_section(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             each.subject + (" *" if each.set_after_start else ""),
@@ -43,32 +43,32 @@ def limits_section(report: GovernanceReport) -> Section:
             _cell(each.measured),
             each.status.capitalize(),
         )
-        for each in report.limits
+        for each in governance.limits
     ]
     note = "An admin sets them under Admin, Governance. CandidScan proposes none."
     if rows:
         note = "A limit is met or missed only if the whole 95% interval says so."
-    if any(each.status is Status.TOO_FEW and each.measured for each in report.limits):
+    if any(each.status is Status.TOO_FEW and each.measured for each in governance.limits):
         note += " Where the interval spans the limit, more cases are needed."
-    if any(each.set_after_start for each in report.limits):
+    if any(each.set_after_start for each in governance.limits):
         note += " * Set or changed after the period began, when results could already be seen."
     return Section("Acceptance limits", note, ("Figure", "Limit", "Measured", "Result"), rows)
 
 
-def sections(report: GovernanceReport) -> list[Section]:
-    """All but the limits. Those with no rows are left out, since the summary says why."""
+def sections(governance: GovernanceReport) -> list[Section]:
+    """Return every table but the limits. An empty one is left out, since the summary says why."""
     every = (
-        _studies(report),
-        _reasons(report),
-        _turnaround(report),
-        _findings(report),
-        _scanners(report),
-        _drift(report),
-        _field(report),
-        *(_concordance(report, source) for source in Source),
-        _patterns(report),
-        _changes(report),
-        _models(report),
+        _studies(governance),
+        _reasons(governance),
+        _turnaround(governance),
+        _findings(governance),
+        _scanners(governance),
+        _drift(governance),
+        _field(governance),
+        *(_concordance(governance, source) for source in Source),
+        _patterns(governance),
+        _changes(governance),
+        _models(governance),
     )
     return [section for section in every if section.rows]
 
@@ -80,7 +80,7 @@ def concordance_title(source: Source) -> str:
 def figure_rows(
     of: FieldAccuracy | SourceConcordance,
 ) -> Iterator[tuple[str, FieldFigures | ConcordanceFigures]]:
-    """Overall, and then by group. A factor is left out if it has one group, or none to show."""
+    """Yield the overall figures, then each group's. A factor needs two groups and a figure."""
     yield "All", of.overall
     by: Mapping[str, Mapping[str, FieldFigures | ConcordanceFigures]] = of.by
     for factor, groups in by.items():
@@ -89,7 +89,7 @@ def figure_rows(
 
 
 def main_share(of: FieldFigures | ConcordanceFigures) -> Share | None:
-    """The error in the audit, or the agreement with diagnoses."""
+    """Return the error in the audit, or the agreement with diagnoses."""
     return of.error if isinstance(of, FieldFigures) else of.agreement
 
 
@@ -101,8 +101,8 @@ def _cell(value: Share | float | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.1%}"
 
 
-def _studies(report: GovernanceReport) -> Section:
-    of = report.studies
+def _studies(governance: GovernanceReport) -> Section:
+    of = governance.studies
     counts = (of.received, of.analysed, of.refused, of.skipped, of.failed, of.waiting)
     return Section(
         "Studies",
@@ -112,22 +112,25 @@ def _studies(report: GovernanceReport) -> Section:
     )
 
 
-def _reasons(report: GovernanceReport) -> Section:
+def _reasons(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (outcome.capitalize(), reason, f"under {FEWEST_PATIENTS}" if n is None else f"{n:,}")
-        for outcome, reasons in report.reasons.items()
+        for outcome, reasons in governance.reasons.items()
         for reason, n in reasons.items()
     ]
     note = "A study can have several reasons."
     return Section("Why studies gave no answer", note, ("Outcome", "Reason", "Studies"), rows)
 
 
-def _turnaround(report: GovernanceReport) -> Section:
+def _turnaround(governance: GovernanceReport) -> Section:
     def words(of: Seconds) -> str:
         low, high = (end if end is None else duration(end) for end in (of.low, of.high))
         return f"{duration(of.value)} ({low or 0} {f'to {high}' if high else 'or more'})"
 
-    ends = {"Result": report.turnaround.to_result, "Delivery": report.turnaround.to_delivery}
+    ends = {
+        "Result": governance.turnaround.to_result,
+        "Delivery": governance.turnaround.to_delivery,
+    }
     return Section(
         TURNAROUND,
         "It includes the quiet period, in which more images are awaited. Studies that failed or "
@@ -141,8 +144,8 @@ def _turnaround(report: GovernanceReport) -> Section:
     )
 
 
-def _findings(report: GovernanceReport) -> Section:
-    found = report.findings
+def _findings(governance: GovernanceReport) -> Section:
+    found = governance.findings
     counts = {"No lesion marked": found.not_marked, "Lesion marked": found.marked}
     for label, count in found.by_label.items():
         counts[f"Marked, {'no type named' if label == 'tumour' else label}"] = count
@@ -151,19 +154,19 @@ def _findings(report: GovernanceReport) -> Section:
     return Section("Findings", note, ("Answer", "Studies"), rows if found.marked_share else [])
 
 
-def _scanners(report: GovernanceReport) -> Section:
+def _scanners(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             each.name,
             _cell(each.studies),
             *(
-                report.period.time_words(at) if at else HIDDEN
+                governance.period.time_words(at) if at else HIDDEN
                 for at in (each.first_study, each.last_study)
             ),
             _cell(each.refused_share),
             _cell(each.marked_share),
         )
-        for each in report.scanners
+        for each in governance.scanners
     ]
     note = "Of the analysed studies. The code in a name tells two of a kind apart."
     return Section(
@@ -171,17 +174,17 @@ def _scanners(report: GovernanceReport) -> Section:
     )
 
 
-def _drift(report: GovernanceReport) -> Section:
+def _drift(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             f"{factor_words(each.measure)}: {each.value.replace('_', ' ')}",
             each.against.capitalize(),
-            report.period.time_words(each.at),
+            governance.period.time_words(each.at),
             "Rose" if each.rose else "Fell",
             _cell(each.share_before),
             _cell(each.share_after),
         )
-        for each in report.drift.shifts
+        for each in governance.drift.shifts
     ]
     note = (
         "For each measure, the value that changed most surely. Drift says that the studies "
@@ -202,19 +205,19 @@ def _figures(
     return rows if any(main_share(figures) for _, figures in named) else []
 
 
-def _field(report: GovernanceReport) -> Section:
-    field, apart = report.field_accuracy, report.uploads_apart
+def _field(governance: GovernanceReport) -> Section:
+    field, apart = governance.field_accuracy, governance.uploads_apart
     return Section(
         FIELD,
-        f"Of {field.answers:,} answers for single series of {report.population}. An answer is "
+        f"Of {field.answers:,} answers about {governance.population}. An answer is "
         f"wrong if its finding is, or its type. Reads still owed: {field.reads_owed:,}.",
         ("Group", "Cases read", "Wrong answers", "Sensitivity", "Specificity"),
         _figures(field, apart.field_accuracy if apart else None),
     )
 
 
-def _concordance(report: GovernanceReport, source: Source) -> Section:
-    of, apart = report.concordance[source], report.uploads_apart
+def _concordance(governance: GovernanceReport, source: Source) -> Section:
+    of, apart = governance.concordance[source], governance.uploads_apart
     refused = f"under {FEWEST_PATIENTS}" if of.refused is None else f"{of.refused:,}"
     types = (
         f" Where both name a type, {of.type_agreement} agree on it." if of.type_agreement else ""
@@ -228,7 +231,7 @@ def _concordance(report: GovernanceReport, source: Source) -> Section:
     )
 
 
-def _patterns(report: GovernanceReport) -> Section:
+def _patterns(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             what.capitalize(),
@@ -236,7 +239,7 @@ def _patterns(report: GovernanceReport) -> Section:
             _cell(each.rate),
             _cell(each.rest),
         )
-        for what, search in report.patterns.items()
+        for what, search in governance.patterns.items()
         for each in search.found
     ]
     note = "Groups overlap, so one cause can make several stand out. These are not error rates."
@@ -245,27 +248,25 @@ def _patterns(report: GovernanceReport) -> Section:
     )
 
 
-def _changes(report: GovernanceReport) -> Section:
+def _changes(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
-        (report.period.time_words(each.at), each.kind.capitalize(), each.words)
-        for each in report.changes
+        (governance.period.time_words(each.at), each.kind.capitalize(), each.words)
+        for each in governance.changes
     ]
-    note = "A model is dated by its first answer, and the rest by the audit log."
+    note = "A model is dated by its first answer, and a setting by when it was saved."
     return Section("Changes of model, mode and limits", note, ("When", "Of", "What"), rows)
 
 
-def _models(report: GovernanceReport) -> Section:
+def _models(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             each.name,
             each.weights_sha256,
-            *map(report.period.time_words, (each.first_used, each.last_used)),
+            *map(governance.period.time_words, (each.first_used, each.last_used)),
         )
-        for each in report.models
+        for each in governance.models
     ]
-    note = (
-        f"Those that took part in the period's answers. This report is by version {report.version}."
-    )
+    note = f"Those that took part in the period's answers. Made by version {governance.version}."
     return Section(
         "Models", note, ("Model", "SHA-256 of its weights", "First used", "Last used"), rows
     )

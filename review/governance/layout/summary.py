@@ -1,41 +1,62 @@
-"""A report's first page: what happened, in plain words."""
+"""The governance report's first page: what happened, in plain words."""
 
 from collections import Counter
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.field_accuracy.estimate import Share
-from candidscan.review.governance.figures.drift import MEASURES, Against, Shift
 from candidscan.review.governance.figures.history import Mode
 from candidscan.review.governance.figures.limits import Status
-from candidscan.review.governance.layout.words import counted, duration, value_words
-from candidscan.review.governance.report import GovernanceReport, Population
+from candidscan.review.governance.governance_report import GovernanceReport
+from candidscan.review.statistics.arrivals import Population
+from candidscan.review.statistics.drift import MEASURES, Against, Shift
+from candidscan.review.statistics.intervals import Share
+from candidscan.review.statistics.period import Period
 
 SIMULATED = "Simulated site. Its studies were made up or replayed, and say nothing of any hospital."
+NAMES = MEASURES | {"cluster": "Look"}
 
 
-def headline(report: GovernanceReport) -> str:
-    """How the site did against its own limits."""
-    if not report.limits:
+def headline(governance: GovernanceReport) -> str:
+    """Say how the site did against its own limits."""
+    if not governance.limits:
         return "This site has set no acceptance limits"
-    counts = Counter(each.status for each in report.limits)
+    counts = Counter(each.status for each in governance.limits)
     parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
-    return f"{counted(len(report.limits), 'acceptance limit')}: {', '.join(parts)}"
+    return f"{counted(len(governance.limits), 'acceptance limit')}: {', '.join(parts)}"
 
 
-def summary(report: GovernanceReport) -> dict[str, str]:
-    """A short paragraph by topic."""
-    topics = {"Studies": _studies(report), "Mode": _mode(report)}
-    if report.studies.analysed:
-        topics |= {"Turnaround": _turnaround(report), "Findings": _findings(report)}
-    if report.studies.analysed or report.uploads.cases:
-        topics |= {"Blind audit": _audit(report), "Concordance": _concordance(report)}
-        topics |= {"Patterns": _patterns(report), "Drift": _drift(report)}
-        topics |= {"Models": _models(report)}
+def summary(governance: GovernanceReport) -> dict[str, str]:
+    """Return a short paragraph for each topic."""
+    topics = {"Studies": _studies(governance), "Mode": _mode(governance)}
+    if governance.studies.analysed:
+        topics |= {"Turnaround": _turnaround(governance), "Findings": _findings(governance)}
+    if governance.studies.analysed or governance.uploads.cases:
+        topics |= {"Blind audit": _audit(governance), "Concordance": _concordance(governance)}
+        topics |= {"Patterns": _patterns(governance), "Drift": _drift(governance)}
+        topics |= {"Models": _models(governance)}
     return topics
 
 
-def _studies(report: GovernanceReport) -> str:
-    of, uploads = report.studies, report.uploads.cases
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def factor_words(factor: str) -> str:
+    return NAMES.get(factor, factor.replace("_", " ").capitalize())
+
+
+def value_words(factor: str, value: str) -> str:
+    """Name a group, as in: scanner “GE Signa 1.5 T (0c3e)”."""
+    return f"{factor_words(factor).lower()} “{value.replace('_', ' ')}”"
+
+
+def _studies(governance: GovernanceReport) -> str:
+    of, uploads = governance.studies, governance.uploads.cases
     lines = ["No study was received."]
     if of.received:
         waiting = f", {of.waiting:,} still waiting" if of.waiting else ""
@@ -47,13 +68,15 @@ def _studies(report: GovernanceReport) -> str:
         lines.append(f"The input check (the gate) refused {of.refused:,} of those analysed.")
     if uploads:
         lines.append(f"People uploaded {counted(uploads, 'case')} by hand, counted apart.")
-    if report.population is Population.UPLOADS:
+    if governance.is_upgrading:
+        lines.append("Cases from before the upgrade are still missing from the figures below.")
+    if governance.population is Population.UPLOADS:
         lines.append("The figures below are of those uploads.")
     return " ".join(lines)
 
 
-def _mode(report: GovernanceReport) -> str:
-    mode = report.mode
+def _mode(governance: GovernanceReport) -> str:
+    mode = governance.mode
     was = {
         Mode.SILENT: "The site was silent: it analysed and counted, and sent nothing to the PACS.",
         Mode.SENDING: "The site was sending its results to the PACS.",
@@ -64,8 +87,9 @@ def _mode(report: GovernanceReport) -> str:
     return was if mode.now is mode.in_period else f"{was} It is {mode.now} now."
 
 
-def _turnaround(report: GovernanceReport) -> str:
-    if (waits := report.turnaround.to_result) is None:
+def _turnaround(governance: GovernanceReport) -> str:
+    waits = governance.turnaround.to_result
+    if waits is None:
         return "Too few studies to tell."
     return (
         f"Half of the analysed studies had a result within {duration(waits.median.value)} of their "
@@ -73,8 +97,8 @@ def _turnaround(report: GovernanceReport) -> str:
     )
 
 
-def _findings(report: GovernanceReport) -> str:
-    found = report.findings
+def _findings(governance: GovernanceReport) -> str:
+    found = governance.findings
     if found.marked is None or found.not_marked is None:
         return f"Not shown, since a group would have under {FEWEST_PATIENTS} studies."
     return (
@@ -83,24 +107,24 @@ def _findings(report: GovernanceReport) -> str:
     )
 
 
-def _audit(report: GovernanceReport) -> str:
-    field = report.field_accuracy
+def _audit(governance: GovernanceReport) -> str:
+    field = governance.field_accuracy
     owed = f" Reads still owed: {field.reads_owed:,}." if field.reads_owed else ""
     if field.overall.error is None:
         return f"Too few cases were read blind to tell how often the model is right here.{owed}"
     unfair = " That is too many for a fair sample, so no limit is judged by it."
     return (
         f"By blind reads of {field.overall.cases_read:,} cases, an estimated "
-        f"{_plainly(field.overall.error)} of the answers for single series were wrong.{owed}"
+        f"{_plainly(field.overall.error)} of the answers were wrong.{owed}"
         + (unfair if field.is_overdue else "")
     )
 
 
-def _concordance(report: GovernanceReport) -> str:
+def _concordance(governance: GovernanceReport) -> str:
     lines = [
         f"The model's finding agreed with {_plainly(of.overall.agreement)} of "
         f"{of.overall.cases:,} {source} diagnoses."
-        for source, of in report.concordance.items()
+        for source, of in governance.concordance.items()
         if of.overall.agreement
     ]
     if not lines:
@@ -108,8 +132,8 @@ def _concordance(report: GovernanceReport) -> str:
     return " ".join([*lines, "Those cases are no random sample, so this is not the accuracy."])
 
 
-def _patterns(report: GovernanceReport) -> str:
-    searches = report.patterns.values()
+def _patterns(governance: GovernanceReport) -> str:
+    searches = governance.patterns.values()
     if not any(each.groups_tested for each in searches):
         return "There are too few known errors or groups to compare."
     found = (each for search in searches for each in search.found)
@@ -120,34 +144,37 @@ def _patterns(report: GovernanceReport) -> str:
     return f"The model went wrong more often in: {'; '.join(names[:3])}{more}."
 
 
-def _drift(report: GovernanceReport) -> str:
-    drift = report.drift
+def _drift(governance: GovernanceReport) -> str:
+    drift = governance.drift
     if not drift.shifts:
         return "Too few studies to tell." if drift.found is None else "No drift was found."
     first = min(drift.shifts, key=lambda shift: (shift.measure != "scanner", shift.q))
     others = dict.fromkeys(MEASURES[s.measure].lower() for s in drift.shifts if s is not first)
     others.pop(MEASURES[first.measure].lower(), None)
     also = f" These changed too: {', '.join(others)}." if others else ""
-    return f"Drift was found. {_shift(report, first)}{also} Accuracy may differ since then."
+    words = shift_words(governance.period, first)
+    return f"Drift was found. {words}{also} Accuracy may differ since then."
 
 
-def _shift(report: GovernanceReport, shift: Shift) -> str:
+def shift_words(period: Period, shift: Shift) -> str:
+    """Say in one sentence what changed, and when."""
     when = "Against the time before the period"
     if shift.against is Against.INSIDE:
-        when = f"At about {report.period.time_words(shift.at)}"
+        when = f"At about {period.time_words(shift.at)}"
     moved = "rose" if shift.rose else "fell"
     if shift.share_before is not None and shift.share_after is not None:
         moved += f" from {shift.share_before:.0%} to {shift.share_after:.0%}"
     return f"{when}, the share of {value_words(shift.measure, shift.value)} {moved}."
 
 
-def _models(report: GovernanceReport) -> str:
-    days = [report.period.day_words(each.at) for each in report.changes if each.kind == "model"]
+def _models(governance: GovernanceReport) -> str:
+    replaced = (each.at for each in governance.changes if each.kind == "model")
+    days = list(map(governance.period.day_words, replaced))
     if not days:
         return "No model was replaced in the period."
     return (
         f"A model was replaced on {', '.join(dict.fromkeys(days))}. Overall figures mix the old "
-        "and the new, and the change can itself show as drift."
+        "and the new."
     )
 
 

@@ -220,3 +220,29 @@ def test_a_backup_of_the_live_app_restores_to_a_working_one(clinic, as_, tmp_pat
         assert {again.get(f"/scans/{each['id']}/voxels/0/1").status_code for each in listed} == {
             200
         }
+
+
+def test_a_report_is_about_a_case_and_may_name_a_series_or_an_earlier_result(clinic, as_):
+    first, owner = clinic.study("none", "glioma"), as_(clinic.clinician)
+    clinic.redo(clinic.site.results.series_of(first)[1], "none", child=True)
+
+    def send(client=owner, **fields):
+        return client.post(f"{API}/reports", json={"kind": "other"} | fields)
+
+    whole, again = (send(case_id=first.case_id).json() for _ in range(2))
+    assert (whole, whole["names_series"]) == (again, False)
+    assert whole["result_id"] == clinic.site.results.served(first.case_id).id != first.id
+    reviewer = as_(clinic.reviewer)
+    assert reviewer.get(f"{API}/reports/{whole['id']}").json()["case_id"] == first.case_id
+    assert reviewer.get(f"{API}/analyses/{whole['analysis_id']}").status_code == 200
+    earlier = send(case_id=first.case_id, result_id=first.id, lesion=1).json()
+    series = send(analysis_id=first.analysis_ids[1]).json()
+    assert (earlier["result_id"], earlier["lesion"]) == (first.id, 1)
+    assert (series["result_id"], series["names_series"]) == (first.id, True)
+    refused = (
+        send(),
+        send(case_id=first.case_id, result_id="unknown"),
+        send(case_id=first.case_id, analysis_id=first.analysis_ids[1]),
+        send(reviewer, case_id=first.case_id),
+    )
+    assert [each.status_code for each in refused] == [422, 422, 422, 404]

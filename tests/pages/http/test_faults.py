@@ -133,7 +133,7 @@ def test_a_full_disk_stores_nothing_and_says_so(pipeline, tmp_path):
     with pytest.raises(FAULTS) as database_error:
         clinic.report(stored, comment="\N{BRAIN}" * 2000)
     assert {fault_words(each.value) for each in (scan_error, database_error)} == {DISK_FULL}
-    assert (site.cases.count(GUEST, ""), site.reports.about(stored)) == (0, None)
+    assert (site.cases.count(GUEST, ""), site.reports.on_case(stored.case_id)) == (0, [])
     clinic.site = open_site(clinic.model, tmp_path)
     assert clinic.report(stored).id == 1
 

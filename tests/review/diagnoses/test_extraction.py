@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from candidscan.review.diagnoses.extraction import extracted_reading, stated_reading
-from candidscan.review.diagnoses.reasons import Reason
+from candidscan.review.diagnoses.rows import Reason
 from candidscan.review.readings import readings_conflict
 
 READ = {

@@ -1,7 +1,6 @@
 import csv
 import io
 import zipfile
-from datetime import timedelta
 from pathlib import Path
 
 import pandas as pd
@@ -11,20 +10,17 @@ from sqlmodel import select
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
-from candidscan.review.diagnoses.concordance import by_source
-from candidscan.review.diagnoses.diagnosed import diagnosed_cases
-from candidscan.review.diagnoses.reasons import Reason
-from candidscan.review.diagnoses.rows import read_entries
+from candidscan.review.diagnoses.concordance import by_source, read_diagnosed
+from candidscan.review.diagnoses.rows import Reason, read_entries
 from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.queue import Filters
-from candidscan.review.statistics.uploads import read_uploads
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.intake.access import Access
-from candidscan.service.intake.sorting import Intake
 from candidscan.service.storage.backup import DATABASE_FILE, back_up
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import ImportedDiagnosis, Report
-from candidscan.service.storage.tables import StoredCase, now
+from candidscan.service.storage.tables import StoredCase
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Source
 from tests.builders import head_volume
 from tests.command_line import json_lines, run
@@ -55,7 +51,7 @@ def table(*rows, header=("reference", "diagnosis")):
 
 def imported(clinic, *rows, dry_run=False, **options):
     entries = read_entries(Path("table.csv"), table(*rows, **options))
-    return clinic.site.truth.take(clinic.admin, entries, dry_run=dry_run)
+    return clinic.site.diagnoses.take(clinic.admin, entries, dry_run=dry_run)
 
 
 def all_of(clinic, kind):
@@ -140,7 +136,7 @@ def test_a_dry_run_stores_nothing_a_repeat_changes_nothing_and_a_correction_repl
     assert imported(clinic, ("a", "stroke")).corrected == 1
     assert (diagnoses(clinic), all_of(clinic, Report)) == ({stored.case_id: "stroke"}, [])
     with pytest.raises(PermissionError):
-        clinic.site.truth.take(clinic.reviewer, [])
+        clinic.site.diagnoses.take(clinic.reviewer, [])
 
 
 def test_a_decided_report_outlasts_a_correction_and_is_not_filed_twice(clinic):
@@ -149,7 +145,7 @@ def test_a_decided_report_outlasts_a_correction_and_is_not_filed_twice(clinic):
     clinic.confirm(all_of(clinic, Report)[0])
     assert imported(clinic, ("a", "lymphoma")).sent_to_review == 0
     assert [report.status for report in all_of(clinic, Report)] == [ReportStatus.CONFIRMED]
-    assert clinic.site.truth.forget_all(clinic.admin) == 1
+    assert clinic.site.diagnoses.forget_all(clinic.admin) == 1
     assert (diagnoses(clinic), all_of(clinic, Report)) == ({}, [])
 
 
@@ -169,11 +165,10 @@ def test_received_studies_are_matched_by_accession_and_no_text_is_kept(clinic, c
         header=("Accession No.", "Report"),
     )
     assert summary.left_out == {Reason.OTHER_PATIENT: [3], Reason.SKIPPED: [4], Reason.WAITING: [5]}
-    (row,) = diagnosed_cases(site.database).itertuples()
-    assert (row.finding, row.true_label, row.source) == (False, "meningioma", "extracted")
-    assert row.study_id
+    (row,) = read_diagnosed(site.database).itertuples()
+    assert (row.answer, row.diagnosis, row.source) == ("none", "meningioma", "extracted")
+    assert row.received
     assert row.is_sent
-    assert diagnosed_cases(site.database, start=now() + timedelta(hours=1)).empty
     kept = (clinic.written() + caplog.text.encode()).lower()
     assert not any(word in kept for word in (b"zanzibar", b"xq7700", b"left frontal meningioma"))
 
@@ -187,10 +182,10 @@ def test_an_import_changes_neither_the_audit_nor_any_rate(clinic):
     assert site.analyses.visible_to(clinic.reviewer, stored.id, Access.ANSWER) is None
 
     site.reads.record(clinic.reviewer, site.reads.next_for(clinic.reviewer), Label.NONE)
-    uploads, field = read_uploads(site.database), Field.of(site.database).overall()
+    uploads, field = read_studies(site.database), Field.of(site.database).overall()
     site.tidy()
     clinic.confirm(all_of(clinic, Report)[0])
-    pd.testing.assert_frame_equal(read_uploads(site.database), uploads)
+    pd.testing.assert_frame_equal(read_studies(site.database), uploads)
     assert Field.of(site.database).overall() == field
     assert site.queue.by_kind(clinic.admin).empty
 
@@ -204,7 +199,7 @@ def test_a_case_that_is_drawn_after_its_report_is_still_read_blind(clinic):
     site.triage.ask_second_read(
         clinic.reviewer, Seen.of(report), ReportStatus.CONFIRMED, Label.GLIOMA
     )
-    site.reads.record(clinic.colleague, stored, Label.GLIOMA)
+    clinic.read(stored, Label.GLIOMA, clinic.colleague)
     assert all_of(clinic, Report)[0].status == ReportStatus.CONFIRMED
     assert Field.of(site.database).overall().audited == 1
 
@@ -212,7 +207,7 @@ def test_a_case_that_is_drawn_after_its_report_is_still_read_blind(clinic):
 def test_the_uploader_never_meets_an_imports_report_and_can_file_their_own(clinic):
     site, stored = clinic.site, upload(clinic, "a")
     imported(clinic, ("a", "glioma"))
-    assert (site.reports.about(stored), site.reports.on_series(stored)) == (None, [])
+    assert site.reports.on_case(stored.case_id) == []
     assert site.queue.page(clinic.clinician, Filters(), skip=0, count=9) == ([], 0)
     with pytest.raises(PermissionError):
         site.reports.withdraw(clinic.clinician, all_of(clinic, Report)[0].id)
@@ -221,16 +216,22 @@ def test_the_uploader_never_meets_an_imports_report_and_can_file_their_own(clini
     assert [(each.kind, each.imported) for each in all_of(clinic, Report)] == [("other", False)]
 
 
-def test_an_upload_of_two_series_counts_once_and_is_reported_on_the_one_that_disagrees(clinic):
-    intake = Intake(clinic.site.analyses, clinic.clinician, consent=Consent.REVIEW)
-    for label in (Label.NONE, Label.GLIOMA):
-        clinic.model.answer["label"] = label
-        marked = intake.add(clinic.scan())
-    name(clinic, marked, "a")
+def test_an_upload_of_two_series_counts_once_and_its_result_is_reported(clinic):
+    result = name(clinic, clinic.study(Label.NONE, Label.GLIOMA), "a")
     imported(clinic, ("a", "normal"))
-    assert list(diagnosed_cases(clinic.site.database).label) == ["glioma"]
+    assert list(read_diagnosed(clinic.site.database).answer) == ["glioma"]
     (report,) = all_of(clinic, Report)
-    assert (report.analysis_id, report.kind) == (marked.id, ReportKind.NORMAL_MARKED)
+    assert (report.result_id, report.analysis_id) == (result.id, None)
+    assert report.kind == ReportKind.NORMAL_MARKED
+
+
+def test_a_correction_counts_only_if_it_came_before_the_diagnosis(clinic):
+    early, late = upload(clinic, "early"), upload(clinic, "late")
+    clinic.redo(early, Label.GLIOMA, child=True)
+    imported(clinic, ("early", "glioma"), ("late", "glioma"))
+    clinic.redo(late, Label.GLIOMA, child=True)
+    answers = read_diagnosed(clinic.site.database).set_index("case_id").answer
+    assert answers.to_dict() == {early.case_id: "glioma", late.case_id: "none"}
 
 
 def test_a_backup_holds_the_diagnoses(clinic, tmp_path):
@@ -239,7 +240,7 @@ def test_a_backup_holds_the_diagnoses(clinic, tmp_path):
     back_up(clinic.site.database, clinic.home, tmp_path / "backup.zip", None)
     with zipfile.ZipFile(tmp_path / "backup.zip") as zipped:
         copy = Database(f"sqlite:///{zipped.extract(DATABASE_FILE, tmp_path)}")
-    assert list(diagnosed_cases(copy).diagnosis) == ["glioma"]
+    assert list(read_diagnosed(copy).diagnosis) == ["glioma"]
     copy.engine.dispose()
 
 
@@ -266,7 +267,7 @@ def test_concordance_counts_as_a_table_drawn_by_hand(clinic):
     clinic.model.answer |= {"finding": None, "reasons": ("Not a brain.",)}
     upload(clinic, "refused", label=None)
     imported(clinic, ("refused", "glioma"), *((f"r{n}", pair[1]) for n, pair in enumerate(pairs)))
-    figures = by_source(diagnosed_cases(clinic.site.database))
+    figures = by_source(read_diagnosed(clinic.site.database))
     own = figures[Source.STATED]
     assert (own.cases, own.refused, own.refused_tumours, own.disagreements) == (15, 1, 1, 4)
     tallies = (own.finding, own.sensitivity, own.specificity, own.type_agreement)

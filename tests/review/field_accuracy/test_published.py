@@ -1,16 +1,16 @@
 from candidscan.data.vocabulary import Label, Sequence
-from candidscan.review.field_accuracy import accuracy, published
-from candidscan.review.field_accuracy.published import PublishedField
+from candidscan.review.field_accuracy import accuracy
+from candidscan.review.field_accuracy.accuracy import PublishedField
 
 
 def test_nothing_is_published_before_enough_reads_nor_for_a_small_group(clinic, monkeypatch):
     monkeypatch.setattr(accuracy.Accuracy.reads_missing, "__defaults__", (12,))
-    monkeypatch.setattr(published, "READS_FOR_A_GROUP", 10)
+    monkeypatch.setattr(accuracy, "READS_FOR_A_GROUP", 10)
     clinic.set(audit_share=1)
 
     def read(sequence, truth):
         clinic.model.answer["sequence"] = sequence
-        clinic.site.reads.record(clinic.reviewer, stored := clinic.upload(), truth)
+        clinic.read(stored := clinic.upload(), truth)
         return stored.model
 
     (model,) = {read(Sequence.FLAIR, Label.NONE) for _ in range(11)}

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from pydantic import ValidationError
 
-from candidscan.review.field_accuracy.estimate import Share
 from candidscan.review.governance.figures.limits import KINDS, Status, judge
+from candidscan.review.statistics.intervals import Share
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.policy import Policies, Policy
 from candidscan.service.storage.audit_log import AuditLog

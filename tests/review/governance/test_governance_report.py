@@ -9,12 +9,12 @@ from sqlmodel import update
 
 from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.governance.figures.counts import count_studies
-from candidscan.review.governance.report import make_report
+from candidscan.review.governance.governance_report import make_governance_report
 from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
 from candidscan.service.policy import Policies
-from candidscan.service.storage.review_tables import Event
+from candidscan.service.storage.review_tables import Event, SettingChange
 from candidscan.service.storage.tables import StoredCase
 from candidscan.service.vocabulary import Role
 from tests.governed import MARCH, NEW, Ledger
@@ -35,7 +35,7 @@ def test_real_studies_are_counted_and_outlive_their_cases(site):
     take(site, series_of(new_study(), Modality="CT"))
     run_due_jobs(site)
     take(site, series_of(new_study()))
-    report = make_report(OPERATOR, site.database, Period())
+    report = make_governance_report(OPERATOR, site.database, Period())
     counts = report.studies
     assert (counts.received, counts.analysed, counts.skipped, counts.waiting) == (3, 1, 1, 1)
     assert list(report.reasons["skipped"]) == received_studies(site)[1].reasons
@@ -45,9 +45,9 @@ def test_real_studies_are_counted_and_outlive_their_cases(site):
     with site.database.session() as session:
         code = session.get_one(StoredCase, received_studies(site)[0].case_id).code
     assert site.erasure.by_code(OPERATOR, code)
-    assert make_report(OPERATOR, site.database, Period()).studies == counts
+    assert make_governance_report(OPERATOR, site.database, Period()).studies == counts
     with pytest.raises(PermissionError):
-        make_report(User("someone", Role.REVIEWER), site.database, Period())
+        make_governance_report(User("someone", Role.REVIEWER), site.database, Period())
 
 
 def test_the_totals_add_up_and_uploads_are_apart(ledger):
@@ -152,15 +152,18 @@ def test_the_audit_of_a_period_leaves_other_periods_out(ledger):
     assert whole.value == 0.5
 
 
-def test_more_series_of_the_same_cases_do_not_narrow_the_interval(ledger):
-    for day, sequences in enumerate([("t1c",), ("t1c", "t1", "t2", "flair")]):
-        ledger.add(40, at=MARCH + day * DAY, read="none", sequences=sequences)
-        ledger.add(10, read="glioma", sequences=sequences)
+def test_more_studies_of_the_same_patients_do_not_narrow_the_intervals(ledger):
+    for day, studies in enumerate([1, 4]):
+        ledger.at = MARCH + day * DAY
+        for patient, truth in enumerate(["none"] * 40 + ["glioma"] * 10):
+            ledger.add(studies, read=truth, diagnosis=truth, patient=f"{day}-{patient}")
+    agreement = ledger.report("2026-03-02").concordance["stated"].overall.agreement
+    np.testing.assert_allclose(astuple(agreement), exact_interval(40, 50).expected, atol=0.01)
     one, four = (
         ledger.report(day, day).field_accuracy.overall for day in ("2026-03-01", "2026-03-02")
     )
-    assert one.cases_read == four.cases_read == 50
-    np.testing.assert_allclose(astuple(four.error), astuple(one.error), atol=0.005)
+    assert (one.cases_read, four.cases_read) == (50, 200)
+    np.testing.assert_allclose(astuple(four.error), astuple(one.error), atol=0.01)
     jeffreys = stats.beta.ppf([0.025, 0.975], 10.5, 40.5)
     np.testing.assert_allclose(astuple(four.error)[1:], jeffreys, atol=0.02)
 
@@ -212,7 +215,8 @@ def test_the_mode_is_that_of_the_period_and_no_address_is_given(ledger):
     ledger.add(1)
     Policies(ledger.database).change(OPERATOR, send_to="dicom://ARCHIVE@pacs.example:104")
     with ledger.database.writing() as session:
-        session.exec(update(Event).values(at=datetime(2026, 3, 10, 12, tzinfo=UTC)))
+        session.exec(update(SettingChange).values(at=datetime(2026, 3, 10, 12, tzinfo=UTC)))
+        session.exec(update(Event).values(subject="The log's words play no part."))
     days = ("2026-03-09", "2026-03-10", "2026-03-11")
     modes = [ledger.report(day, day).mode.in_period for day in days]
     assert modes == ["silent", "partly sending", "sending"]

@@ -4,7 +4,7 @@ from itertools import chain
 from hypothesis import given
 from hypothesis import strategies as st
 
-from candidscan.review.governance.figures.small_groups import hidden_groups, shown_counts
+from candidscan.review.statistics.small_groups import hidden_groups, shown_counts
 from tests.governed import NEW, OLD
 
 

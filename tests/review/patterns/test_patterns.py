@@ -5,14 +5,14 @@ from scipy import stats
 
 from candidscan.review.patterns import clusters
 from candidscan.review.patterns.ranking import FACTORS, over_time, rank
-from candidscan.review.statistics.uploads import read_uploads
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.vocabulary import Consent, Factor
 
 
 def uploads(rng, planted):
     cells = pd.DataFrame({name: rng.integers(5, size=2000).astype(str) for name in FACTORS})
     chance = np.where(cells.vendor == "3", planted, 0.05)
-    return cells.assign(uploads=1, confirmed=(rng.random(2000) < chance) * 1)
+    return cells.assign(patient=range(2000), confirmed=(rng.random(2000) < chance) * 1)
 
 
 def test_a_planted_pattern_is_ranked_first_with_scipys_interval():
@@ -28,6 +28,15 @@ def test_random_reports_rarely_give_a_pattern():
         rank(uploads(np.random.default_rng(seed), 0.05)).stands_out.any() for seed in range(60)
     ]
     assert sum(found) <= 0.05 * 60
+
+
+def test_one_patient_with_many_reported_studies_is_no_pattern():
+    cells = uploads(np.random.default_rng(0), 0.05)
+    followed = cells.index[cells.vendor == "3"][:40]
+    cells.loc[followed, "confirmed"] = 1
+    assert rank(cells).stands_out.any()
+    cells.loc[followed, "patient"] = -1
+    assert not rank(cells).stands_out.any()
 
 
 def test_an_empty_site_has_no_pattern(clinic):
@@ -53,7 +62,7 @@ def test_a_planted_look_is_found_followed_and_turned_into_a_caveat(clinic):
 
     (top,) = site.patterns.ranked(clinic.admin).query("stands_out").itertuples()
     assert (top.factor, top.confirmed, top.uploads) == ("cluster", 8, 13)
-    course = over_time(read_uploads(site.database), Factor.CLUSTER, top.value)
+    course = over_time(read_studies(site.database), Factor.CLUSTER, top.value)
     assert course.groupby("inside").confirmed.sum().to_dict() == {False: 1, True: 8}
     similar = [each for each, _ in site.clusters.similar(clinic.admin, odd[0].id, 12)]
     assert set(similar[:11]) == {each.id for each in odd[1:]}
@@ -90,7 +99,7 @@ def test_another_gates_embeddings_never_meet_the_first_ones(clinic, monkeypatch,
     site.patterns.name(clinic.admin, Factor.CLUSTER, "look 1", "Odd", "Often missed.")
     clinic.model.replace_models("aa")
     new = fill(width)
-    sizes = read_uploads(site.database).cluster.value_counts().to_dict()
+    sizes = read_studies(site.database).cluster.value_counts().to_dict()
     assert sizes == {f"look {number}": 11 for number in (1, 2, 3, 4)}
     gate = clinic.model.answer["models"][0].weights_sha256
     closed = [site.clusters.is_closed(name, gate) for name in ("look 1", "look 3", "unknown")]

@@ -5,13 +5,24 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.reports.decisions import Seen, change_each
+from candidscan.review.reports.decisions import Seen, change_each, implied_reading
+from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.identifiers import identifiers_in, redacted
 from candidscan.review.reports.marks import Loop, Marks, Point
 from candidscan.review.reports.queue import NOBODY, Filters
-from candidscan.review.statistics.drift import measure_drift
+from candidscan.review.reports.subjects import subjects_of
+from candidscan.review.statistics.drift import recent_drift
 from candidscan.service.errors import ConflictError, SiteError
-from candidscan.service.vocabulary import Basis, Factor, Priority, ReportKind, ReportStatus, Role
+from candidscan.service.storage.tables import StoredResult
+from candidscan.service.vocabulary import (
+    Basis,
+    Consent,
+    Factor,
+    Priority,
+    ReportKind,
+    ReportStatus,
+    Role,
+)
 from tests.builders import GUEST
 
 CONFIRMED, DISMISSED = ReportStatus.CONFIRMED, ReportStatus.DISMISSED
@@ -40,10 +51,58 @@ def test_the_reporter_sees_what_became_of_their_report(clinic):
 
 def test_a_confirmed_result_can_still_be_reported(clinic):
     reports, stored = clinic.site.reports, clinic.upload()
-    reports.agree(clinic.clinician, stored)
-    assert reports.is_agreed(stored)
+    reports.confirm_result(clinic.clinician, clinic.result(stored))
+    assert reports.is_confirmed(clinic.result(stored))
     clinic.report(stored)
-    assert not reports.is_agreed(stored)
+    assert not reports.is_confirmed(clinic.result(stored))
+
+
+def test_a_study_takes_a_report_for_the_whole_and_one_for_each_series(clinic):
+    reports, result = clinic.site.reports, clinic.study(Label.NONE, Label.GLIOMA, None)
+    subjects = subjects_of(result, clinic.site.results.series_of(result))
+    assert list(subjects.values()) == [(each, None) for each in (None, *result.analysis_ids)]
+    file, claim = partial(reports.file, clinic.clinician, result), Claim(kind=ReportKind.OTHER)
+    assert [file(claim, each).id for each, _ in [*subjects.values()] * 2] == [1, 2, 3, 4] * 2
+    assert clinic.site.queue.count(clinic.reviewer, Filters(sequence="T1")) == 4
+    assert clinic.site.queue.count(clinic.reviewer, Filters(sequence="T")) == 0
+
+
+def test_a_report_that_does_not_fit_its_result_is_refused(clinic):
+    result = clinic.study(Label.NONE, Label.GLIOMA)
+    for cause, (claim, analysis_id) in {
+        "no part of this result": ({}, clinic.upload().id),
+        "no lesion 2": ({"lesion": 2}, None),
+        "Name that series": ({"marks": Marks(point=Point(slice=0, x=3, y=4))}, None),
+    }.items():
+        with pytest.raises(SiteError, match=cause):
+            clinic.site.reports.file(
+                clinic.clinician, result, Claim(kind="other", **claim), analysis_id
+            )
+    assert clinic.site.reports.on_case(result.case_id) == []
+
+
+def test_a_report_on_one_series_of_a_private_case_shares_only_that_one(clinic):
+    site, result = clinic.site, clinic.study(Label.NONE, Label.NONE, consent=Consent.PRIVATE)
+
+    def shared():
+        return [bool(site.analyses.visible_to(clinic.reviewer, own)) for own in result.analysis_ids]
+
+    claim, (first, _) = Claim(kind=ReportKind.OTHER), site.results.series_of(result)
+    report = site.reports.file_on_series(clinic.clinician, first, claim)
+    assert (shared(), site.reports.shares_study(clinic.reviewer, report)) == ([True, False], False)
+    site.reports.file(clinic.clinician, result, claim)
+    assert (shared(), site.reports.shares_study(clinic.reviewer, report)) == ([True, True], True)
+
+
+def test_one_false_mark_of_two_does_not_make_the_study_normal(clinic):
+    report = clinic.report(clinic.upload(Label.GLIOMA), ReportKind.NORMAL_MARKED, lesion=1)
+    result = clinic.site.reports.result_of(report)
+    doubled = result.answer_json | {"lesions": result.answer_json["lesions"] * 2}
+    with_two = StoredResult(**result.model_dump() | {"answer_json": doubled})
+    assert [implied_reading(report, each, CONFIRMED) for each in (result, with_two)] == [
+        "none",
+        None,
+    ]
 
 
 def test_the_queue_is_ordered_by_priority_and_filtered(clinic):
@@ -85,7 +144,7 @@ def test_confirming_records_what_the_reporter_stated_and_says_what_it_left(clini
     confirm = partial(triage.decide_as_implied, status=CONFIRMED)
     with pytest.raises(SiteError, match=r"Changed 1 of 2 reports\. Report 9 has been"):
         change_each(confirm, [Seen(9, 0), Seen.of(report)], clinic.reviewer)
-    assert clinic.site.reports.about(stored).true_label == "metastasis"
+    assert clinic.report_on(stored).true_label == "metastasis"
     assert list(triage.assignable(clinic.reviewer)) == ["admin", "colleague", "reviewer"]
 
 
@@ -146,12 +205,12 @@ def test_each_deed_is_refused_to_every_lower_role(clinic):
             lambda v: site.triage.prioritize(v, seen, Priority.LOW),
             lambda v: site.triage.assign(v, seen, None),
             lambda v: site.triage.reopen(v, seen),
-            lambda v: site.reads.record(v, stored, None),
+            lambda v: clinic.read(stored, None, v),
             lambda v: site.clusters.similar(v, stored.id, 1),
         ],
         Role.ADMIN: [
             *(site.patterns.ranked, site.audit_log.search, site.accounts.invitations),
-            lambda v: measure_drift(v, site.database, ()),
+            lambda v: recent_drift(v, site.database),
             lambda v: site.triage.redact(v, seen, "", ""),
             lambda v: site.patterns.name(v, Factor.PLANE, "axial", "a"),
             lambda v: site.policies.change(v, retention_days=1),

@@ -51,7 +51,7 @@ def test_only_its_owner_withdraws_a_report_and_a_reviewer_is_told(clinic):
 def test_withdrawing_the_wrong_answers_does_not_move_the_field_figures(clinic, withdraw_reports):
     clinic.set(audit_share=1)
     for truth in (Label.NONE, Label.NONE, Label.NONE, Label.GLIOMA):
-        clinic.site.reads.record(clinic.reviewer, read := clinic.upload(), truth)
+        clinic.read(read := clinic.upload(), truth)
     decided, undecided = clinic.upload(), clinic.upload()
     clinic.confirm(clinic.report(decided))
     clinic.report(undecided)
@@ -69,7 +69,7 @@ def test_an_undecided_report_that_is_withdrawn_leaves_its_scan_to_the_audit(clin
     site.reports.withdraw(clinic.clinician, clinic.report(stored).id)
     site.reports.withdraw(clinic.clinician, clinic.confirm(clinic.report()).id)
     assert site.reads.owed(clinic.colleague) == (1, 1)
-    site.reads.record(clinic.colleague, stored, Label.NONE)
+    clinic.read(stored, Label.NONE, clinic.colleague)
     found = field(clinic)
     assert (found.reported, found.audited, found.figures.error.value) == (1, 1, 0.5)
 
@@ -78,9 +78,9 @@ def test_a_drawn_scan_whose_consent_ends_is_unsettled_until_a_repeat_is_given(cl
     clinic.set(audit_share=1)
     make_private(clinic, clinic.upload(scan=clinic.scan(7)))
     found = field(clinic)
-    assert (found.uploads, found.audited, found.owed, found.unsettled) == (1, 0, 0, 1)
+    assert (found.studies, found.audited, found.owed, found.unsettled) == (1, 0, 0, 1)
     repeat = clinic.upload(scan=clinic.scan(7))
-    assert clinic.site.reads.next_for(clinic.reviewer).id == repeat.id
+    assert clinic.site.reads.next_for(clinic.reviewer).case_id == repeat.case_id
 
 
 @pytest.mark.parametrize(

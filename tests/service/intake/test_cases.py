@@ -14,6 +14,7 @@ from tests.builders import (
     noise,
     readings,
     sample_png,
+    with_result,
 )
 
 
@@ -55,12 +56,14 @@ def test_cases_are_found_by_code_or_label_newest_first(site):
 
 def test_deleting_a_case_removes_its_scans_answers_and_reports_and_nothing_else(site, tmp_path):
     kept, gone = add_sample(site), add_sample(site)
-    site.reports.file(GUEST, site.analyses.redo(gone, child=True), Claim(kind=ReportKind.OTHER))
+    site.reports.file_on_series(
+        GUEST, with_result(site, site.analyses.redo(gone, child=True)), Claim(kind=ReportKind.OTHER)
+    )
     site.cases.delete(GUEST, gone.case_id)
     assert [path.name for path in (tmp_path / "home/scans").iterdir()] == [kept.scan_id]
     assert site.analyses.visible_to(GUEST, gone.id) is None
     assert site.queue.count(make_admin(site), Filters()) == 0
-    assert site.reports.file(GUEST, kept, Claim(kind=ReportKind.OTHER)).id == 2
+    assert site.reports.file_on_series(GUEST, kept, Claim(kind=ReportKind.OTHER)).id == 2
 
 
 def test_nobody_changes_or_deletes_anothers_case(site):

@@ -78,9 +78,10 @@ def test_a_case_deleted_during_an_analysis_stays_deleted(clinic, monkeypatch):
 
 def test_a_report_stays_with_its_series_when_that_is_analysed_again(clinic):
     report = clinic.report(stored := clinic.upload())
-    again = clinic.site.analyses.redo(stored, child=True)
-    ((found, about),) = clinic.site.reports.on_series(again)
-    assert (found.id, about.id) == (report.id, stored.id)
+    again = clinic.redo(stored, Label.NONE, child=True)
+    found = clinic.report_on(again)
+    assert (found.id, found.analysis_id) == (report.id, stored.id)
+    assert found.result_id == clinic.result(stored).id != clinic.result(again).id
 
 
 def test_each_choice_of_the_upload_form_is_kept_apart_and_for_its_own_user(clinic):

@@ -21,7 +21,7 @@ from candidscan.service.jobs.receipts import collect_receipt
 from candidscan.service.jobs.worker import run_job, take_over
 from candidscan.service.storage.disk import DISK_FULL
 from candidscan.service.storage.encryption import Key
-from candidscan.service.storage.review_tables import Profile
+from candidscan.service.storage.review_tables import SeriesProfile
 from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Cause, StoredResult, now
 from candidscan.service.vocabulary import JobKind
@@ -135,7 +135,7 @@ def test_a_worker_wrongly_taken_for_dead_cannot_store_a_second_copy(clinic, monk
     job = hand_in(site, while_analysing(clinic, monkeypatch, replace_worker))
     run_job(site, "slow", job.id, job.turn)
     assert [len(case.series) for case in cases_of(site)] == [2]
-    assert len(site.database.frame(select(Profile))) == 2
+    assert len(site.database.frame(select(SeriesProfile))) == 2
 
 
 def test_a_turn_is_run_by_one_worker(clinic):

@@ -10,6 +10,7 @@ from sqlmodel import select
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.accounts.user import PACS
 from candidscan.service.jobs.analysis import IMAGES_GONE, REMAINDER
 from candidscan.service.jobs.worker import run_job
@@ -18,7 +19,7 @@ from candidscan.service.pacs.received_studies import fresh_series
 from candidscan.service.policy import Accessions
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.queue_tables import ReceivedSeries
-from candidscan.service.storage.review_tables import Profile
+from candidscan.service.storage.review_tables import SeriesProfile
 from candidscan.service.storage.tables import Cause, now
 from candidscan.service.vocabulary import Channel
 from tests.builders import dicom_bytes
@@ -58,7 +59,7 @@ def slice_counts(site):
 
 def profiles(site):
     with site.database.session() as session:
-        return session.exec(select(Profile)).all()
+        return session.exec(select(SeriesProfile)).all()
 
 
 def test_a_study_becomes_one_case_and_leaves_no_identifier(clinic):
@@ -123,7 +124,7 @@ def test_a_late_series_joins_the_case_and_can_change_its_finding(clinic):
     assert [(stored.position, stored.space) for stored in case.series] == [(0, 0), (1, 0)]
     versions = [(each.cause, each.finding) for each in site.results.of_case(case.row.id)]
     assert versions == [(Cause.FIRST, False), (Cause.LATE_SERIES, True)]
-    assert sorted(profile.leads_case for profile in profiles(site)) == [False, True]
+    assert (len(profiles(site)), len(read_studies(site.database))) == (2, 1)
 
 
 def test_a_series_in_two_parts_says_so_and_is_read_whole_once_it_comes_again(clinic):

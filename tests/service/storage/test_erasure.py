@@ -45,7 +45,8 @@ def traces(clinic, stored):
     texts = {t.name: clinic.site.database.frame(select(t)).to_csv() for t in tables}
     texts |= {str(path): path.name for path in clinic.home.parent.rglob("*")}
     texts |= {str(path): path.read_text() for path in clinic.home.parent.rglob("*.csv")}
-    return [where for where, text in texts.items() if stored.id in text or stored.scan_id in text]
+    ids = (stored.id, stored.scan_id, stored.case_id)
+    return [where for where, text in texts.items() if any(each in text for each in ids)]
 
 
 @pytest.mark.parametrize("how", ["owner", "admin", "retention"])
@@ -53,7 +54,7 @@ def test_deleting_reaches_masks_embeddings_reads_and_training_sets(clinic, how):
     site, clinic.model.embedding = clinic.site, np.ones(384) / 384**0.5
     clinic.set(audit_share=1)
     gone = clinic.upload(Label.TUMOUR, consent=Consent.TRAINING, at=now() - timedelta(days=31))
-    site.reads.record(clinic.colleague, gone, Label.GLIOMA)
+    clinic.read(gone, Label.GLIOMA, clinic.colleague)
     clinic.confirm(clinic.report(gone, marks=CORNER))
     kept, folder = reviewed(clinic), export(clinic, "set")
     assert {"embedding", "read", "set_member"} < set(traces(clinic, gone))

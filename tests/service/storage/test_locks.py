@@ -10,13 +10,14 @@ import pytest
 from sqlalchemy import Engine, event
 from sqlmodel import select
 
+from candidscan.review.statistics.studies import read_studies
 from candidscan.service.intake.sorting import Intake
 from candidscan.service.policy import Linking
 from candidscan.service.storage.database import WRITER_LOCK
-from candidscan.service.storage.review_tables import Profile
+from candidscan.service.storage.review_tables import StudyProfile
 from candidscan.service.storage.tables import PatientLink, Setting
 from candidscan.service.vocabulary import Consent, Outcome
-from tests.builders import open_site
+from tests.builders import open_site, with_result
 from tests.received import new_study, received_studies, run_due_jobs, series_of, take, wait_until
 from tests.scripted import Clinic
 
@@ -94,7 +95,7 @@ def test_a_writer_waits_for_its_subject_or_the_site_and_then_sees_the_change(cli
         assert "mark" in seen.result(PATIENCE_SECONDS)
 
 
-def test_scans_stored_at_once_in_any_order_count_once_and_each_case_has_one_lead(clinic):
+def test_studies_stored_at_once_in_any_order_count_once(clinic):
     writers, scans, rounds = 6, 3, 4
     together = Barrier(writers, timeout=PATIENCE_SECONDS)
 
@@ -105,17 +106,16 @@ def test_scans_stored_at_once_in_any_order_count_once_and_each_case_has_one_lead
             for step in range(scans):
                 scan = clinic.scan(first + (writer + step) % scans)
                 together.wait()
-                intake.add(scan)
+                stored = intake.add(scan)
+            together.wait()
+            with_result(clinic.site, stored)
 
     with ThreadPoolExecutor(writers) as pool:
         list(pool.map(store, range(writers)))
-    profiles = clinic.site.database.frame(select(*Profile.__table__.columns))
-    twins, cases = profiles.groupby("fingerprint"), profiles.groupby("case_id")
-    assert twins.size().tolist() == [writers] * scans * rounds
-    assert set(twins.counted.sum()) == set(twins.lot.nunique()) == {1}
-    assert profiles[profiles.counted].auditable.all()
-    assert set(cases.leads_case.sum()) == {1}
-    assert sorted(profiles[profiles.leads_case].lot) == sorted(cases.lot.min())
+    twins = clinic.site.database.frame(select(*StudyProfile.__table__.columns)).groupby("study")
+    assert twins.size().tolist() == [writers] * rounds
+    assert set(twins.audit_draw.nunique()) == {1}
+    assert read_studies(clinic.site.database).auditable.tolist() == [True] * rounds
 
 
 def test_starting_receiving_analysing_and_upkeep_never_lock_the_site(clinic, pipeline):

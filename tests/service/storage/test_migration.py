@@ -13,14 +13,16 @@ from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.queue import Filters
-from candidscan.review.statistics.drift import measure_drift
+from candidscan.review.statistics.arrivals import Population
+from candidscan.review.statistics.drift import Stream
+from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
 from candidscan.service.storage.backup import restore
 from candidscan.service.storage.database import Database, migration_config
 from candidscan.service.vocabulary import Factor, ReportKind, ReportStatus
-from tests.builders import GUEST, PASSWORD, open_site
+from tests.builders import GUEST, PASSWORD, add_sample, open_site, with_result
 from tests.scripted import ScriptedPipeline
 from tests.service.released import BACKUP, released_home, released_site
 
@@ -45,6 +47,7 @@ def test_processes_that_start_at_once_migrate_once(database_url, tmp_path):
 
 def test_a_released_data_folder_opens_whole_and_stays_private(pipeline, tmp_path):
     site = open_site(pipeline, released_home(tmp_path))
+    site.results.complete()
     admin = site.logins.prove("admin", PASSWORD)
     (case,) = site.cases.search(GUEST, "follow-up", skip=0, count=9)
     (stored,) = case.series
@@ -63,14 +66,16 @@ def test_a_released_data_folder_opens_whole_and_stays_private(pipeline, tmp_path
     site.triage.decide(admin, Seen(2, 0), ReportStatus.DISMISSED, Label.NONE)
     assert site.patterns.ranked(admin).set_index("value").confirmed["picture"] == 1
     assert Field.of(site.database).overall() is None
-    again = site.analyses.redo(stored, child=False)
-    assert site.reports.file(GUEST, again, Claim(kind=ReportKind.OTHER)).id == 4
+    again = with_result(site, site.analyses.redo(stored, child=False))
+    assert site.reports.file_on_series(GUEST, again, Claim(kind=ReportKind.OTHER)).id == 4
 
 
 def upgraded(pipeline, home, url):
     """With another gate and tumour model, so that no released bundle is installed."""
     (model := ScriptedPipeline(pipeline)).replace_models("aa")
-    return open_site(model, home, url)
+    site = open_site(model, home, url)
+    site.results.complete()
+    return site
 
 
 def gates(site, table):
@@ -80,7 +85,7 @@ def gates(site, table):
 def test_revision_0001_gets_the_gate_of_each_answer(pipeline, tmp_path, database_url):
     released_site("0001", tmp_path / "home", database_url)
     site = upgraded(pipeline, tmp_path / "home", database_url)
-    assert gates(site, "profile") == {FIRST_GATE: 3}
+    assert gates(site, "study_profile") == {FIRST_GATE: 3}
     assert site.queue.listed(OPERATOR, Filters()).id.tolist() == [1, 2]
     site.database.engine.dispose()
 
@@ -94,7 +99,7 @@ def test_revision_0002_and_its_backup_open_whole(pipeline, tmp_path, database_ur
     else:
         released_site("0002", home, database_url)
     site = upgraded(pipeline, home, database_url)
-    found = [gates(site, table) for table in ("profile", "embedding", "cluster")]
+    found = [gates(site, table) for table in ("study_profile", "embedding", "cluster")]
     assert found == [{RELEASED_GATE: count} for count in (25, 25, 2)]
     reports = site.queue.with_comments(OPERATOR, Filters())
     assert reports[["status", "comment", "reply"]].to_numpy().tolist() == [
@@ -103,12 +108,13 @@ def test_revision_0002_and_its_backup_open_whole(pipeline, tmp_path, database_ur
         ["disputed", "", "You are right."],
     ]
     field = Field.of(site.database).by(Factor.MODEL)["tumour 9bf10a24"]
-    assert (field.uploads, field.reported, field.audited, field.owed) == (23, 3, 12, 8)
+    assert (field.studies, field.reported, field.audited, field.owed) == (23, 3, 12, 8)
     assert field.figures.error.value == pytest.approx(2.5 / 23)
     looks = site.patterns.ranked(OPERATOR).set_index("value").loc[["look 1", "look 2"]]
     assert (list(looks.uploads), list(looks.caveat)) == ([12, 12], ["Often missed.", ""])
     assert len(site.clusters.similar(OPERATOR, reports.analysis_id[0], 5)) == 5
-    assert measure_drift(OPERATOR, site.database, site.pipeline.cards).restarted
+    add_sample(site)
+    assert Stream.read(site.database, Period(), Population.UPLOADS).model_replaced
     site.database.engine.dispose()
 
 
@@ -124,7 +130,9 @@ def test_a_scan_that_another_gate_put_in_a_cluster_leaves_it(pipeline, tmp_path,
     site = upgraded(pipeline, tmp_path / "home", database_url)
     assert gates(site, "embedding") == {RELEASED_GATE: 24, "b" * 64: 1}
     assert gates(site, "cluster") == {RELEASED_GATE: 2}
-    strays = site.database.frame(text("SELECT analysis_id FROM profile WHERE cluster = 'unknown'"))
+    strays = site.database.frame(
+        text("SELECT analysis_id FROM study_profile WHERE cluster = 'unknown'")
+    )
     assert list(strays.analysis_id) == [own]
     site.database.engine.dispose()
 
@@ -146,7 +154,7 @@ def test_an_old_case_opens_exports_and_is_reported_without_its_bundles(pipeline,
     assert (answer["label"], answer["models"][0]["weights_sha256"]) == ("glioma", RELEASED_GATE)
     assert np.count_nonzero(result.mask) == 64
 
-    report = site.reports.file(owner, stored, Claim(kind=ReportKind.WRONG_TYPE))
+    report = site.reports.file_on_series(owner, stored, Claim(kind=ReportKind.WRONG_TYPE))
     again = site.analyses.redo(stored)
     assert (site.analyses.retired(again.analysis), again.analysis.supplied.child) == ([], True)
     assert site.queue.listed(OPERATOR, Filters()).set_index("id").model[report.id] == names[0]

@@ -19,11 +19,13 @@ from tests.builders import (
 
 def test_analyses_and_reports_survive_a_restart(site, pipeline, tmp_path, database_url):
     stored = add_sample(site)
-    site.reports.file(GUEST, stored, Claim(kind=ReportKind.POOR_OUTLINE, comment="too wide"))
+    site.reports.file_on_series(
+        GUEST, stored, Claim(kind=ReportKind.POOR_OUTLINE, comment="too wide")
+    )
     restarted = open_site(pipeline, tmp_path / "home", database_url)
     (again,) = restarted.cases.get(GUEST, stored.case_id).series
     assert again.analysis == stored.analysis
-    assert restarted.reports.about(again).comment == "too wide"
+    assert restarted.reports.on_case(again.case_id)[0].comment == "too wide"
     assert restarted.analyses.cards_of(again.analysis) == list(pipeline.cards)
 
 

@@ -1,4 +1,4 @@
-"""Which groups a report must hide, so that it says nothing about a few patients."""
+"""Which groups must be hidden, so that figures say nothing about a few patients."""
 
 from collections.abc import Collection, Mapping, Sequence
 

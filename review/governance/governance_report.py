@@ -2,27 +2,23 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from enum import StrEnum
+from datetime import datetime
 from typing import Any
 
 import pandas as pd
 from pydantic import TypeAdapter
-from sqlmodel import col
 
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
-from candidscan.review.diagnoses.diagnosed import diagnosed_cases
-from candidscan.review.governance.figures import accuracy, frames, history, limits, patterns
+from candidscan.review.diagnoses.concordance import read_diagnosed
+from candidscan.review.governance.figures import accuracy, history, limits, patterns
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
-from candidscan.review.governance.figures.changes import Change, list_changes
 from candidscan.review.governance.figures.counts import (
     StudyCounts,
     UploadCounts,
     count_reasons,
     count_uploads,
 )
-from candidscan.review.governance.figures.drift import PeriodDrift, find_drift
 from candidscan.review.governance.figures.findings import (
     Findings,
     Scanner,
@@ -33,27 +29,24 @@ from candidscan.review.governance.figures.findings import (
 )
 from candidscan.review.governance.figures.turnaround import Turnaround, measure_turnaround
 from candidscan.review.patterns.ranking import FACTORS
+from candidscan.review.statistics.arrivals import Population, read_received
+from candidscan.review.statistics.drift import Drift, Stream, find_drift
 from candidscan.review.statistics.period import Period
-from candidscan.review.statistics.uploads import read_uploads
+from candidscan.review.statistics.studies import (
+    has_cases_without_result,
+    read_results,
+    read_studies,
+)
 from candidscan.service.accounts.user import User
 from candidscan.service.policy import Policies
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import ReceivedStudy
-from candidscan.service.storage.review_tables import Profile
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Outcome, Role, Source
 
-EARLIER_STUDIES = 1000
+OF_A_RECEIVED_STUDY = ("scanner", "sex", "age")
 OF_EVERY_CASE = ("sequence", "model")
 IN_REPORTS = "confirmed reports"
-
-
-class Population(StrEnum):
-    """What accuracy, concordance, patterns and drift speak of."""
-
-    RECEIVED = "received studies"
-    UPLOADS = "manual uploads"
-    """Only in a period with uploads and without received studies."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +71,8 @@ class GovernanceReport:
     version: str
     notice: str
     simulated: bool
+    is_upgrading: bool
+    """Cases of an earlier release still wait for their results, and are in no figure."""
     period: Period
     studies: StudyCounts
     uploads: UploadCounts
@@ -89,15 +84,16 @@ class GovernanceReport:
     scanners: list[Scanner]
     course: list[Step]
     population: Population
+    """What the fields below speak of. It is the uploads only if no study was received."""
     field_accuracy: FieldAccuracy
     concordance: dict[Source, SourceConcordance]
     uploads_apart: Performance | None
     """Of the manual uploads, where the population is the received studies."""
     patterns: dict[str, patterns.PatternSearch]
     """By what went wrong: confirmed reports, or disagreements with a source of diagnoses."""
-    drift: PeriodDrift
+    drift: Drift
     models: list[history.ModelUse]
-    changes: list[Change]
+    changes: list[history.Change]
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = TypeAdapter(GovernanceReport).dump_python(self, mode="json")
@@ -113,9 +109,9 @@ class GovernanceReport:
 
 @dataclass(frozen=True, eq=False)
 class _Cases:
-    """One population's series and imported diagnoses, with a column for each of `factors`."""
+    """One population's studies and imported diagnoses, with a column for each of `factors`."""
 
-    series: pd.DataFrame
+    studies: pd.DataFrame
     diagnosed: pd.DataFrame
     traits: tuple[str, ...] = ()
 
@@ -128,44 +124,50 @@ class _Cases:
 
     def performance(self, factors: tuple[str, ...]) -> Performance:
         return Performance(
-            accuracy.field_accuracy(self.series, factors),
+            accuracy.field_accuracy(self.studies, factors),
             {source: accuracy.concordance(self.of(source), factors) for source in Source},
         )
 
     def patterns(self) -> dict[str, patterns.PatternSearch]:
-        reported = patterns.in_reports(self.series, (*self.traits, *FACTORS))
+        reported = patterns.search(self.studies, (*self.traits, *FACTORS))
+        answered = self.diagnosed[self.diagnosed.answered]
+        disagreements = answered.assign(confirmed=answered.disagrees)
         return {IN_REPORTS: reported} | {
-            f"disagreements with {source} diagnoses": patterns.in_disagreements(
-                self.of(source), self.factors
+            f"disagreements with {source} diagnoses": patterns.search(
+                disagreements[answered.source == source], self.factors
             )
             for source in Source
         }
 
 
-def make_report(admin: User, database: Database, period: Period) -> GovernanceReport:
-    """It holds no writer up. Raises PermissionError for anyone but an admin."""
+def make_governance_report(admin: User, database: Database, period: Period) -> GovernanceReport:
+    """Compute a period's figures, holding no writer up. Raises PermissionError but for an admin."""
     admin.require(Role.ADMIN)
     made_at, policy = now(), Policies(database).current
-    studies = frames.read_studies(database, period.holds(ReceivedStudy.received_at))
+    studies = read_received(database, period.holds(ReceivedStudy.received_at))
     outcomes = studies.outcome.astype(object)
     counts = StudyCounts.of(Counter(outcomes.where(outcomes.notna(), None)))
     uploads, settings = count_uploads(database, period), history.setting_changes(database)
     is_manual = bool(uploads.cases and not counts.received)
-    received, manual = _read_cases(database, period, studies)
+    population = Population.UPLOADS if is_manual else Population.RECEIVED
+    results, names = read_results(database), history.card_names(database)
+    is_upload = _is_upload_in(period, results)
+    received, manual = _split_cases(database, period, results, studies)
     cases = manual if is_manual else received
     measured = cases.performance(cases.factors)
-    stream, earlier = _uploaded(database, period) if is_manual else _came(database, period, studies)
     minutes = policy.limit_minutes_to_result
     punctual = limits.in_time(studies, minutes, made_at) if minutes else None
-    shares = limits.measured_shares(counts, punctual, measured.field_accuracy, measured.concordance)
-    arrivals = (stream if is_manual else studies).received_at
-    began = period.start or (arrivals.iloc[0] if len(arrivals) else None)
-    answers = frames.of_received_studies(period) | frames.of_manual_uploads(period)
+    shares = limits.measured_shares(
+        studies, punctual, measured.field_accuracy, measured.concordance
+    )
+    arrivals = results["at"][is_upload] if is_manual else studies.received_at
+    began = period.start or (arrivals.min() if len(arrivals) else None)
     return GovernanceReport(
         made_at=made_at,
         version=VERSION,
         notice=RESEARCH_ONLY,
         simulated=policy.simulated,
+        is_upgrading=has_cases_without_result(database),
         period=period,
         studies=counts,
         uploads=uploads,
@@ -183,42 +185,30 @@ def make_report(admin: User, database: Database, period: Period) -> GovernanceRe
         findings=count_findings(studies),
         scanners=describe_scanners(studies),
         course=follow_course(studies),
-        population=Population.UPLOADS if is_manual else Population.RECEIVED,
+        population=population,
         field_accuracy=measured.field_accuracy,
         concordance=measured.concordance,
         uploads_apart=manual.performance(()) if uploads.cases and not is_manual else None,
         patterns=cases.patterns(),
-        drift=find_drift(stream, earlier),
-        models=history.models_used(database, answers),
-        changes=list_changes(period, history.model_changes(database, period), settings),
+        drift=find_drift(Stream.read(database, period, population)),
+        models=history.models_used(
+            results[is_upload | results.case_id.isin(studies.case_id)], names
+        ),
+        changes=history.list_changes(period, results, names, settings),
     )
 
 
-def _read_cases(database: Database, period: Period, studies: pd.DataFrame) -> tuple[_Cases, _Cases]:
-    """Of the received studies, and of the manual uploads."""
-    after = period.end and period.end + timedelta(microseconds=1)
-    diagnosed = diagnosed_cases(database, period.start, after)
-    diagnosed["sequence"] = diagnosed.case_id.map(frames.sequences_of_diagnosed(database))
-    series = frames.with_traits(read_uploads(database, frames.of_received_studies(period)), studies)
-    uploaded = read_uploads(database, frames.of_manual_uploads(period))
-    return (
-        _Cases(series, frames.with_traits(diagnosed, studies), frames.TRAITS),
-        _Cases(uploaded, diagnosed[diagnosed.study_id.isna()]),
-    )
+def _split_cases(
+    database: Database, period: Period, results: pd.DataFrame, received: pd.DataFrame
+) -> tuple[_Cases, _Cases]:
+    """Return the cases of the period's received studies, and those of its manual uploads."""
+    tables = read_studies(database, results), read_diagnosed(database, results)
+    traits = received[["case_id", *OF_A_RECEIVED_STUDY]].dropna(subset="case_id").astype(object)
+    studies, diagnosed = (rows.merge(traits, on="case_id") for rows in tables)
+    uploaded, uploads_diagnosed = (rows[_is_upload_in(period, rows)] for rows in tables)
+    return _Cases(studies, diagnosed, OF_A_RECEIVED_STUDY), _Cases(uploaded, uploads_diagnosed)
 
 
-def _came(
-    database: Database, period: Period, studies: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The period's analysed studies, and the latest before it."""
-    before = period.follows(ReceivedStudy.received_at)
-    earlier = before & col(ReceivedStudy.outcome).in_(frames.ANALYSED)
-    analysed = studies[studies.outcome.isin(frames.ANALYSED)]
-    return analysed, frames.read_studies(database, earlier, latest=EARLIER_STUDIES)
-
-
-def _uploaded(database: Database, period: Period) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """As `_came`, of manual uploads."""
-    at = Profile.created_at
-    earlier = frames.read_uploaded_cases(database, period.follows(at), latest=EARLIER_STUDIES)
-    return frames.read_uploaded_cases(database, period.holds(at)), earlier
+def _is_upload_in(period: Period, rows: pd.DataFrame) -> pd.Series:
+    at = rows["at"]
+    return ~rows.received & at.between(period.start or at, period.end or at)

@@ -1,0 +1,198 @@
+"""The stored results as tables, from which accuracy, concordance and patterns are computed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sqlalchemy import Integer, String, case, cast, literal, null, select
+from sqlmodel import col, func
+
+from candidscan.data.vocabulary import Label
+from candidscan.review.readings import NO_TUMOUR, Diagnosis, readings_conflict
+from candidscan.service.accounts.user import PACS
+from candidscan.service.policy import Policies
+from candidscan.service.storage.database import Database
+from candidscan.service.storage.review_tables import (
+    Read,
+    Report,
+    SeriesProfile,
+    StudyProfile,
+    WithdrawnReport,
+)
+from candidscan.service.storage.reviews import BY_A_PERSON
+from candidscan.service.storage.tables import PatientLink, ResultStatus, StoredCase, StoredResult
+from candidscan.service.vocabulary import REVIEWABLE, Factor, ReadPurpose, ReportStatus
+
+UNANSWERED = "unanswered"
+SEPARATOR = "\x1f"
+FACTOR_COLUMNS: dict[str, Any] = {
+    factor.value: getattr(StoredResult if hasattr(StoredResult, factor) else StudyProfile, factor)
+    for factor in Factor
+}
+PATIENT = func.coalesce(PatientLink.patient, StudyProfile.study)
+"""The linked patient where the site has one, and otherwise the study."""
+OF_THE_ARRIVAL = ["case_id", "at", "received", "auditable", "consent_withdrawn"]
+
+
+def read_results(database: Database, *, with_shadows: bool = False) -> pd.DataFrame:
+    """Return a row for every version of every case's result, oldest first.
+
+    The columns are each `Factor`, `result_id`, `case_id`, `gate`, `at` (the case's time),
+    `analysed_at`, `study` and `patient` (both numbered), `answer` (a `Reading` or `UNANSWERED`),
+    and the flags `received`, `auditable`, `drawn` and `consent_withdrawn`.
+    """
+    flags = {
+        "received": col(StoredCase.owner_id) == PACS.id,
+        "auditable": col(StudyProfile.auditable),
+        "drawn": col(StudyProfile.audit_draw) < Policies(database).current.audit_share,
+        "consent_withdrawn": col(StoredCase.consent).not_in(REVIEWABLE),
+    }
+    times = {"at": col(StoredCase.created_at), "analysed_at": col(StudyProfile.analysed_at)}
+    answer = case(
+        (col(StudyProfile.other_kind), Diagnosis.OTHER_TUMOUR.value),
+        else_=func.coalesce(StoredResult.label, UNANSWERED),
+    )
+    groups = FACTOR_COLUMNS | {"answer": answer, "gate": StudyProfile.gate}
+    keys = {name: getattr(StudyProfile, name) for name in ("result_id", "case_id", "study")}
+    results = _read_columns(
+        database,
+        keys
+        | groups
+        | {"patient": func.coalesce(PatientLink.patient, "")}
+        | {name: cast(time, String) for name, time in times.items()}
+        | {name: cast(cast(flag, Integer), String) for name, flag in flags.items()},
+        with_shadows=with_shadows,
+    )
+    study = pd.factorize(results.study)[0]
+    # A link on any copy of a study tells whose it is.
+    links = pd.Series(pd.factorize(results.patient.mask(results.patient == ""))[0])
+    linked = links.groupby(study).transform("max").to_numpy(int)
+    results = results.assign(
+        study=study,
+        patient=np.where(linked < 0, study, len(results) + linked),
+        **{name: pd.Categorical(results[name]) for name in groups},
+        **{name: parsed_times(results[name]) for name in times},
+        **{name: results[name] == "1" for name in flags},
+    )
+    return results.sort_values("analysed_at", kind="stable", ignore_index=True)
+
+
+def read_studies(database: Database, results: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return a row for each study and each model that gave it a result, with the study's reviews.
+
+    To the columns of `results` it adds `true_label`, and the flags `reported`, `audited` and
+    `confirmed`. One truth serves all of a study's models. Of one model's results, the row holds
+    the one that was reviewed, and otherwise the latest that is auditable. So an error stays
+    counted when its study is analysed again or sent twice.
+    """
+    results = read_results(database) if results is None else results
+    reviews = _read_reviews(database, results)
+    truths = reviews.dropna(subset="true_label").drop_duplicates("study")
+    rank = results.auditable * 1
+    for step, chosen in enumerate((reviews, reviews[reviews.confirmed], truths), start=1):
+        rank += results.result_id.isin(chosen.result_id) * 2**step
+    pair = results.groupby(["study", "model"], observed=True, sort=False).ngroup()
+    scored = rank[::-1].groupby(pair).idxmax()
+    arrival = (2 * results.auditable + ~results.consent_withdrawn).groupby(pair).idxmax()
+    studies = results.loc[scored].reset_index(drop=True)
+    studies[OF_THE_ARRIVAL] = results.loc[arrival, OF_THE_ARRIVAL].reset_index(drop=True)
+    is_confirmed = results.result_id.isin(reviews.result_id[reviews.confirmed])
+    reported = studies.study.isin(reviews.study[reviews.is_report])
+    audited = studies.study.isin(reviews.study[~reviews.is_report]) & studies.drawn & ~reported
+    truth = studies.study.map(truths.set_index("study").true_label).where(reported | audited)
+    return studies.assign(
+        reported=reported,
+        audited=audited,
+        confirmed=is_confirmed.groupby(pair).any().to_numpy(bool),
+        true_label=pd.Categorical(truth.astype(object)),
+    )
+
+
+def has_cases_without_result(database: Database) -> bool:
+    """Return whether cases of an earlier release wait for their results, and are in no figure."""
+    has_result = select(col(StoredResult.id)).where(col(StoredResult.case_id) == StoredCase.id)
+    lacking = select(col(StoredCase.id)).where(~col(StoredCase.arriving), ~has_result.exists())
+    return not database.frame(lacking.limit(1)).empty
+
+
+def conflicts(answers: pd.Series, readings: pd.Series) -> pd.Series:
+    """Return where an answer and a reading cannot both be true. What is missing agrees."""
+    found = np.zeros(len(answers), bool)
+    for (answer, reading), rows in answers.groupby([answers, readings]).indices.items():
+        is_known = answer != UNANSWERED and pd.notna(reading)
+        found[rows] = is_known and readings_conflict(answer, reading)
+    return pd.Series(found, answers.index)
+
+
+def parsed_times(column: pd.Series) -> pd.Series:
+    """Parse a column of stored times, which pandas does much sooner than SQLAlchemy."""
+    return pd.to_datetime(column, utc=True, format="ISO8601").dt.as_unit("us")
+
+
+def _read_columns(
+    database: Database, texts: Mapping[str, Any], *, with_shadows: bool
+) -> pd.DataFrame:
+    """Fetch each column as one joined text, which is several times quicker than rows.
+
+    One pass feeds every aggregate, so their orders agree. None may be NULL, which joining skips.
+    """
+    query = (
+        select(*(func.aggregate_strings(each, SEPARATOR) for each in texts.values()))
+        .select_from(StudyProfile)
+        .join(StoredResult)
+        .join(StoredCase)
+        .outerjoin(PatientLink)
+        .where(~col(StoredCase.arriving))
+    )
+    if not with_shadows:
+        query = query.where(col(StoredResult.status) != ResultStatus.SHADOW)
+    with database.engine.connect() as connection:
+        joined = connection.execute(query).one()
+    cells = ([] if text is None else text.split(SEPARATOR) for text in joined)
+    return pd.DataFrame(dict(zip(texts, cells, strict=True)), dtype=object)
+
+
+def _read_reviews(database: Database, results: pd.DataFrame) -> pd.DataFrame:
+    """Return people's reports and the audit's reads, with the one to trust most first.
+
+    A report outranks a read. Among equals, one that found its result wrong comes first.
+    """
+
+    def of(table: Any, kind: str, label: Any, series_only: Any, status: Any) -> Any:
+        columns = {"kind": literal(kind), "true_label": label, "status": status}
+        named = (column.label(name) for name, column in columns.items())
+        is_unmarked = (series_only & ~col(SeriesProfile.finding)).label("of_unmarked_series")
+        same = col(SeriesProfile.analysis_id) == table.analysis_id
+        return select(table.result_id, *named, is_unmarked).outerjoin(SeriesProfile, same)
+
+    settled = case((col(Report.independent), col(Report.true_label)))
+    queries = (
+        of(Report, "report", settled, Report.series_only, Report.status).where(BY_A_PERSON),
+        of(
+            WithdrawnReport,
+            "withdrawn",
+            WithdrawnReport.true_label,
+            WithdrawnReport.series_only,
+            null(),
+        ),
+        of(Read, "read", Read.label, col(Read.analysis_id).is_not(None), null()).where(
+            Read.purpose == ReadPurpose.AUDIT
+        ),
+    )
+    reviews = pd.concat([database.frame(query).astype(object) for query in queries])
+    reviews = reviews.merge(results[["result_id", "study", "answer"]], on="result_id")
+    # An unsettled report that was withdrawn leaves its study to the audit, if that may read it.
+    readable = results.study[results.auditable & ~results.consent_withdrawn]
+    is_void = (reviews.kind == "withdrawn") & reviews.true_label.isna()
+    reviews = reviews[~(is_void & reviews.study.isin(readable))]
+    # That one series shows no tumour says nothing of a mark on another.
+    is_beside = reviews.of_unmarked_series.eq(other=True) & (reviews.answer != Label.NONE)
+    truth = reviews.true_label.mask(is_beside & reviews.true_label.isin(NO_TUMOUR))
+    reviews = reviews.assign(
+        true_label=truth,
+        is_report=reviews.kind != "read",
+        confirmed=reviews.status == ReportStatus.CONFIRMED,
+        is_wrong=conflicts(reviews.answer, truth),
+    )
+    return reviews.sort_values(["is_report", "is_wrong"], ascending=False, kind="stable")
