@@ -258,6 +258,7 @@ def _size_words(mark: Lesion) -> str:
 
 
 def volume_words(volume_ml: float | None) -> str:
+    """Word a volume. It is empty where none was measured, and "none" where it is zero."""
     if not volume_ml:
         return "" if volume_ml is None else "none"
     return f"{volume_ml:.1f} ml" if volume_ml >= 0.1 else "under 0.1 ml"

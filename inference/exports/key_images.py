@@ -51,9 +51,7 @@ def legend(study: StudyResult) -> str:
     if answer.lesions and _has_outer_outline(study):
         parts.append(f"Green outline: {Presentation.of(study).outer_outline}.")
     if answer.doubtful:
-        parts.append(
-            f"{'Any dashed' if answer.lesions else 'Dashed'} box: a doubtful mark, not counted."
-        )
+        parts.append("A dashed box is a doubtful mark, and is not counted.")
     return " ".join(parts) or "The middle of the series."
 
 
@@ -119,9 +117,8 @@ def _doubtful_boxes(study: StudyResult, series: int) -> NDArray[np.bool_]:
     for mark in study.answer.doubtful:
         if mark.measured_on == series:
             first, last = _corners(study, mark)
-            boxes[*map(slice, np.maximum(first - BOX_MARGIN_PX, 0), last + BOX_MARGIN_PX + 1)] = (
-                True
-            )
+            start, stop = np.maximum(first - BOX_MARGIN_PX, 0), last + BOX_MARGIN_PX + 1
+            boxes[*map(slice, start, stop)] = True
     return boxes
 
 
