@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.marking import (
@@ -13,29 +12,33 @@ from candidscan.inference.marking import (
     MARK_STRONGEST_FROM,
     on_sequence,
 )
-from candidscan.inference.reliability import bounded_logit
 from candidscan.models.card import FEWEST_PATIENTS
 
 STUDY_SENSITIVITY = 0.97
-FALSE_SERIES = 0.03
+FEWEST_STUDY_SLICES = 5
+"""A patient with fewer slices through their tumour does not stand for a study."""
+SLICE_SENSITIVITY = 0.8
+"""The corpus has few small tumours. Single slices through its large ones stand in for them."""
+FALSE_SERIES, DOUBTFUL_SERIES = 0.03, 0.07
 """A study has about three series, so that under one tumour-free study in ten is marked."""
-DOUBTFUL_SERIES = 0.1
-FALSE_SLICES, DOUBTFUL_SLICES = 0.02, 0.04
+FALSE_SLICES, DOUBTFUL_SLICES = 0.015, 0.03
 
 
 def chosen_thresholds(slices: pd.DataFrame) -> dict[str, float]:
     """From the `slices` of `scored_regions`. Empty with too few patients with a tumour or without.
 
-    A series' threshold lies half-way, in logits, between the score that all but `FALSE_SERIES` of
-    tumour-free series stay under and the one that `STUDY_SENSITIVITY` of tumour studies reach. If
-    no score does both, it keeps the sensitivity. More false marks raise a sequence's own.
+    A series' threshold is the highest that keeps both sensitivities. It is raised for a sequence
+    on which more than `FALSE_SERIES` of tumour-free series reach it, as far as the sensitivity for
+    studies allows.
     """
     free, tumours = slices[~slices.patient_has_tumour], slices[slices.has_tumour]
-    if min(free.patient_id.nunique(), tumours.patient_id.nunique()) < FEWEST_PATIENTS:
+    by_patient = tumours.groupby("patient_id").score
+    studies = by_patient.max()[by_patient.size() >= FEWEST_STUDY_SLICES]
+    if min(free.patient_id.nunique(), len(studies)) < FEWEST_PATIENTS:
         return {}
     series = free.groupby(["sequence", "series"]).score.max()
-    reached = tumours.groupby("patient_id").score.max().quantile(1 - STUDY_SENSITIVITY)
-    usual = _between(series.quantile(1 - FALSE_SERIES), reached)
+    highest = studies.quantile(1 - STUDY_SENSITIVITY)
+    usual = min(highest, tumours.score.quantile(1 - SLICE_SENSITIVITY))
     thresholds = {
         MARK_STRONGEST_FROM: usual,
         MARK_FROM: usual,
@@ -44,14 +47,9 @@ def chosen_thresholds(slices: pd.DataFrame) -> dict[str, float]:
         DOUBT_ALONE_FROM: _sparing(free, DOUBTFUL_SLICES),
     }
     for sequence, own in series.groupby("sequence"):
-        higher = _between(own.quantile(1 - FALSE_SERIES), reached)
-        thresholds[on_sequence(MARK_STRONGEST_FROM, Sequence(sequence))] = max(usual, higher)
+        name = on_sequence(MARK_STRONGEST_FROM, Sequence(sequence))
+        thresholds[name] = np.clip(own.quantile(1 - FALSE_SERIES), usual, highest)
     return {name: round(float(value), 3) for name, value in thresholds.items()}
-
-
-def _between(false_up_to: float, true_from: float) -> float:
-    middle = special.expit((bounded_logit(false_up_to) + bounded_logit(true_from)) / 2)
-    return float(min(middle, true_from))
 
 
 def _sparing(free: pd.DataFrame, share: float) -> float:

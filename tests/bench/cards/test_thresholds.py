@@ -7,35 +7,35 @@ from candidscan.bench.cards.reliability import LESION_SIGNS, fit_lesion_risk
 from candidscan.bench.cards.thresholds import chosen_thresholds
 
 
-def slices(free, tumour):
-    """Twenty people with each score, each with one series, by sequence."""
-    rows = [
-        {"patient_id": f"{has}{n}", "series": f"{has}{n}{sequence}", "sequence": sequence}
-        | {"dataset": "one", "score": score, "has_tumour": has, "patient_has_tumour": has}
-        for has, scores in ((False, free), (True, tumour))
-        for sequence, score in scores.items()
-        for n in range(20)
-    ]
-    return pd.DataFrame(rows)
+def slices(free, tumour, people=20):
+    """Tumour-free people with one score for each sequence, and patients with these slices."""
+    rows = [(f"free{n}", False, *each) for n in range(people) for each in free.items()]
+    rows += [(f"ill{n}", True, "FLAIR", score) for n in range(20) for score in tumour]
+    table = pd.DataFrame(rows, columns=["patient_id", "has_tumour", "sequence", "score"])
+    return table.assign(series=table.patient_id, patient_has_tumour=table.has_tumour, dataset="one")
 
 
-def test_a_threshold_lies_half_way_between_false_marks_and_tumours():
-    chosen = chosen_thresholds(slices({"FLAIR": 0.5}, {"FLAIR": 0.9}))
-    assert (chosen["mark_strongest_from"], chosen["doubt_from"]) == (0.75, 0.5)
+TUMOUR = [0.1, 0.8, 0.8, 0.9, 0.9, 0.95]
 
 
-def test_a_threshold_keeps_the_sensitivity_where_none_also_spares_the_tumour_free():
-    assert chosen_thresholds(slices({"FLAIR": 0.95}, {"FLAIR": 0.8}))["mark_strongest_from"] == 0.8
+def test_a_sequence_with_false_marks_gets_a_higher_threshold_that_still_finds_the_studies():
+    chosen = chosen_thresholds(slices({"FLAIR": 0.5, "T1": 0.85, "T2": 0.99}, TUMOUR))
+    by_sequence = [chosen[f"mark_strongest_from_on_{name}"] for name in ("flair", "t1", "t2")]
+    assert (chosen["mark_strongest_from"], by_sequence) == (0.8, [0.8, 0.85, 0.95])
+
+
+def test_what_few_tumour_free_series_reach_is_doubtful():
+    assert chosen_thresholds(slices({"FLAIR": 0.5}, TUMOUR))["doubt_from"] == 0.5
 
 
 def test_too_few_patients_choose_no_threshold():
-    assert chosen_thresholds(slices({"FLAIR": 0.5}, {"FLAIR": 0.9})[11:]) == {}
+    assert chosen_thresholds(slices({"FLAIR": 0.5}, TUMOUR, people=9)) == {}
+    assert chosen_thresholds(slices({"FLAIR": 0.5}, TUMOUR[:4])) == {}
 
 
 def test_a_lone_slices_threshold_weighs_a_small_source_as_a_large_one():
-    table = slices({"FLAIR": 0.1}, {"FLAIR": 0.9})
-    large = pd.concat([table] * 50)
-    small = table[:20].assign(dataset="small", score=[0.6] * 2 + [0.1] * 18)
+    large = slices({"FLAIR": 0.1}, TUMOUR, people=1000)
+    small = large[:20].assign(dataset="small", score=[0.6] * 2 + [0.1] * 18)
     assert chosen_thresholds(pd.concat([large, small]))["mark_alone_from"] == 0.6
 
 
