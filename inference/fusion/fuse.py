@@ -55,7 +55,7 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     shown = [index for index in shown if series[index].scan.grid] or shown
     outlined = [index for index in shown if series[index].mask is not None]
     if not outlined:
-        fields = _finding(analyses, shown, [], [], ())
+        fields = _finding(analyses, shown, [], 0, ())
         return StudyResult(StudyAnswer(**fields), tuple(series), {}, {})
     reference = min(outlined, key=lambda index: why_unplaced(series[index].scan) is not None)
     scan, others = series[reference].scan, [index for index in outlined if index != reference]
@@ -69,23 +69,25 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
         good[reference] = Registration(scan, scan, np.eye(4), Fit(1.0, 1.0))
 
     kept, doubtful, dropped = _sifted([FusedLesion(marks, layers) for marks in grouped(layers)])
-    for mark in (mark for layer in layers.values() for mark in layer.doubtful_marks()):
-        if not any(each.holds(mark) for each in (*kept, *doubtful)):
-            doubtful.append(FusedLesion([mark], layers))
+    doubtful += _weak_marks(layers, [*kept, *doubtful])
     locator = Locator.of(scan) if (kept or doubtful) and locate else None
+    weak = [each.described(locator) for each in doubtful]
+    for index in sorted(tried.keys() - layers.keys()):
+        apart = {index: Layer(index, series[index], np.eye(4))}
+        weak += [each.described(None) for each in _weak_marks(apart, [])]
     lesions = tuple(each.described(locator) for each in kept)
     cores, wholes = outlining(layers, CORE_SEQUENCES), outlining(layers, WHOLE_SEQUENCES)
     warnings = [*_unfused(analyses, reference, tried), *_notes(lesions, len(dropped))]
     if kept and locate and not locator and not why_unplaced(scan):
         warnings.append(NO_LOCATION)
     answer = StudyAnswer(
-        **_finding(analyses, shown, kept, doubtful, layers),
+        **_finding(analyses, shown, kept, len(weak), layers),
         volumes_ml=Volumes(
             core=_total_ml(cores, [each.core_ml for each in lesions]),
             whole=_total_ml(wholes, [each.whole_ml for each in lesions]),
         ),
         lesions=lesions,
-        doubtful=tuple(each.described(locator) for each in doubtful),
+        doubtful=tuple(weak),
         dropped=tuple(each.described(locator) for each in dropped),
         reference=reference,
         core_series=cores[0].index if cores else None,
@@ -121,11 +123,20 @@ def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], ...]:
     return kept, doubtful, dropped
 
 
+def _weak_marks(layers: Mapping[int, Layer], listed: list[FusedLesion]) -> list[FusedLesion]:
+    """The series' own doubtful marks, but for those in a place that is listed already."""
+    weak: list[FusedLesion] = []
+    for mark in (mark for layer in layers.values() for mark in layer.doubtful_marks()):
+        if not any(each.holds(mark) for each in (*listed, *weak)):
+            weak.append(FusedLesion([mark], layers))
+    return weak
+
+
 def _finding(
     analyses: list[Analysis],
     shown: list[int],
     kept: list[FusedLesion],
-    doubtful: list[FusedLesion],
+    doubtful: int,
     fused: Collection[int],
 ) -> dict[str, Any]:
     """The type is that of the best series that marks a kept lesion."""
@@ -139,10 +150,10 @@ def _finding(
     support = next((each for each in Support if each in supports), Support.UNCHECKED)
     risk = min((each.error_risk for each in basis if each.error_risk is not None), default=None)
     is_unsure = Support.CONTRADICTED in supports or (risk or 0) >= CAUTION_FROM
-    is_disputed = not kept and (bool(doubtful) or 0 < len(unmarked) < len(shown))
+    is_disputed = not kept and (doubtful > 0 or 0 < len(unmarked) < len(shown))
     is_doubted = all(_input_doubts(each) for each in basis)
     return {
-        "headline": study_headline(analyses, shown, basis[0] if marking else None, len(doubtful)),
+        "headline": study_headline(analyses, shown, basis[0] if marking else None, doubtful),
         "finding": bool(marking),
         "label": basis[0].label if marking else Label.NONE,
         "verdict": Verdict.CAUTION if is_unsure or is_disputed or is_doubted else Verdict.IN_SCOPE,

@@ -178,7 +178,7 @@ def _mirrored(example: Example, rng: np.random.Generator) -> Example:
     """A tumour-free slice from a source that has none, made of the healthy hemisphere."""
     if not example.present or rng.random() >= MIRROR or example.plane == Plane.SAGITTAL:
         return example
-    layers = np.dstack([example.image, example.areas]) / np.float32(255)
+    layers = np.asarray(np.dstack([example.image, example.areas]) / np.float32(255), np.float32)
     keep = bool(rng.random() < MIRRORED_TUMOUR)
     lesion = layers[..., [1, 2, 3]].sum(axis=-1) > 0.5
     both = mirrored(layers, lesion, keep_lesion=keep) if lesion.any() else None

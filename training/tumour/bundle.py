@@ -72,7 +72,7 @@ def train_tumour(run: Run, configuration: Configuration) -> None:
     best = curves.loc[curves[MERIT][::-1].idxmax()] if MERIT in curves else curves.iloc[-1]
     record["configuration"] = configuration.model_dump(mode="json", exclude_none=True)
     made = Training(**record, best_step=int(best.step), core_minutes=curves.core_minutes.max())
-    card = tumour_card(weights.parent, configuration, training, made, start and start.card)
+    card = tumour_card(weights.parent, configuration, training, made, start.card if start else None)
     thresholds = FIXED_THRESHOLDS | UNCALIBRATED_THRESHOLDS
     write_card(weights.parent, card.model_copy(update={"thresholds": thresholds}))
 

@@ -126,7 +126,7 @@ def _reformatted(source: Source, case: Case, scan: Scan) -> Iterator[Example]:
         return
     for plane, turn in reformats(scan).items():
         axes, directions = turn.T
-        voxels = np.flip(scan.voxels.transpose(axes), np.flatnonzero(directions < 0).tolist())
+        voxels = np.flip(scan.voxels.transpose(axes), tuple(np.flatnonzero(directions < 0)))
         between, down, across = np.array(steps_mm, float)[axes]
         size = round(voxels.shape[2] * across), round(voxels.shape[1] * down)
         for index in slices_with_signal(voxels)[:: max(1, round(REFORMAT_EVERY_MM / between))]:

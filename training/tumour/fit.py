@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -130,7 +130,7 @@ def fit(
                 figures(slice_table(averaged, validation, schedule.input_px)) if validation else {}
             )
             if all(scored.get(MERIT, 0) >= earlier.get(MERIT, 0) for earlier in curves):
-                averaged.module.save(folder.best)
+                cast(TumourNet, averaged.module).save(folder.best)
             minutes, loss = (time.process_time() - started) / 60, float(np.mean(recent_losses))
             curves.append({"step": done, "core_minutes": round(minutes, 1), "loss": round(loss, 4)})
             curves[-1] |= scored

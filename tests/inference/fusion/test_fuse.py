@@ -103,6 +103,16 @@ def test_a_series_doubtful_mark_is_listed_unless_it_lies_in_a_lesion(series, pla
     assert len(answer.lesions) == 1
 
 
+def test_a_doubtful_mark_on_a_series_that_does_not_fit_is_still_listed(series):
+    flair = with_risks(
+        series("FLAIR"), doubtful=series("FLAIR", (LEFT_FRONTAL, 8)).analysis.lesions
+    )
+    other = replace(flair.scan, voxels=noise(*flair.mask.shape).astype("f4"))
+    answer = fuse([series("T1c"), replace(flair, scan=other)]).answer
+    (mark,) = answer.doubtful
+    assert (answer.finding, answer.verdict, mark.measured_on) == (False, "caution", 1)
+
+
 def test_a_studys_only_lesion_is_kept_however_small(series):
     answer = fuse([series("T1c", (LEFT_FRONTAL, 5)), series("FLAIR")], locate=False).answer
     assert (answer.finding, len(answer.lesions), answer.dropped) == (True, 1, ())
