@@ -24,7 +24,7 @@ from candidscan.inference.analysis import Result
 from candidscan.inference.measure.lesions import TOUCHING, measure_lesions
 from candidscan.pages.site import Site
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import Cause
 from candidscan.service.vocabulary import Role
 

@@ -11,7 +11,7 @@ from candidscan.inference.analysis import ModelUsed, Verdict
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from tests.builders import marked_result, open_site, plain_scan, with_result
 

@@ -26,8 +26,7 @@ from candidscan.experiments.simulation.synthetic import fill_synthetic
 from candidscan.pages.site import Site
 from candidscan.pages.timing import time_sections
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.vocabulary import Role
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell, track

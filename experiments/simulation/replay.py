@@ -25,7 +25,7 @@ from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR, User
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.review_tables import Report, StudyProfile
 from candidscan.service.storage.tables import Account, Cause, StoredResult
 from candidscan.service.vocabulary import Consent, Reporters, ReportKind, ReportStatus, Role

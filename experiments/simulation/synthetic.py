@@ -15,8 +15,7 @@ from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import Verdict
 from candidscan.review.records import RecordsWithReview
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.storage.audit_log import SAW_SCAN
 from candidscan.service.storage.embeddings import packed
 from candidscan.service.storage.review_tables import (

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import streamlit as st
 
 from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.service.intake.problems import problem_lines
+from candidscan.service.intake.receiving import problem_lines
 
 
 def show_problems(causes: Mapping[str, int] | None, *, of_this_tab: bool) -> None:

@@ -16,7 +16,7 @@ from candidscan.pages.widgets.tab_memory import remember
 from candidscan.pages.widgets.viewer import show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase
-from candidscan.service.intake.problems import count_causes
+from candidscan.service.intake.receiving import count_causes
 from candidscan.service.jobs.inbox import Order
 from candidscan.service.jobs.jobs import failure_of
 from candidscan.service.jobs.receipts import collect_receipt

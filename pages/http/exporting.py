@@ -9,7 +9,7 @@ from starlette.responses import Response
 from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Export
 from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY, export
-from candidscan.pages.http.departure import stop_if_gone
+from candidscan.pages.http.faults import stop_if_gone
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.field import public_field
 from candidscan.service.accounts.user import User

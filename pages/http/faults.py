@@ -2,6 +2,8 @@
 
 import logging
 
+from anyio import from_thread
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from candidscan.service.errors import ConflictError, ServerError, SiteError, ThrottledError
@@ -42,3 +44,9 @@ def fault_response(error: Exception) -> JSONResponse:
 def _is_forbidden(error: Exception) -> bool:
     """Whether it is a refusal by the user's role, and not by the file system."""
     return isinstance(error, PermissionError) and error.errno is None
+
+
+def stop_if_gone(request: Request) -> None:
+    """Raise SiteError if the client has gone. Call it in a route's thread, after the body."""
+    if from_thread.run(request.is_disconnected):
+        raise SiteError("The client closed the connection, so nothing was stored.")

@@ -16,9 +16,8 @@ from starlette.routing import Route
 from candidscan.data.vocabulary import Export
 from candidscan.data.window import as_bytes
 from candidscan.inference.networks.normalize import model_view
-from candidscan.pages.http.departure import stop_if_gone
 from candidscan.pages.http.exporting import BYTES, export_response, wait_for_result
-from candidscan.pages.http.faults import FAULTS, fault_response
+from candidscan.pages.http.faults import FAULTS, fault_response, stop_if_gone
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.study_viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding

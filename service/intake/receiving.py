@@ -1,17 +1,23 @@
 """Reading and analysing files into hidden cases: all of them, or none."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import PurePath
 
 from sqlmodel import Session, select
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.readers.dicom.origin import Origin
+from candidscan.data.readers.dicom.origin import Origin, StudyKey
 from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import Skipped, survey_upload
 from candidscan.data.scan import Scan
+from candidscan.inference.given_sequences import GivenSequences
+from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.admission import (
     UPLOAD,
@@ -19,16 +25,63 @@ from candidscan.service.intake.admission import (
     now_and_then,
     refusing_past_limits,
 )
-from candidscan.service.intake.problems import count_causes
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.analyses import Analyses
 from candidscan.service.policy import Accessions
 from candidscan.service.records import Records
 from candidscan.service.storage.disk import require_room
 from candidscan.service.storage.scans import fingerprint
-from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase
+from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase, new_id, now
+from candidscan.service.vocabulary import Consent
 
 Advance = Callable[[int, int, int], None]
 """Told the number of the series, its slices done, and its slices in all."""
+
+
+@dataclass
+class Intake:
+    """Sorts the series of one upload into cases, while their identifiers are still known."""
+
+    analyses: Analyses
+    owner: User
+    supplied: Supplied = NOTHING
+    answer_hidden: bool = False
+    consent: Consent = Consent.PRIVATE
+    arriving: bool = False
+    given: GivenSequences = field(default_factory=GivenSequences, repr=False)
+    reference: str = field(default="", repr=False)
+    """The caller's own name for the upload. Only its keyed hash is stored."""
+    label: str = ""
+    at: datetime = field(default_factory=now)
+    upload_id: str = field(default_factory=new_id)
+    cases: dict[StudyKey | PurePath, StoredCase] = field(default_factory=dict, repr=False)
+    _spaces: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
+
+    def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
+        """Analyse a series, and store it in its study's case, or else in that of its folder."""
+        key = scan.origin.study if scan.origin else PurePath(scan.source).parent
+        case = self.cases.get(key) or StoredCase(
+            owner_id=self.owner.id,
+            upload_id=self.upload_id,
+            answer_hidden=self.answer_hidden,
+            consent=self.consent,
+            label=self.label,
+            arriving=self.arriving,
+            # Keeps the cases of one upload in their order.
+            created_at=self.at + timedelta(microseconds=len(self.cases)),
+        )
+        spaces = self._spaces[case.id]
+        spaces.append(scan.origin.frame_of_reference if scan.origin else "")
+        stored = self.analyses.add(
+            self.owner,
+            case,
+            scan,
+            self.given.supplied_for(scan, self.supplied),
+            position=len(spaces) - 1,
+            space=spaces.index(spaces[-1]) if scan.grid and scan.plane else None,
+            progress=progress,
+        )
+        self.cases[key] = case
+        return stored
 
 
 @dataclass(repr=False)
@@ -150,3 +203,16 @@ def find_origin(
     with limiter.admit(user.id), refusing_past_limits():
         scans = (each for each in upload.read() if isinstance(each, Scan))
         return next((scan.origin for scan in scans if fingerprint(scan) == wanted), None)
+
+
+def count_causes(errors: Iterable[UnreadableError]) -> dict[str, int]:
+    """Count the unread files by cause. The causes are kept, and the files' names are not."""
+    return dict(Counter(error.cause for error in errors))
+
+
+def problem_lines(causes: Mapping[str, int] | None) -> list[str]:
+    """Return one line of plain text for each cause."""
+    return [
+        f"{'1 file' if count == 1 else f'{count:,} files'}: {cause}"
+        for cause, count in (causes or {}).items()
+    ]

@@ -16,10 +16,14 @@ from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.networks.candidates import Progress
 from candidscan.service.accounts.user import PACS
 from candidscan.service.errors import ServerError, SiteError
-from candidscan.service.intake.problems import count_causes, problem_lines
-from candidscan.service.intake.receiving import Received, receiving
+from candidscan.service.intake.receiving import (
+    Intake,
+    Received,
+    count_causes,
+    problem_lines,
+    receiving,
+)
 from candidscan.service.intake.results import latest_analyses
-from candidscan.service.intake.sorting import Intake
 from candidscan.service.jobs.inbox import ORDER_FILE, SpooledUpload
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.jobs.receipts import Receipt, leave_receipt

@@ -17,7 +17,7 @@ from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.marks import Loop, Marks
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from candidscan.settings import Settings
 from tests.builders import add_sample, with_result

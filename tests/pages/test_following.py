@@ -5,7 +5,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.policy import Linking
 from tests.builders import STRANGER, make_admin, open_site
 from tests.pages.driving import canvas_pixels, click, expect_heading, expect_text

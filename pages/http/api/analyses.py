@@ -21,7 +21,7 @@ from candidscan.inference.supplied import Supplied
 from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
 from candidscan.pages.http.api.jobs import JobOut, job_out
-from candidscan.pages.http.departure import stop_if_gone
+from candidscan.pages.http.faults import stop_if_gone
 from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.inbox import LONGEST_REFERENCE, Order
 from candidscan.service.jobs.jobs import failure_of

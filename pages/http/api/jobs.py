@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import Call, Caller
-from candidscan.service.intake.problems import problem_lines
+from candidscan.service.intake.receiving import problem_lines
 from candidscan.service.jobs.jobs import failure_of
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.vocabulary import JobState

@@ -17,8 +17,7 @@ from candidscan.data.vocabulary import Label
 from candidscan.models.bundle import SHIPPED
 from candidscan.pages.http.faults import DISK_FULL, FAULTS, NO_DATABASE, fault_words
 from candidscan.review.reports.queue import Filters
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.storage import erasure
 from candidscan.service.storage.tables import now
 from tests import postgres

@@ -13,8 +13,7 @@ from candidscan.data.readers.files import InputFile
 from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.intake import admission
 from candidscan.service.intake.admission import Limiter, require_place
-from candidscan.service.intake.receiving import find_origin, receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, find_origin, receive
 from candidscan.service.jobs.inbox import Order
 from candidscan.service.jobs.queues import LIMITS
 from tests.builders import GUEST, STRANGER, dicom_files, noise, picture_bytes, zip_bytes

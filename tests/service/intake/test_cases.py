@@ -2,7 +2,7 @@ from candidscan.data.vocabulary import Sequence
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.queue import Filters
 from candidscan.service.intake.cases import answers_hidden, takes_scale
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent, ReportKind
 from tests.builders import (
     GUEST,

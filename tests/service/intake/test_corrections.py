@@ -3,7 +3,7 @@ import pytest
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.inference.supplied import Supplied
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent
 from tests.builders import open_site
 

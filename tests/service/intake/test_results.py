@@ -6,7 +6,7 @@ import pytest
 from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.backup import back_up, restore
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key

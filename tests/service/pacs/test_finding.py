@@ -3,8 +3,7 @@ import pytest
 from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Label
 from candidscan.service.accounts.user import User
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.policy import Accessions
 from candidscan.service.vocabulary import Outcome, Role
 from tests.builders import dicom_bytes, head_volume

@@ -10,8 +10,7 @@ from sqlmodel import select
 from candidscan.data.readers.files import InputFile
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.patients.follow_ups import follow_up_of, since_prior
 from candidscan.service.patients.timeline import timelines
 from candidscan.service.policy import Linking

@@ -14,7 +14,7 @@ from candidscan.data.vocabulary import Label
 from candidscan.review.readings import Diagnosis
 from candidscan.review.reports.marks import Loop, Marks
 from candidscan.review.reports.training_sets import export_set
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, SetPart
 from tests.scripted import SQUARE

@@ -12,8 +12,7 @@ from sqlalchemy import event
 from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Label
 from candidscan.pages.http.faults import DISK_FULL, fault_words
-from candidscan.service.intake.receiving import receive
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.storage.audit_log import SAW_SCAN
 from candidscan.service.storage.disk import WORKING_BYTES, has_room
 from candidscan.service.storage.encryption import Key

@@ -11,7 +11,7 @@ from sqlalchemy import Engine, event
 from sqlmodel import select
 
 from candidscan.review.statistics.studies import read_studies
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.policy import Linking
 from candidscan.service.storage.database import WRITER_LOCK
 from candidscan.service.storage.review_tables import StudyProfile

@@ -4,7 +4,7 @@ import pytest
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.supplied import Supplied
-from candidscan.service.intake.sorting import Intake
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage import preview, scans
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import ScanStore
