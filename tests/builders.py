@@ -163,6 +163,12 @@ def add_sample(site, user=GUEST, **options):
     return with_result(site, Intake(site.analyses, user, **options).add(sample_scan()))
 
 
+def redo(site, stored, **changes):
+    """Corrects a series and analyses it again, as a page and a worker do between them."""
+    site.analyses.correct([stored], **changes)
+    return site.analyses.catch_up(stored)
+
+
 def with_result(site, stored):
     """The same analysis, once its case has the result that a worker would have given it."""
     site.results.update(stored.case_id, first=Cause.FIRST)

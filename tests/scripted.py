@@ -13,7 +13,7 @@ from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
-from tests.builders import marked_result, open_site, plain_scan, with_result
+from tests.builders import marked_result, open_site, plain_scan, redo, with_result
 
 SIDE = 24
 SQUARE = np.pad(np.ones((1, 8, 8), bool), ((0, 0), (8, 8), (8, 8)))
@@ -85,7 +85,7 @@ class Clinic:
 
     def redo(self, stored, label, **changes):
         self.model.answer["label"] = Label(label)
-        return with_result(self.site, self.site.analyses.redo(stored, **changes))
+        return with_result(self.site, redo(self.site, stored, **changes))
 
     def result(self, stored):
         return self.site.reports.result_holding(stored)

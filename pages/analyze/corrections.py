@@ -24,6 +24,9 @@ BASIS_WORDS = {
     SequenceBasis.NAME: "from the file's name",
     SequenceBasis.PIXELS: "recognized from the images",
 }
+TICKS = {"after_treatment": AFTER_TREATMENT, "child": CHILD}
+SCALE = {"pixel_mm", "slice_mm", "plane"}
+"""Like the keys of `TICKS`, these are fields of `Supplied`."""
 NOT_APPLIED = "**The answer below does not follow your last change.** {}"
 NOT_BUILT = "**This case's result could not be brought up to date.** {}"
 
@@ -44,7 +47,7 @@ def catch_up(site: Site, user: User, case: UserCase) -> str | None:
 
 
 def offer_context(site: Site, case: UserCase) -> None:
-    for field, choice in (("after_treatment", AFTER_TREATMENT), ("child", CHILD)):
+    for field, choice in TICKS.items():
         ticked, save = case.is_ticked(field), partial(_correct, site, case.series, field)
         options = bound(site, f"{field}-{case.row.id}", ticked, save)
         st.checkbox(choice.label, ticked, help=choice.help, **options)
@@ -65,7 +68,7 @@ def offer_sequences(site: Site, stored: StoredAnalysis) -> None:
 
 
 def offer_scale(site: Site, stored: StoredAnalysis) -> None:
-    fields = stored.supplied.model_dump(include={"pixel_mm", "slice_mm", "plane"})
+    fields = stored.supplied.model_dump(include=SCALE)
     form = Form(f"scale-{stored.scan_id}", fields)
 
     def distance(label: str, part: str) -> None:

@@ -93,11 +93,6 @@ class Analyses:
             raise
         return row
 
-    def redo(self, earlier: StoredAnalysis, **changes: object) -> StoredAnalysis:
-        """`correct` and `catch_up` in one step."""
-        self.correct([earlier], **changes)
-        return self.catch_up(earlier)
-
     def correct(self, series: Iterable[StoredAnalysis], **changes: object) -> None:
         """Notes changes to fields of `Supplied` at once, on top of each series' latest ones.
 

@@ -229,13 +229,18 @@ class Results:
             return results_of(session, case_id, with_shadows=with_shadows)
 
     def series_of(self, result: StoredResult) -> list[StoredAnalysis]:
-        """The analyses that it rests on, in its order. Raises SiteError if one is gone."""
+        """Return the analyses that it rests on, in its order. Raises SiteError if one is gone."""
+        series = self.remaining_series(result)
+        if len(series) < len(result.analysis_ids):
+            raise SiteError(GONE if result.status == ResultStatus.SERVED else REPLACED)
+        return series
+
+    def remaining_series(self, result: StoredResult) -> list[StoredAnalysis]:
+        """Return those of its analyses that no late series has replaced, in its order."""
         query = select(StoredAnalysis).where(col(StoredAnalysis.id).in_(result.analysis_ids))
         with self._database.session() as session:
             found = {stored.id: stored for stored in session.exec(query)}
-        if len(found) < len(result.analysis_ids):
-            raise SiteError(REPLACED if found else GONE)
-        return [found[each] for each in result.analysis_ids]
+        return [found[each] for each in result.analysis_ids if each in found]
 
     def load(self, result: StoredResult) -> StudyResult:
         """Read a result with its scans and outlines, to draw or export it. Nothing is worked out.

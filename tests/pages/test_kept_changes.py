@@ -16,7 +16,7 @@ from candidscan.pages.reviewing.queue import show_queue
 from candidscan.review.reports.decisions import Seen
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, ReportStatus, Role
-from tests.builders import dicom_files, head_volume, zip_bytes
+from tests.builders import dicom_files, head_volume, redo, zip_bytes
 from tests.pages.driving import click, drag, expect_slice, expect_text, upload, wait_until_idle
 from tests.scripted import Clinic
 
@@ -77,7 +77,7 @@ def test_a_click_in_an_older_tab_undoes_nothing_and_brings_it_up_to_date(clinic,
 def test_a_report_and_its_reply_stay_after_a_new_analysis_until_withdrawn(clinic, open_tab):
     seen = Seen.of(clinic.report(stored := clinic.upload()))
     clinic.site.triage.decide(clinic.reviewer, seen, ReportStatus.CONFIRMED, None, "Agreed.")
-    clinic.site.analyses.redo(stored, sequence=Sequence.FLAIR)
+    redo(clinic.site, stored, sequence=Sequence.FLAIR)
     tab = open_tab(clinic.clinician, analyze_page, case=stored.case_id)
     assert "about an earlier answer" in tab.success[0].value
     assert "Reply: Agreed." in [each.value for each in tab.text]

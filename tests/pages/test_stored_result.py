@@ -63,6 +63,7 @@ def test_the_page_lists_what_each_version_said_and_history_gives_the_last(upgrad
     page.get_by_text("Version 2 of this case's result").click()
     expect_text(page, "Version 1: No lesion marked")
     expect_text(page, re.compile(r"Built at an upgrade.* on \d{4}-\d\d-\d\d"))
+    expect_text(page, "The sequence T1 became T1c.")
     page.get_by_role("link", name="History").click()
     expect_text(page, re.compile(r"three types, pituitary\s+Version 2"))
 

@@ -10,6 +10,7 @@ from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.intake.access import Access
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent
+from tests.builders import redo
 
 
 def field(clinic):
@@ -105,7 +106,7 @@ def test_a_case_kept_for_a_day_keeps_no_report(clinic):
 
 def test_an_admin_sees_what_a_code_would_delete(clinic):
     site, stored = clinic.site, clinic.upload()
-    clinic.report(site.analyses.redo(stored, child=True))
+    clinic.report(redo(site, stored, child=True))
     code = site.cases.code_of(stored)
     extent = site.erasure.extent(clinic.admin, code.lower().replace("-", " "))
     assert (extent.code, extent.series, extent.reports) == (code, 1, 1)

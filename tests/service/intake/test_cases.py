@@ -13,6 +13,7 @@ from tests.builders import (
     make_admin,
     noise,
     readings,
+    redo,
     sample_png,
     with_result,
 )
@@ -57,7 +58,7 @@ def test_cases_are_found_by_code_or_label_newest_first(site):
 def test_deleting_a_case_removes_its_scans_answers_and_reports_and_nothing_else(site, tmp_path):
     kept, gone = add_sample(site), add_sample(site)
     site.reports.file_on_series(
-        GUEST, with_result(site, site.analyses.redo(gone, child=True)), Claim(kind=ReportKind.OTHER)
+        GUEST, with_result(site, redo(site, gone, child=True)), Claim(kind=ReportKind.OTHER)
     )
     site.cases.delete(GUEST, gone.case_id)
     assert [path.name for path in (tmp_path / "home/scans").iterdir()] == [kept.scan_id]

@@ -5,7 +5,7 @@ from candidscan.inference.supplied import Supplied
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent
-from tests.builders import open_site
+from tests.builders import open_site, redo
 
 
 def latest(clinic, stored):
@@ -25,16 +25,16 @@ def while_analysing(clinic, monkeypatch, deed):
 
 def test_a_change_from_an_older_tab_goes_onto_the_latest_answer(clinic):
     old = clinic.upload()
-    clinic.site.analyses.redo(old, sequence=Sequence.FLAIR)
-    again = clinic.site.analyses.redo(old, after_treatment=True)
+    redo(clinic.site, old, sequence=Sequence.FLAIR)
+    again = redo(clinic.site, old, after_treatment=True)
     assert again.analysis.supplied == Supplied(sequence=Sequence.FLAIR, after_treatment=True)
     assert latest(clinic, old).series[0].id == again.id
 
 
 def test_a_change_made_by_another_process_during_an_analysis_is_kept(clinic, monkeypatch):
     stored, other = clinic.upload(), open_site(clinic.model, clinic.home, clinic.url)
-    while_analysing(clinic, monkeypatch, lambda: other.analyses.redo(stored, child=True))
-    again = clinic.site.analyses.redo(stored, sequence=Sequence.T2)
+    while_analysing(clinic, monkeypatch, lambda: redo(other, stored, child=True))
+    again = redo(clinic.site, stored, sequence=Sequence.T2)
     assert again.analysis.supplied == Supplied(sequence=Sequence.T2, child=True)
     assert clinic.site.analyses.owned(clinic.clinician, skip=0, count=0)[1] == 2
     other.database.engine.dispose()
@@ -43,7 +43,7 @@ def test_a_change_made_by_another_process_during_an_analysis_is_kept(clinic, mon
 def test_a_tick_taken_back_during_its_analysis_stays_taken_back(clinic, monkeypatch):
     stored, analyses = clinic.upload(), clinic.site.analyses
     while_analysing(clinic, monkeypatch, lambda: analyses.correct([stored], child=False))
-    assert analyses.redo(stored, child=True).id == stored.id
+    assert redo(clinic.site, stored, child=True).id == stored.id
     assert not latest(clinic, stored).is_ticked("child")
 
 
@@ -61,7 +61,7 @@ def test_a_change_that_cannot_be_analysed_is_dropped(clinic):
     stored = clinic.upload()
     (clinic.home / "scans" / stored.scan_id / "voxels.npy").unlink()
     with pytest.raises(SiteError, match="missing or damaged"):
-        clinic.site.analyses.redo(stored, child=True)
+        redo(clinic.site, stored, child=True)
     case = latest(clinic, stored)
     assert (case.behind, case.is_ticked("child")) == ([], False)
 
@@ -72,7 +72,7 @@ def test_a_case_deleted_during_an_analysis_stays_deleted(clinic, monkeypatch):
         clinic, monkeypatch, lambda: site.cases.delete(clinic.clinician, stored.case_id)
     )
     with pytest.raises(SiteError, match="deleted"):
-        site.analyses.redo(stored, child=True)
+        redo(site, stored, child=True)
     assert list((clinic.home / "scans").iterdir()) == []
 
 

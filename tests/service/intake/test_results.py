@@ -1,10 +1,13 @@
 """The stored answer about a study."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.fuse import fuse
+from candidscan.pages.widgets.study_viewer import study_panel
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.backup import back_up, restore
@@ -13,7 +16,7 @@ from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.integrity import check_scans
 from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Cause
-from tests.builders import open_site
+from tests.builders import open_site, redo
 from tests.scripted import Clinic
 from tests.studies import LEFT_FRONTAL, answered, ball, head_scan, motion
 
@@ -72,7 +75,7 @@ def test_a_correction_and_a_new_model_each_add_a_version_and_the_earlier_stay(cl
     assert site.results.update(stored.case_id).id == first.id
     clinic.model.answer["label"] = Label.NONE
     for changes in ({"child": True}, {}):
-        site.analyses.redo(stored, **changes)
+        redo(site, stored, **changes)
         site.results.update(stored.case_id)
         clinic.model.replace_models("aa")
     results = site.results.of_case(stored.case_id)
@@ -135,10 +138,29 @@ def test_a_damaged_scan_gives_its_stored_finding_and_a_whole_result_once_restore
 def test_an_old_case_gets_a_version_for_each_correction_and_not_for_each_series(clinic):
     site, intake = clinic.site, Intake(clinic.site.analyses, clinic.clinician)
     one, other = (intake.add(clinic.scan()) for _ in range(2))
-    ticked = [site.analyses.redo(stored, child=True) for stored in (one, other)]
-    last = site.analyses.redo(other, sequence="T2")
+    ticked = [redo(site, stored, child=True) for stored in (one, other)]
+    last = redo(site, other, sequence="T2")
     site.results.complete()
     expected = [(one, other), ticked, (ticked[0], last)]
     results = site.results.of_case(one.case_id)
     assert [each.analysis_ids for each in results] == [[a.id, b.id] for a, b in expected]
     assert [each.status for each in results] == ["superseded", "superseded", "served"]
+
+
+def test_a_stored_doubtful_mark_is_boxed_at_the_same_place_on_another_series(
+    clinic, two_series, monkeypatch
+):
+    t1c, flair = two_series
+    weak = {
+        "lesions": (),
+        "finding": False,
+        "label": Label.NONE,
+        "doubtful": flair.analysis.lesions,
+    }
+    clear = answered(clinic.model.real, t1c.scan, "T1c", np.zeros_like(t1c.mask))
+    doubted = replace(flair, analysis=flair.analysis.model_copy(update=weak))
+    study = clinic.site.results.load(store_study(clinic, [clear, doubted], monkeypatch))
+    panel = study_panel(study, 0, (0, 100))
+    (box,) = panel["doubtful"]
+    assert box["centre"] == pytest.approx(np.argwhere(t1c.mask).mean(axis=0), abs=1.5)
+    assert (panel["lesions"], panel["opening"]) == ([], box["centre"])

@@ -22,7 +22,7 @@ from candidscan.service.errors import SiteError
 from candidscan.service.storage.backup import restore
 from candidscan.service.storage.database import Database, migration_config
 from candidscan.service.vocabulary import Factor, ReportKind, ReportStatus
-from tests.builders import GUEST, PASSWORD, add_sample, open_site, with_result
+from tests.builders import GUEST, PASSWORD, add_sample, open_site, redo, with_result
 from tests.scripted import ScriptedPipeline
 from tests.service.released import BACKUP, released_home, released_site
 
@@ -66,7 +66,7 @@ def test_a_released_data_folder_opens_whole_and_stays_private(pipeline, tmp_path
     site.triage.decide(admin, Seen(2, 0), ReportStatus.DISMISSED, Label.NONE)
     assert site.patterns.ranked(admin).set_index("value").confirmed["picture"] == 1
     assert Field.of(site.database).overall() is None
-    again = with_result(site, site.analyses.redo(stored, child=False))
+    again = with_result(site, redo(site, stored, child=False))
     assert site.reports.file_on_series(GUEST, again, Claim(kind=ReportKind.OTHER)).id == 4
 
 
@@ -155,7 +155,7 @@ def test_an_old_case_opens_exports_and_is_reported_without_its_bundles(pipeline,
     assert np.count_nonzero(result.mask) == 64
 
     report = site.reports.file_on_series(owner, stored, Claim(kind=ReportKind.WRONG_TYPE))
-    again = site.analyses.redo(stored)
+    again = redo(site, stored)
     assert (site.analyses.retired(again.analysis), again.analysis.supplied.child) == ([], True)
     assert site.queue.listed(OPERATOR, Filters()).set_index("id").model[report.id] == names[0]
 

@@ -8,7 +8,7 @@ from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage import preview, scans
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import ScanStore
-from tests.builders import GUEST, dicom_files, noise, only_scan, open_site, plain_scan
+from tests.builders import GUEST, dicom_files, noise, only_scan, open_site, plain_scan, redo
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_refused_volume_is_kept_as_a_preview_and_never_analysed_again(pipeline
     stored = Intake(site.analyses, GUEST).add(only_scan(dicom_files(noise(9, 100, 100))))
     assert stored.analysis.verdict is Verdict.REFUSED
     assert site.scans.files.path(stored.scan_id, "voxels.npy").stat().st_size < 1000
-    again = site.analyses.redo(stored, after_treatment=True).analysis
+    again = redo(site, stored, after_treatment=True).analysis
     assert again.supplied.after_treatment
     assert again.model_copy(update={"supplied": Supplied()}) == stored.analysis
     assert (again.facts.slices, again.facts.rows) == (9, 100)

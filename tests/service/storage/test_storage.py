@@ -14,6 +14,7 @@ from tests.builders import (
     noise,
     only_scan,
     open_site,
+    redo,
 )
 
 
@@ -44,8 +45,8 @@ def test_a_stored_scan_comes_back_unchanged(tmp_path, slope):
 
 
 def test_choosing_another_sequence_replaces_the_shown_answer(site):
-    first = site.analyses.redo(add_sample(site), sequence=Sequence.FLAIR)
-    site.analyses.redo(first, after_treatment=True)
+    first = redo(site, add_sample(site), sequence=Sequence.FLAIR)
+    redo(site, first, after_treatment=True)
     (shown,) = site.cases.get(GUEST, first.case_id).series
     assert "after treatment" in shown.analysis.reasons[-1]
     assert (shown.analysis.sequence, shown.analysis.sequence_basis) == ("FLAIR", "user")
