@@ -4,8 +4,9 @@ import pytest
 from playwright.sync_api import expect
 from sqlmodel import select
 
+from candidscan.service.intake.results import latest_analyses
 from candidscan.service.jobs.worker import take_over
-from candidscan.service.storage.tables import StoredCase
+from candidscan.service.storage.tables import Cause, StoredCase
 from tests.builders import open_site, sample_png
 from tests.pages.driving import click, expect_text, upload
 from tests.received import (
@@ -16,6 +17,7 @@ from tests.received import (
     series_of,
     spooled,
     take,
+    wait_until,
 )
 from tests.scripted import Clinic
 from tests.server import serve
@@ -81,6 +83,35 @@ def test_a_cancelled_upload_leaves_nothing_and_is_not_sent_again(site, server, v
     expect_text(page, "Waiting for a turn")
     run_due_jobs(site)
     expect(page.locator("canvas[data-shown]").first).to_be_visible()
+
+
+def test_corrections_wait_for_a_worker_through_a_click_a_reload_and_a_second_tab(
+    site, server, visit
+):
+    page = visit(server.url)
+    upload(page, FILES)
+    expect_text(page, "Waiting for a turn")
+    run_due_jobs(site)
+    page.get_by_text("After treatment").click()
+    expect_text(page, "Analysing again")
+    case_id = wait_until(lambda: due_jobs(site))[0].subject
+    page.get_by_text("Under 18").click()
+    wait_until(lambda: latest_supplied(site, case_id).child)
+    page.reload()
+    second = page.context.new_page()
+    second.goto(page.url)
+    for tab in (page, second):
+        expect_text(tab, "Analysing again")
+    assert (len(due_jobs(site)), len(site.results.of_case(case_id))) == (1, 1)
+    run_due_jobs(site)
+    for tab in (page, second):
+        expect_text(tab, "from after treatment")
+    assert [result.cause for result in site.results.of_case(case_id)][1:] == [Cause.CORRECTION]
+
+
+def latest_supplied(site, case_id):
+    with site.database.session() as session:
+        return latest_analyses(session, case_id)[0].supplied
 
 
 def test_the_asynchronous_upload_is_accepted_and_then_answered(clinic, site, server):
