@@ -91,13 +91,13 @@ class SurveyedUpload:
     found: list[Found]
     size: DecodedSize
 
-    def read(self, before_part: Callable[[], None] = lambda: None) -> Iterator[Reading]:
-        """As `read_files`. What `before_part` raises passes through.
+    def read(self) -> Iterator[Reading]:
+        """Yield the upload's scans, errors and skipped files, as `read_files` does.
 
         Raises UnreadableError if multi-frame files turn out to hold too many series.
         """
         series = 0
-        for reading in _read(self.name, self.found, before_part):
+        for reading in _read(self.name, self.found):
             series += isinstance(reading, Scan)
             check_upload(self.name, DecodedSize(series))
             yield reading
@@ -130,13 +130,11 @@ def read_files(name: str, files: Iterable[InputFile]) -> Iterator[Reading]:
 
     Scans are decoded one at a time, so memory follows the largest series, not the upload.
     """
-    yield from _read(name, survey(files), lambda: None)
+    yield from _read(name, survey(files))
 
 
-def _read(name: str, found: list[Found], before_part: Callable[[], None]) -> Iterator[Reading]:
+def _read(name: str, found: list[Found]) -> Iterator[Reading]:
     for each in found:
-        if isinstance(each, Part):
-            before_part()
         yield from each.read() if isinstance(each, Part) else [each]
     if all(isinstance(each, Skipped) for each in found):
         yield UnreadableError(name, NO_IMAGE)
