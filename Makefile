@@ -3,16 +3,21 @@ BIN := .venv/bin
 
 FOLDERS := bench data experiments inference models pages review service training
 
-.PHONY: run test lint types layers lock build/lint
+.PHONY: run test test-all lint types layers lock build/lint
 
 run: .venv/installed
 	$(BIN)/candidscan serve $(ARGS)
 
 # The test processes already fill the cores, and libraries' waiting threads would spin on them.
 # Without stored bytecode, each process that a test starts would compile the libraries again.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+  $(BIN)/pytest --numprocesses=2 --dist=loadfile
+
 test: .venv/installed-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-	  $(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(PYTEST) -m unit $(ARGS)
+
+test-all: .venv/installed-test
+	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-lint .venv/installed-train
 	$(BIN)/ruff check .

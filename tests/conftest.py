@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from candidscan.inference.pipeline import Pipeline
 from candidscan.settings import Settings
+from tests.system import is_listed, is_system_test
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -17,6 +18,17 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_ignore_collect(collection_path, config):
+    only_unit = config.getoption("markexpr") == "unit"
+    return True if only_unit and is_listed(collection_path) else None
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker("system" if is_system_test(item) else "unit")
 
 
 def pytest_collection_finish():
