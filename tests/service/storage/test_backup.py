@@ -77,7 +77,8 @@ def test_with_a_key_no_pixels_are_readable_on_disk_or_in_a_backup(pipeline, tmp_
     site = clinic.site = open_site(clinic.model, clinic.home, key=Key.read(tmp_path / "key"))
     clinic.upload(Label.GLIOMA)
     plain = list(site.scans.files.plain())
-    assert len(plain) == 3
+    kinds = sorted(path.stem.partition("-")[0] for path in plain)
+    assert kinds == ["outline", "result", "scan", "voxels"]
     assert pixels.tobytes() in clinic.written()
     for path in plain:
         site.scans.files.encrypt(path)
