@@ -1,5 +1,7 @@
 """Comparing two stored series. A worker registers them, and the outcome is kept for a day."""
 
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -110,5 +112,5 @@ def _stored(records: Records, earlier: StoredAnalysis, later: StoredAnalysis) ->
         return None
     outcome = _Outcome.model_validate(comparison.outcome)
     matrix = None if outcome.later_to_earlier_mm is None else np.array(outcome.later_to_earlier_mm)
-    fields = dict(outcome) | {"later_to_earlier_mm": matrix}
+    fields: dict[str, Any] = dict(outcome) | {"later_to_earlier_mm": matrix}
     return FollowUp(earlier.analysis, later.analysis, **fields)
