@@ -75,6 +75,9 @@ def assert_whole(site, commit):
             assert np.count_nonzero(study.labels_on(1)) * VOXEL_ML == pytest.approx(volumes.whole)
     before, after = site.results.of_case(cases["corrected"]["case_id"])
     assert (before.label, after.label) == ("none", "pituitary")
+    reports = site.database.frame(text("SELECT status, result_id FROM report ORDER BY id"))
+    on_study = site.results.served(cases["study"]["case_id"]).id
+    assert reports.to_numpy().tolist() == [["open", on_study], ["confirmed", before.id]]
     kept = [count(site, table) for table in ("report", "read", "imported_diagnosis")]
     assert kept == {"8dd92ba": [2, 0, 0], LAST: [2, 1, 1]}.get(commit, [2, 1, 0])
 
