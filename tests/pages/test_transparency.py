@@ -2,7 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
-from candidscan.models.bundle import SHIPPED, TUMOUR, Bundle
+from candidscan.models.bundle import CARD_FILE, SHIPPED, TUMOUR, Bundle
 from tests.pages.driving import download, expect_heading, expect_text
 from tests.server import serve
 
@@ -23,6 +23,7 @@ CHARTS = {
 
 def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_path):
     card = Bundle.open(SHIPPED / TUMOUR).card
+    written = json.loads((SHIPPED / TUMOUR / CARD_FILE).read_bytes())
     accuracy = next(metric for metric in card.metrics if metric.key == "cheng_type_accuracy")
     with serve(tmp_path, workers=0, CANDIDSCAN_PUBLIC_URL="http://127.0.0.1") as server:
         expect_text(visit(server.url), "Sign in to analyse a scan")
@@ -44,7 +45,7 @@ def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_pat
             expect(page.locator(".js-plotly-plot", has_text=drawn)).to_be_visible()
 
         page.get_by_role("tab", name="Downloads").click()
-        assert json.loads(download(page, "tumour-card.json")) == card.model_dump(mode="json")
+        assert json.loads(download(page, "tumour-card.json")) == written
         assert server.ask("/evidence/stress_cases.csv.gz").body.startswith(b"\x1f\x8b")
         assert server.ask("/evidence/candidscan.db").status == 404
         assert "Traceback" not in server.log.read_text()
