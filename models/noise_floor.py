@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from candidscan.data.vocabulary import Sequence
 
 FLOOR_FILE = Path(__file__).with_suffix(".json")
-COVERED_SHARE = 0.95
 
 
 class Floor(BaseModel, frozen=True):
-    """What `COVERED_SHARE` of unchanged lesions stayed within, on one sequence.
+    """The largest changes that unchanged lesions showed, on one sequence.
 
+    A further patient exceeds the largest of n with a chance of 1 in n + 1.
     Sizes are compared as lengths, since an outline is off by millimetres whatever it surrounds.
     """
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from candidscan.bench.datasets.partition import Split
@@ -22,7 +21,7 @@ from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
 from candidscan.inference.supplied import Supplied
-from candidscan.models.noise_floor import COVERED_SHARE, Floor, NoiseFloor, sphere_mm
+from candidscan.models.noise_floor import Floor, NoiseFloor, sphere_mm
 
 REVISITS = 2
 KEPT = (
@@ -68,7 +67,7 @@ def floors_in(folder: Path) -> dict[Sequence, Floor]:
     """From the stored lesions. Marks that came or went count towards the brightness alone."""
 
     def bound(steps: pd.Series) -> float:
-        return round(float(np.quantile(steps.dropna().abs(), COVERED_SHARE, method="higher")), 3)
+        return round(float(steps.abs().max()), 3)
 
     floors = {}
     for sequence, own in pd.read_csv(folder / CASES_FILE).groupby("sequence"):

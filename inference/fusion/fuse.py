@@ -77,6 +77,8 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
         weak += [each.described(None) for each in _weak_marks(apart, [])]
     lesions = tuple(each.described(locator) for each in kept)
     cores, wholes = outlining(layers, CORE_SEQUENCES), outlining(layers, WHOLE_SEQUENCES)
+    outlined_whole = {mark.series for lesion in kept for mark in lesion.abnormality}
+    wholes.sort(key=lambda layer: layer.index not in outlined_whole)
     warnings = [*_unfused(analyses, reference, tried), *_notes(lesions, len(dropped))]
     if kept and locate and not locator and not why_unplaced(scan):
         warnings.append(NO_LOCATION)

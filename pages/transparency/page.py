@@ -7,6 +7,7 @@ import streamlit as st
 from candidscan.bench.cards.evidence import statements
 from candidscan.bench.cards.evidence.stored import Evidence
 from candidscan.inference.analysis import Verdict
+from candidscan.models.figures import mark_meaning_words
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.cards import FIELD_CELL, TIER_COLUMNS, show_cards
 from candidscan.pages.transparency.charts import show_charts
@@ -47,6 +48,7 @@ def _show_summary(evidence: Evidence, field: PublishedField, serving: str) -> No
     rows = [(*row, cells.get(row[0], FIELD_CELL)) for row in statements.headline_rows(evidence)]
     columns = dict(zip(TIER_COLUMNS, zip(*rows, strict=True), strict=True))
     st.table(columns, hide_index=True, border="horizontal")
+    st.markdown(mark_meaning_words(evidence.cards[0]))
     st.caption(TIERS)
     for card in evidence.cards:
         if card.description:

@@ -21,6 +21,9 @@ from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 
 IN_SCOPE_ROW, CAUTION_ROW = "Wrong answers when in scope", "Wrong answers under caution"
 HEADLINES = {
+    "Tumour studies found": (("tumour_studies_found", ""), ("africa_studies_found", "all glioma")),
+    # The corpus has no whole tumour-free study from a source that was not trained on.
+    "Tumour-free studies marked": (("free_studies_marked", ""), ("external_studies_marked", "")),
     "Type named correctly, contrast T1": (
         ("cheng_type_accuracy", "of slices"),
         ("africa_t1c_type_accuracy", "of series, all glioma"),
@@ -56,8 +59,8 @@ IN_BRIEF = (
     "sequence. The tumour model then outlines lesions and gives their type.",
     "It names **glioma, meningioma and pituitary tumour in adults**, or says that another kind is "
     "likely. Another disease can still be marked, and given one of those names.",
-    "**“No lesion marked” does not mean healthy.** Specificity on healthy people's FLAIR and "
-    "contrast T1 studies is not measured.",
+    "**“No lesion marked” does not mean healthy.** The model looks for no other disease, and can "
+    "miss a small tumour.",
     "**“In scope” does not mean right,** and a raw score is not a probability.",
 )
 WORKING_ON = (
@@ -67,7 +70,7 @@ WORKING_ON = (
     "**An error risk for the type,** beside the one for the finding.",
 )
 NEEDS_DATA = (
-    "We lack the data for these: healthy people's FLAIR and contrast T1 studies, children, scans "
+    "We lack the data for these: whole tumour-free studies from other hospitals, children, scans "
     "after treatment, and pituitary tumours from a second source."
 )
 
@@ -157,7 +160,8 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
                 "Marked tumours of another kind that got one of the three names: "
                 f"{card('unseen_kinds_other_kinds_named')}, for kinds that training never saw.",
                 f"Multiple sclerosis slices marked: {card('ms_false_alarms')}.",
-                f"Children, treated tumours, and healthy FLAIR or contrast T1: {NOT_MEASURED}.",
+                f"Whole tumour-free studies marked: {card('free_studies_marked')}.",
+                f"Children, treated tumours, and studies of old people: {NOT_MEASURED}.",
             ),
         ),
         Reason(

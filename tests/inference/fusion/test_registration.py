@@ -6,7 +6,9 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from candidscan.data.geometry import Grid
+from candidscan.data.readers.reading import read_one
 from candidscan.data.vocabulary import Plane
+from candidscan.inference.follow.identity import look_different
 from candidscan.inference.fusion.location import Locator
 from candidscan.inference.registration.rigid import register
 from candidscan.inference.registration.volume import moved_mask, resampled
@@ -89,3 +91,10 @@ def test_no_location_is_given_without_a_good_fit():
         plain_scan(head.voxels),
     ):
         assert Locator.of(scan) is None
+
+
+@pytest.mark.parametrize("sequence", ["FLAIR", "T2"])
+def test_a_real_second_visit_registers_and_is_not_taken_for_someone_else(corpus, sequence):
+    visits = (corpus / "heads" / f"ms-patient12-{visit}/{sequence}.nii.gz" for visit in (1, 2))
+    found = register(*map(read_one, visits))
+    assert (found.is_good, look_different(found.fit, same_sequence=True)) == (True, False)
