@@ -98,7 +98,7 @@ TUMOUR_STUDIES = Population(
 )
 FREE_STUDIES = Population(
     "free_studies",
-    "whole heads of volunteers and people with multiple sclerosis",
+    "whole studies of volunteers and people with multiple sclerosis",
     (WHOLE_HEADS + AS_STUDIES,),
     unit="studies",
 )
