@@ -18,6 +18,7 @@ from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, ReportStatus, Role
 from tests.builders import dicom_files, head_volume, redo, zip_bytes
 from tests.pages.driving import click, drag, expect_slice, expect_text, upload, wait_until_idle
+from tests.received import work_while_waiting
 from tests.scripted import Clinic
 
 
@@ -30,6 +31,8 @@ def clinic(pipeline, tmp_path):
 def open_tab(clinic, monkeypatch):
     # AppTest leaves its script as the main module, which a later child process would run.
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+
+    work_while_waiting(clinic.site)
 
     def script(show, arguments):
         show(*arguments)

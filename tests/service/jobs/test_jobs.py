@@ -21,7 +21,7 @@ from candidscan.service.jobs.receipts import collect_receipt
 from candidscan.service.jobs.worker import run_job, take_over
 from candidscan.service.storage.disk import DISK_FULL
 from candidscan.service.storage.encryption import Key
-from candidscan.service.storage.review_tables import SeriesProfile
+from candidscan.service.storage.review_tables import SeriesProfile, StudyProfile
 from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Cause, StoredResult, now
 from candidscan.service.vocabulary import JobKind
@@ -332,7 +332,8 @@ def test_old_cases_get_their_results_a_few_at_a_time_and_after_new_work(clinic, 
         site.results, "update", lambda case_id: 1 / (case_id != failing.row.id) and update(case_id)
     )
     with site.database.writing() as session:
-        session.exec(delete(StoredResult))
+        for table in (StudyProfile, StoredResult):
+            session.exec(delete(table))
     assert [site.inbox.take_old_cases(site.results.lacking()) for _ in range(2)] == [True, True]
     take(site, series_of(new_study()))
     assert [job.owner_id for job in due_jobs(site)] == [PACS.id, OPERATOR.id, OPERATOR.id]
