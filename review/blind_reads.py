@@ -53,10 +53,10 @@ class BlindReads:
         """Return the result whose scans this reader should read next.
 
         The order is random and starts elsewhere for each reader, so that readers rarely meet. The
-        result with the ID `held` stays, for as long as this reader may read it.
+        study of the result `held` stays, for as long as this reader may read it.
         """
         reader.require(Role.REVIEWER)
-        order = (RESULT_ID.not_in([held or ""]), reader.id > STUDY, STUDY)
+        order = (RESULT_ID.not_in(_of_same_study(held)), reader.id > STUDY, STUDY)
         with self._database.session() as session:
             query = select(RESULT_ID).where(_owed(session), _blind_for(reader))
             query = query.order_by(*order, col(StudyProfile.analysed_at).desc())
@@ -88,7 +88,11 @@ class BlindReads:
         """
         reader.require(Role.REVIEWER)
         results = _of_same_study(about.id)
-        read = {"case_id": about.case_id, "result_id": about.id, "reader_id": reader.id}
+        read: dict[str, Any] = {
+            "case_id": about.case_id,
+            "result_id": about.id,
+            "reader_id": reader.id,
+        }
         with self._database.writing() as session:
             is_audit = session.exec(results.where(awaits_audit(session))).first() is not None
             waiting = select(Report).where(_WAITING, col(Report.result_id).in_(results))
@@ -121,7 +125,7 @@ class BlindReads:
         query = (
             select(Read.label, other.label, PATIENT)
             .join(other, col(other.report_id) == Read.report_id)
-            .join(StudyProfile, Read.result_id == RESULT_ID)
+            .join(StudyProfile, col(Read.result_id) == RESULT_ID)
             .outerjoin(PatientLink, col(PatientLink.case_id) == Read.case_id)
             .where(Read.purpose == ReadPurpose.FIRST, other.purpose == ReadPurpose.SECOND)
         )
@@ -160,7 +164,8 @@ def _studies_with(table: Any, which: ColumnElement[bool]) -> SelectOfScalar[str]
 
 def _of_same_study(result_id: str | None) -> SelectOfScalar[str]:
     own = aliased(StudyProfile)
-    return select(RESULT_ID).where(STUDY.in_(select(own.study).where(own.result_id == result_id)))
+    study = select(own.study).where(own.result_id == result_id)
+    return select(RESULT_ID).where(STUDY.in_(study)).correlate(None)
 
 
 def _blind_for(reader: User) -> ColumnElement[bool]:

@@ -34,7 +34,7 @@ def show_drift(site: Site, admin: User) -> None:
 
 def alarm_lines(of: RecentDrift) -> str:
     lines = (f"- {escaped(shift_words(of.period, shift))}" for shift in of.drift.shifts)
-    return "\n".join([f"**The {of.population} have changed** ({of.period})", *lines])
+    return "\n".join([f"**The {of.population} have changed in the last four weeks.**", *lines])
 
 
 def _show_charts(of: RecentDrift) -> None:

@@ -1,7 +1,7 @@
 """How often the model agrees with imported diagnoses. It is no accuracy: see the manual."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 from sqlalchemy import select
@@ -29,7 +29,7 @@ def read_diagnosed(database: Database, results: pd.DataFrame | None = None) -> p
     was served at the import, or an auditable one. To its columns it adds `diagnosis` (a `Reading`),
     `source`, and the flags `answered`, `has_tumour`, `disagrees` and `is_sent`.
     """
-    columns = (
+    columns: tuple[Any, ...] = (
         col(ImportedDiagnosis.result_id).label("served_id"),
         col(ImportedDiagnosis.reading).label("diagnosis"),
         *(getattr(ImportedDiagnosis, name) for name in ("case_id", "source", "is_sent")),

@@ -164,8 +164,9 @@ def _replace(session: Session, case_id: str, source: Source, reading: Reading) -
     stored = session.get(ImportedDiagnosis, case_id)
     if stored is None:
         result = served_result(session, case_id)
-        about = {"case_id": case_id, "result_id": result.id if result else None}
-        session.add(ImportedDiagnosis(**about, reading=reading, source=source))
+        stored = ImportedDiagnosis(case_id=case_id, reading=reading, source=source)
+        stored.result_id = result.id if result else None
+        session.add(stored)
         return
     if stored.reading != reading:
         stored.is_sent = False

@@ -133,7 +133,9 @@ class PublishedField:
     def words(self, model: str) -> str | None:
         """Return one sentence for an export, or None while nothing is published for the model."""
         own = self.by_model.get(model)
-        return own and (
+        if own is None:
+            return None
+        return (
             f"Field accuracy at this site, on all sequences: {own.error} of answers were wrong "
             f"(95% interval; {own.audited:,} blind reads)."
         )
@@ -154,7 +156,7 @@ def _accuracy(columns: np.ndarray, draws: int) -> Accuracy:
     def patients(among: np.ndarray) -> int:
         return len(np.unique(patient[among & (outcome < Outcome.UNSETTLED)]))
 
-    cells = np.ravel_multi_index((reported, marked, outcome), SHAPE)
+    cells = np.asarray(np.ravel_multi_index((reported, marked, outcome), SHAPE))
     return Accuracy(
         studies=len(outcome),
         reported=int(reported.sum()),

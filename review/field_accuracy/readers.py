@@ -10,7 +10,7 @@ from candidscan.review.readings import NO_TUMOUR, Diagnosis
 from candidscan.review.statistics.intervals import Share, share_of
 from candidscan.review.statistics.studies import conflicts
 
-CALLED = {
+CALLED: dict[str, str] = {
     **dict.fromkeys(TUMOUR_TYPES, "Given one of the three types"),
     **dict.fromkeys((Label.TUMOUR, Diagnosis.OTHER_TUMOUR), "Marked without such a type"),
     Label.NONE: "Not marked",

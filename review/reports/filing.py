@@ -145,9 +145,11 @@ class Reports:
                 raise PermissionError(OWNERS_ONLY)
             if any(analysis_id in (None, each.analysis_id) for each in _about(session, about)):
                 raise SiteError("This result has been reported as incorrect.")
-            subject = {"result_id": about.id, "analysis_id": analysis_id}
-            if session.exec(select(Confirmation).filter_by(**subject)).first() is None:
-                session.add(Confirmation(case_id=case.id, **subject))
+            same = select(Confirmation).filter_by(result_id=about.id, analysis_id=analysis_id)
+            if session.exec(same).first() is None:
+                session.add(
+                    Confirmation(case_id=case.id, result_id=about.id, analysis_id=analysis_id)
+                )
                 note(session, user, "confirmed a result", f"case {case.code}", analysis_id)
 
     def is_confirmed(self, about: StoredResult) -> bool:

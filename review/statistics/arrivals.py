@@ -18,6 +18,7 @@ from candidscan.service.storage.reviews import BY_A_PERSON
 from candidscan.service.storage.tables import PatientLink, ResultStatus, StoredCase, StoredResult
 from candidscan.service.vocabulary import UNKNOWN, Outcome
 
+Query = Select[*tuple[Any, ...]]
 SEXES = {"F": "female", "M": "male", "O": "other"}
 TIMES = ("received_at", "last_image_at", "finished_at", "delivered_at")
 OF_THE_RESULT = ("finding", "label", "verdict", "model")
@@ -39,7 +40,7 @@ def read_received(
 
     Of a deleted case, only the times, the outcome, the scanner and the finding are left.
     """
-    query = (
+    query: Query = (
         select(
             *(_unparsed(getattr(ReceivedStudy, name)).label(name) for name in TIMES),
             *(getattr(ReceivedStudy, name) for name in ("outcome", "case_id", "scanner")),
@@ -73,7 +74,7 @@ def read_uploaded(
     It has those columns of `read_received` that drift needs. Only the vendor is known of the
     scanner, and nothing of the patient's age or sex.
     """
-    query = select(
+    query: Query = select(
         _unparsed(StoredCase.created_at).label("received_at"),
         col(StudyProfile.vendor).label("scanner"),
         col(StudyProfile.study),
@@ -86,7 +87,7 @@ def read_uploaded(
     return cases.assign(received_at=parsed_times(cases.received_at), age=None, sex=None)
 
 
-def _described(query: Select[Any], which_result: ColumnElement[bool]) -> Select[Any]:
+def _described(query: Query, which_result: ColumnElement[bool]) -> Query:
     reported = select(col(Report.id)).where(col(Report.case_id) == StoredCase.id, BY_A_PERSON)
     traits = (getattr(StudyProfile, name) for name in OF_THE_PROFILE)
     return (
@@ -97,7 +98,7 @@ def _described(query: Select[Any], which_result: ColumnElement[bool]) -> Select[
     )
 
 
-def _in_order(database: Database, query: Select[Any], at: Any, latest: int | None) -> pd.DataFrame:
+def _in_order(database: Database, query: Query, at: Any, latest: int | None) -> pd.DataFrame:
     rows = database.frame(query.order_by(at.desc()).limit(latest))
     return rows.iloc[::-1].reset_index(drop=True)
 

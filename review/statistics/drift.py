@@ -10,13 +10,14 @@ and Scott, 1984). Inside one day the design effect is 1.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from sqlalchemy import ColumnElement
 from sqlmodel import col
 
 from candidscan.models.card import FEWEST_PATIENTS
@@ -100,6 +101,7 @@ class Stream:
     @classmethod
     def read(cls, database: Database, period: Period, population: Population) -> Self:
         """Read a period's studies, and the latest before it that the site's baseline includes."""
+        among: ColumnElement[bool]
         if population is Population.RECEIVED:
             read, at = read_received, col(ReceivedStudy.received_at)
             among = col(ReceivedStudy.outcome).in_(ANALYSED)
@@ -175,29 +177,35 @@ def find_drift(stream: Stream) -> Drift:
 
 def _candidates(stream: Stream) -> Iterator[Shift]:
     """Yield one for each test, with its p-value still in the place of `q`."""
+    both = pd.concat([stream.earlier, stream.inside])
+    times = pd.DatetimeIndex(both.received_at)
     for measure in MEASURES:
-        inside, before = (
-            each[["received_at", measure]].dropna() for each in (stream.inside, stream.earlier)
-        )
-        if len(inside) >= 2 * FEWEST_PATIENTS and inside[measure].nunique() > 1:
+        column = both[measure].to_numpy(object)
+        known = np.flatnonzero(pd.notna(column))
+        inside = known[known >= len(stream.earlier)]
+        before, tests = len(known) - len(inside), []
+        if len(inside) >= 2 * FEWEST_PATIENTS:
             even = np.arange(1, PARTS) * len(inside) // PARTS
             cuts = np.unique(even.clip(FEWEST_PATIENTS, len(inside) - FEWEST_PATIENTS))
-            yield _surest_shift(inside, measure, cuts, Against.INSIDE)
-        if min(len(before), len(inside)) >= FEWEST_PATIENTS:
-            both = pd.concat([before, inside])
-            if both[measure].nunique() > 1:
-                yield _surest_shift(both, measure, np.array([len(before)]), Against.BEFORE)
+            tests.append((inside, cuts, Against.INSIDE))
+        if min(before, len(inside)) >= FEWEST_PATIENTS:
+            tests.append((known, np.array([before]), Against.BEFORE))
+        for rows, cuts, against in tests:
+            if len(set(column[rows])) > 1:
+                yield _surest_shift(measure, column[rows], times[rows], cuts, against)
 
 
-def _surest_shift(studies: pd.DataFrame, measure: str, cuts: np.ndarray, against: Against) -> Shift:
-    codes, values = pd.factorize(studies[measure])
-    days = pd.factorize(studies.received_at.dt.tz_localize(None).to_numpy("datetime64[D]"))[0]
+def _surest_shift(
+    measure: str, column: np.ndarray, times: pd.DatetimeIndex, cuts: np.ndarray, against: Against
+) -> Shift:
+    codes, values = pd.factorize(column)
+    days = pd.factorize(times.tz_localize(None).to_numpy("datetime64[D]"))[0]
     counts = np.array([_by_side_and_day(codes, days, cut) for cut in cuts])
     hits = counts.sum(axis=2)
     sizes = hits.sum(axis=2, keepdims=True)
     change = np.diff(hits / sizes, axis=1)[:, 0]
     ratio = _surprise(hits.sum(axis=1), len(codes)) - _surprise(hits, sizes).sum(axis=1)
-    chance = stats.chi2.sf(2 * ratio / _design_effect(counts), 1)
+    chance = special.chdtrc(1, 2 * ratio.clip(0) / _design_effect(counts))
     chance[(np.abs(change) < SMALLEST_CHANGE) | (hits.sum(axis=1) < FEWEST_PATIENTS)] = 1
     # Fisher's test is slow, and only ever raises the chance.
     for row, column in np.argwhere(chance <= FALSE_ALARMS):
@@ -217,7 +225,7 @@ def _surest_shift(studies: pd.DataFrame, measure: str, cuts: np.ndarray, against
         measure,
         str(values[column]),
         against,
-        at=studies.received_at.iloc[cut].tz_convert("UTC").floor("min").to_pydatetime(),
+        at=times[cut].to_pydatetime(warn=False).astimezone(UTC).replace(second=0, microsecond=0),
         rose=second > first,
         share_before=first if is_shown else None,
         share_after=second if is_shown else None,
@@ -250,7 +258,7 @@ def _design_effect(counts: np.ndarray) -> np.ndarray:
     # The statistic's mean is `freedom`, plus `slope` for each unit of correlation.
     slope = (studies - (per_day * weights).sum(axis=(1, 2)) - freedom).clip(1)
     estimate = ((pearson - freedom) / slope).clip(0)
-    limit = (pearson * freedom / stats.chi2.ppf(0.05, freedom.clip(1)) - freedom) / slope
+    limit = (pearson * freedom / special.chdtri(freedom.clip(1), 0.95) - freedom) / slope
     limit = np.where(freedom > 1, limit, 1)
     correlation = np.minimum(limit, estimate + UNSEEN_CORRELATION).clip(0, 1)
     if_alike = (np.diff(weights, axis=1) ** 2).sum(axis=(1, 2)) / (1 / per_side).sum(axis=(1, 2))

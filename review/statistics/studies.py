@@ -149,7 +149,7 @@ def _read_columns(
         query = query.where(col(StoredResult.status) != ResultStatus.SHADOW)
     with database.engine.connect() as connection:
         joined = connection.execute(query).one()
-    cells = ([] if text is None else text.split(SEPARATOR) for text in joined)
+    cells: list[list[str]] = [[] if text is None else text.split(SEPARATOR) for text in joined]
     return pd.DataFrame(dict(zip(texts, cells, strict=True)), dtype=object)
 
 

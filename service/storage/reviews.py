@@ -1,5 +1,7 @@
 """What the service must know of reviews: what a report shares, and how each is taken back."""
 
+from typing import Any
+
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
@@ -87,7 +89,8 @@ def forget_reviews(session: Session, case_id: str) -> None:
     """Delete all that the review loop holds of a case, before its results and analyses go."""
     in_case = col(StoredAnalysis.case_id) == case_id
     leave_training_sets(session, in_case)
-    for of_case in (*ABOUT_A_STUDY, ImportedDiagnosis, StudyProfile):
+    tables: tuple[Any, ...] = (*ABOUT_A_STUDY, ImportedDiagnosis, StudyProfile)
+    for of_case in tables:
         session.exec(delete(of_case).where(col(of_case.case_id) == case_id))
     analyses = select(StoredAnalysis.id).where(in_case)
     for of_series in (SeriesProfile, Embedding):
