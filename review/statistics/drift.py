@@ -243,7 +243,7 @@ def _design_effect(counts: np.ndarray) -> np.ndarray:
     """Return, by cut and value, how far the likeness of a day's studies inflates the variance.
 
     `counts` is by cut, side, day and value. The correlation between a day's studies comes from an
-    analysis of variance of the days on each side. Few days tell little of it, so its upper 95%
+    analysis of variance of the days on each side. Few days tell little of it, so its upper 99%
     confidence limit is used, up to `UNSEEN_CORRELATION` above the estimate.
     """
     per_day = counts.sum(axis=3, keepdims=True)
@@ -258,7 +258,7 @@ def _design_effect(counts: np.ndarray) -> np.ndarray:
     # The statistic's mean is `freedom`, plus `slope` for each unit of correlation.
     slope = (studies - (per_day * weights).sum(axis=(1, 2)) - freedom).clip(1)
     estimate = ((pearson - freedom) / slope).clip(0)
-    limit = (pearson * freedom / special.chdtri(freedom.clip(1), 0.95) - freedom) / slope
+    limit = (pearson * freedom / special.chdtri(freedom.clip(1), 0.99) - freedom) / slope
     limit = np.where(freedom > 1, limit, 1)
     correlation = np.minimum(limit, estimate + UNSEEN_CORRELATION).clip(0, 1)
     if_alike = (np.diff(weights, axis=1) ** 2).sum(axis=(1, 2)) / (1 / per_side).sum(axis=(1, 2))
