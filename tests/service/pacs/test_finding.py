@@ -77,11 +77,11 @@ def test_a_clinician_opens_and_reports_only_what_they_found_and_only_while_resul
 def test_received_cases_are_read_blind_but_not_by_whoever_opened_them(clinic, case):
     site = clinic.site
     clinic.set(audit_share=1)
-    assert site.reads.owed(clinic.admin) == (2, 2)
+    assert site.reads.owed(clinic.admin) == (1, 1)
     site.cases.open(clinic.admin, case.case_id)
-    assert site.reads.owed(clinic.admin) == (2, 0)
+    assert site.reads.owed(clinic.admin) == (1, 0)
     site.reads.record(clinic.reviewer, site.reads.next_for(clinic.reviewer), Label.NONE)
-    assert site.reads.owed(clinic.reviewer) == (1, 1)
+    assert site.reads.owed(clinic.reviewer) == (0, 0)
 
 
 def test_a_reviewer_does_not_settle_their_own_report_on_a_received_case(clinic, case):
