@@ -223,7 +223,7 @@ def test_a_backup_of_the_live_app_restores_to_a_working_one(clinic, as_, tmp_pat
 
 
 def test_a_report_is_about_a_case_and_may_name_a_series_or_an_earlier_result(clinic, as_):
-    first, owner = clinic.study("none", "glioma"), as_(clinic.clinician)
+    first, owner = clinic.study("glioma", "none"), as_(clinic.clinician)
     clinic.redo(clinic.site.results.series_of(first)[1], "none", child=True)
 
     def send(client=owner, **fields):
