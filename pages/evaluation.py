@@ -18,6 +18,7 @@ from candidscan.bench.scoring.evaluation_report.archive import (
 )
 from candidscan.bench.scoring.evaluation_report.contents import GROUP_PREFIX
 from candidscan.bench.scoring.evaluation_report.results import CASES_FILE
+from candidscan.bench.scoring.masks.lesionwise import BRATS_RULES
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import COARSEST_MM
 from candidscan.data.readers.files import InputFile
@@ -29,6 +30,8 @@ from candidscan.service.vocabulary import Role
 
 POLL_SECONDS = 0.5
 EXAMPLE_NAME = "synthetic-example.zip"
+NEGATIVE, REGIONS = "More labels for no tumour", "Regions"
+OPTION_NAMES = {"--negative": f"“{NEGATIVE}”", "--region": f"“{REGIONS}”"}
 FORMAT = f"""
 | In the zip | Columns |
 |---|---|
@@ -37,8 +40,9 @@ subgroups such as `age`, `sex`, `vendor` or `site` |
 | `{PREDICTIONS}` | `case_id`; then any of `mask`, `label`, `lesions` and `p_<label>` |
 | `{AGAINST}` | Optional: a second model's predictions, for a paired comparison |
 
-Paths are relative to their table and must stay inside the zip. The scans themselves are not needed.
-Up to {MOST_CASES:,} cases; `candidscan evaluate` takes any number.
+Each table may be a workbook of the same name, such as `manifest.xlsx`. Paths are relative to their
+table and must stay inside the zip. The scans themselves are not needed: without them, the spacing
+is that of the masks or of `pixel_mm`. The limit is {MOST_CASES:,} cases.
 """
 
 
@@ -62,30 +66,32 @@ def evaluation_page(site: Site) -> None:
 
 def _ask(key: str) -> Options | None:
     """The options as they now stand; None if one of them is wrong."""
+    run = st.session_state.get(key)
+    _restore_settings(run.options if run else Options())
     left, right = st.columns([3, 2], gap="large")
     upload = left.file_uploader(
         "A zip with a manifest and predictions", "zip", key="audit-zip", on_change=_drop, args=[key]
     )
     with right.container(horizontal=True):
-        st.number_input(
-            "NSD tolerance (mm)", 0.0, COARSEST_MM, Options.nsd_mm, 0.5, key="audit-nsd"
-        )
+        st.number_input("NSD tolerance (mm)", 0.0, COARSEST_MM, step=0.5, key="audit-nsd")
         st.text_input("More columns to group by", placeholder="grade, reader", key="audit-by")
     with right.container(horizontal=True):
         st.text_input(
-            "More labels for no tumour",
+            NEGATIVE,
             placeholder="clear, benign",
             key="audit-negative",
-            help="The same as `--negative`. Type `none` if every label is a lesion.",
+            help="Separate them with commas. Type `none` if every other label is a lesion.",
         )
-        st.text_input("Regions", placeholder="brats; solid=1,4", key="audit-regions")
+        st.text_input(REGIONS, placeholder="brats; solid=1,4", key="audit-regions")
+    right.selectbox("BraTS 2023's rules for lesion-wise scores", BRATS_RULES, key="audit-rules")
     try:
         options = _options()
     except OptionError as error:
         options = None
         st.error(escaped(str(error)), icon=":material/error:")
     with left.container(horizontal=True):
-        st.button("Score it", type="primary", disabled=not upload, on_click=_start, args=[key])
+        has_zip = bool(upload or (run and not _is_example(run)))
+        st.button("Score it", type="primary", disabled=not has_zip, on_click=_start, args=[key])
         st.button("Show a synthetic example", on_click=_start_example, args=[key])
     with st.expander("What goes in the zip"):
         st.markdown(FORMAT)
@@ -93,6 +99,19 @@ def _ask(key: str) -> Options | None:
             [Download("Save the synthetic example", EXAMPLE_NAME, example.example_zip())]
         )
     return options
+
+
+def _restore_settings(options: Options) -> None:
+    """Fill the controls, which Streamlit empties once another page has been shown."""
+    settings = {
+        "nsd": options.nsd_mm,
+        "by": ", ".join(options.by),
+        "negative": ", ".join(options.negative),
+        "regions": "; ".join(options.regions),
+        "rules": options.lesion_rules,
+    }
+    for name, value in settings.items():
+        st.session_state.setdefault(f"audit-{name}", value)
 
 
 def _options() -> Options:
@@ -105,7 +124,13 @@ def _options() -> Options:
         by=parts("by", ","),
         negative=parts("negative", ","),
         regions=parts("regions", ";"),
+        lesion_rules=st.session_state["audit-rules"],
+        option_names=OPTION_NAMES,
     )
+
+
+def _is_example(run: ZipRun) -> bool:
+    return example.NOTE in run.options.notes
 
 
 def _drop(key: str) -> None:
@@ -117,10 +142,13 @@ def _start(key: str) -> None:
     with suppress(OptionError):  # shown beside the controls
         if upload := st.session_state["audit-zip"]:
             _run(key, InputFile.from_bytes(upload.name, upload.getvalue()), _options())
+        elif run := st.session_state.get(key):  # the uploader is empty after another page
+            _run(key, run.upload, _options())
 
 
 def _start_example(key: str) -> None:
-    options = Options(st.session_state["audit-nsd"], notes=(example.NOTE,))
+    nsd_mm, rules = st.session_state["audit-nsd"], st.session_state["audit-rules"]
+    options = Options(nsd_mm, lesion_rules=rules, notes=(example.NOTE,))
     _run(key, InputFile.from_bytes(EXAMPLE_NAME, example.example_zip()), options)
 
 
@@ -130,8 +158,8 @@ def _run(key: str, upload: InputFile, options: Options) -> None:
 
 
 def _show_run(key: str, run: ZipRun, options: Options | None) -> None:
-    st.subheader(f"Report on {escaped(run.name)}", anchor=False)
-    if example.NOTE in run.options.notes:
+    st.subheader(f"Report on {escaped(run.upload.name)}", anchor=False)
+    if _is_example(run):
         st.warning(example.NOTE, icon=":material/science:")
     elif options != run.options:
         st.info("This report uses the earlier settings. Choose “Score it” to apply the new ones.")

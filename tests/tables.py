@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from tests.builders import zip_bytes
+
 
 def write_csv(path, rows):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,3 +48,22 @@ def texture(seed, shape=(160, 160)):
         size * ndimage.gaussian_filter(rng.normal(size=shape), size) for size in (1.5, 3, 6)
     )
     return (140 + 35 * field / field.std()).clip(40, 255).astype(np.uint8)
+
+
+def workbook_bytes(rows):
+    """The smallest .xlsx file that holds these rows of text."""
+    office = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    cell = '<c t="inlineStr"><is><t>{}</t></is></c>'.format
+    data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+    link = (
+        f'<Relationships><Relationship Id="a" Type="{office}/{{}}" Target="{{}}"/></Relationships>'
+    )
+    sheets = '<sheets><sheet name="a" sheetId="1" r:id="a"/></sheets>'
+    return zip_bytes(
+        {
+            "_rels/.rels": link.format("officeDocument", "xl/workbook.xml"),
+            "xl/workbook.xml": f'<workbook xmlns:r="{office}">{sheets}</workbook>',
+            "xl/_rels/workbook.xml.rels": link.format("worksheet", "worksheets/a.xml"),
+            "xl/worksheets/a.xml": f"<worksheet><sheetData>{data}</sheetData></worksheet>",
+        }
+    )

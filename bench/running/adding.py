@@ -1,5 +1,6 @@
 """Checking and measuring someone else's network, before it may serve."""
 
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +10,16 @@ import pandas as pd
 
 from candidscan.bench.cards.cases import score_cases
 from candidscan.bench.cards.measuring import store_measured
+from candidscan.bench.datasets.partition import Split
 from candidscan.bench.running.jobs import Track
 from candidscan.bench.running.predict import predict
 from candidscan.bench.scoring.boxes import read_boxes
-from candidscan.bench.scoring.inputs.labels import with_certain_labels
+from candidscan.bench.scoring.inputs.labels import check_findings, with_certain_labels
 from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.label_maps import read_label_map
 from candidscan.data.readers.reading import read_one
 from candidscan.data.tables.manifest import Case
+from candidscan.data.tables.table import YES
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.inference.networks.added import AddedModel
 from candidscan.inference.networks.runtime import ForeignNetwork
@@ -34,6 +38,14 @@ from candidscan.models.description import Description
 from candidscan.models.registry import Registry
 
 PROBED_CASES = 20
+SPLIT_WORDS = {
+    Split.TRAIN: re.compile(r"(?<!un)train|^(tr|trn|fit|learn(ing)?)$"),
+    Split.VALIDATION: re.compile(r"^(val|dev|tun[ei]|calib)"),
+    Split.TEST: re.compile(r"test|^(ts|te)$|h[eo]ld.?out|external|eval"),
+}
+SPLIT_COLUMN = re.compile(
+    r"(.*_)?(split|set|subset|partition|fold|phase|usage|cohort|group)s?(_.*)?"
+)
 OWN_LIMITS = (
     "Its texts and its tier are as stated by whoever added it. Whether its test patients were "
     "kept from its training was not checked.",
@@ -54,9 +66,11 @@ def add_model(
 ) -> ModelCard:
     """Check and measure someone else's network, and add it to the registry.
 
-    Nothing changes in the registry unless every step succeeds.
+    Only the cases that `held_out` gives are measured. Nothing changes in the registry unless
+    every step succeeds.
     """
-    cases = with_certain_labels(cases)
+    cases = with_certain_labels(held_out(cases))
+    check_findings(cases)
     sequences = {case.case_id: _sequence_of(case, described) for case in cases}
     cases = _usable([case for case in cases if sequences[case.case_id]], described, cases[0])
     with registry.adding(described.name) as folder:
@@ -73,6 +87,46 @@ def add_model(
         hashes = {GATE: pipeline.gate.card.weights_sha256, described.name: weights_hash(folder)}
         store_measured(model.bundle, table.assign(dataset=described.name), hashes)
         return Bundle.open(folder).card
+
+
+def held_out(cases: list[Case]) -> list[Case]:
+    """Return the cases that a card may be measured on.
+
+    Training rows are left out, and so are validation rows where there are test rows. Each takes
+    the other rows of its patient, series and image with it. Raises UnreadableError if none is left.
+    """
+    splits = [_split_of(case) for case in cases]
+    seen = {Split.TRAIN, Split.VALIDATION} if Split.TEST in splits else {Split.TRAIN}
+
+    def identities(case: Case) -> set[object]:
+        series = case.text("series_id")
+        return {
+            case.patient_id.casefold(),
+            case.image.resolve(),
+            ("series", series or case.case_id),
+        }
+
+    pairs = zip(cases, splits, strict=True)
+    used = {each for case, split in pairs if split in seen for each in identities(case)}
+    kept = [case for case in cases if used.isdisjoint(identities(case))]
+    if not kept:
+        cause = "every row's split is train, or its patient is in such a row; a card needs cases "
+        raise UnreadableError(str(cases[0].row.table), f"{cause}that the model was not trained on")
+    return kept
+
+
+def _split_of(case: Case) -> Split | None:
+    """Return the split that the row states, under any usual heading."""
+    row = case.row
+    for column in ("is_train", "is_training", "train", "training"):
+        if row.word(column) in YES:
+            return Split.TRAIN
+    columns = filter(SPLIT_COLUMN.fullmatch, row.cells)
+    words = [row.word(column) for column in columns]
+    split = next((x for x, known in SPLIT_WORDS.items() if any(map(known.search, words))), None)
+    if split is None and row.word("split"):
+        raise row.wrong("split", "train, validation or test")
+    return split
 
 
 def _sequence_of(case: Case, described: Description) -> Sequence | None:
@@ -92,7 +146,22 @@ def _usable(cases: list[Case], described: Description, first: Case) -> list[Case
     for case in cases:
         if not (case.label or case.mask or read_boxes(case.row) is not None):
             raise case.row.wrong("label", "filled where a row has neither a mask nor lesions")
+        _check_label(case)
     return cases
+
+
+def _check_label(case: Case) -> None:
+    """Raise UnreadableError if the label says the opposite of the mask or the boxes."""
+    if not case.label:
+        return
+    boxes = read_boxes(case.row)
+    outlined = [] if boxes is None else [bool(boxes)]
+    if case.mask:
+        outlined.append(bool(read_label_map(case.mask).voxels.any()))
+    if case.label == Label.NONE and any(outlined):
+        raise case.row.wrong("label", "what its outline says: that holds a lesion")
+    if case.label != Label.NONE and not all(outlined) and not case.row.file("uncertain"):
+        raise case.row.wrong("label", "what its outline says: that is empty")
 
 
 def _card(folder: Path, described: Description) -> ModelCard:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from candidscan.bench.scoring.boxes import LesionBox, read_boxes
-from candidscan.bench.scoring.inputs.labels import Vocabulary
+from candidscan.bench.scoring.inputs.labels import Vocabulary, check_finding
 from candidscan.bench.scoring.inputs.scores import SCORE_PREFIX as SCORE_PREFIX
 from candidscan.bench.scoring.inputs.scores import ScoreColumns
 from candidscan.data.tables.table import Row
@@ -52,11 +52,14 @@ def _answer(row: Row, columns: ScoreColumns, vocabulary: Vocabulary, declines: b
     if row.word("verdict") == "refused":
         return Answer()
     label, finding = vocabulary.predicted(row.word("label")), row.flag("finding")
+    check_finding(row, label)
     scores = columns.read(row)
     rest = columns.left_out(row, scores, decides=not label)
     scores |= rest
     if scores and not label:
-        label = max(scores, key=scores.__getitem__)
+        # A model's own threshold may lie elsewhere than where its highest score changes.
+        fitting = [name for name in scores if finding in (None, name != Label.NONE)]
+        label = max(fitting, key=scores.__getitem__, default=str(Label.NONE) * (not finding))
     if finding is None and label:
         finding = label != Label.NONE
     mask, boxes = row.file("mask"), named_boxes(row, vocabulary)

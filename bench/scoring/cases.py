@@ -24,6 +24,11 @@ from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import column_name
 from candidscan.data.vocabulary import FileKind, Label
 
+CONTRADICTS = "its reference contradicts itself"
+UNREAD = "its outline and lesions are not scored"
+DIFFERS = "outline_differs"
+"""A cell that says whether the model's finding and its outline disagree. No table keeps it."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -33,10 +38,16 @@ class Job:
     options: MaskOptions
 
     @property
+    def masks(self) -> list[Path]:
+        """The masks of both sides."""
+        files = (each for case, _ in self.rows for each in case.files.items())
+        named = [path for column, path in files if column != "image"]
+        return named + [answer.mask for _, answer in self.rows if answer and answer.mask]
+
+    @property
     def files(self) -> list[Path]:
         """The files that scoring may read."""
-        named = [path for case, _ in self.rows for path in case.files.values()]
-        return named + [answer.mask for _, answer in self.rows if answer and answer.mask]
+        return [case.image for case, _ in self.rows if case.has_image] + self.masks
 
 
 class Scored(TypedDict):
@@ -76,9 +87,18 @@ def _score_case(case: Case, given: Answer | None, job: Job) -> tuple[Cells, Laye
     layers = None
     if case.mask or offered.masks or offered.boxes:
         try:
-            layers = Layers.of_reference(case, _grid(case, job))
+            layers = replace(Layers.of_reference(case, _grid(case, job)), cavity=job.options.cavity)
         except UnreadableError as error:
-            problems.append(f"{error}; its outline and lesions are not scored")
+            problems.append(f"{error}; {UNREAD}")
+    if layers and case.has_image and not case.image.exists():
+        problems.append(f"{case.image}: there is no such file; it is scored on its mask's grid")
+    if cause := _contradiction(case, layers, true_boxes, offered):
+        problems.append(f"{CONTRADICTS}: {cause}; it is left out")
+        return cells | {
+            "true_label": None,
+            "true_finding": None,
+            "problem": "; ".join(problems),
+        }, None
     if layers and answer.mask:
         try:
             layers = replace(layers, marked=read_labels(answer.mask, layers.scan))
@@ -89,7 +109,40 @@ def _score_case(case: Case, given: Answer | None, job: Job) -> tuple[Cells, Laye
         cells |= _score_layers(layers, job, case.label, true_boxes, answer.boxes)
         if answer.answered and answer.finding is None and (offered.masks or offered.boxes):
             cells["finding"] = bool(answer.boxes or layers.sure(layers.marked).any())
+        elif not problems:
+            cells[DIFFERS] = _outline_differs(answer, layers, offered)
     return cells | {"problem": "; ".join(problems) or None}, layers
+
+
+def _outline_differs(answer: Answer, layers: Layers, offered: Offered) -> bool:
+    if answer.finding is None:
+        return False
+    if offered.masks:
+        return answer.finding != bool({*layers.labels} - {layers.cavity})
+    if answer.finding:
+        return offered.boxes and not answer.boxes
+    # A detector may list boxes that lie below its own threshold.
+    return any(box.score is None or box.score > 0.5 for box in answer.boxes or ())
+
+
+def _contradiction(
+    case: Case, layers: Layers | None, boxes: list[LesionBox] | None, offered: Offered
+) -> str | None:
+    """Say how the reference's label, mask and boxes disagree on whether there is a lesion."""
+    stated: dict[str, bool | None] = {}
+    if layers and case.mask:
+        stated["its mask"] = layers.true_finding
+    if boxes is not None:
+        stated["its list of boxes"] = bool(boxes)
+    if case.row.file("uncertain"):  # the lesion may lie in that region
+        stated = {name: found for name, found in stated.items() if found}
+    # For a model that only outlines, a patient's diagnosis may stand beside a slice without it.
+    if case.label == Label.NONE or (case.label and offered.findings_in_labels and offered.findings):
+        stated[f"its label “{case.label}”"] = case.label != Label.NONE
+    says = {found: name for name, found in stated.items()}
+    if True in says and False in says:
+        return f"{says[True]} has a lesion, and {says[False]} has none"
+    return None
 
 
 def _grid(case: Case, job: Job) -> Scan:
@@ -97,9 +150,9 @@ def _grid(case: Case, job: Job) -> Scan:
 
     That is the image. Without one, any mask of the upload gives the grid, and boxes need none.
     """
-    if case.has_image and case.image != case.mask:
+    if case.has_image and case.image != case.mask and case.image.exists():
         return read_upload([case]).scan
-    if path := case.mask or case.row.file("uncertain") or next(iter(job.files), None):
+    if path := case.mask or case.row.file("uncertain") or next(iter(job.masks), None):
         scan = read_label_map(path)
     else:
         voxels = np.zeros((1, 1, 1), np.float32)
@@ -113,7 +166,7 @@ def _doubts(layers: Layers, job: Job) -> list[str]:
     doubts = []
     if any(region.is_brats for region in job.options.regions):
         doubts += [
-            f"its {side} mask {doubt}; it has no BraTS regions, so name your own with --region"
+            f"its {side} mask {doubt}; it has no BraTS regions, so name your own in --region"
             for side, labels in (("reference", layers.true_labels), ("predicted", layers.labels))
             if (doubt := brats_doubt(labels))
         ]
@@ -134,7 +187,7 @@ def _score_layers(
     if layers.truth is not None:
         sure = layers.sure(layers.truth)
         cells |= describe_lesion(sure, layers.scan.spacing)
-        cells["true_finding"] = None if layers.true_labels and not sure.any() else bool(sure.any())
+        cells["true_finding"] = layers.true_finding
         if offered.masks:
             cells |= layers.score_outlines(job.options)
     if not (offered.masks or offered.boxes):
@@ -172,7 +225,10 @@ def _score_series(
         for layer in ("truth", "marked", "uncertain")
     )
     from_masks = replace(job, offered=replace(job.offered, boxes=False, box_labels=False))
-    stacked = Layers(replace(parts[0].scan, grid=None), *stacks)
+    truth, marked, uncertain = stacks
+    stacked = Layers(
+        replace(parts[0].scan, grid=None), truth, marked, uncertain, job.options.cavity
+    )
     cells["problem"] = "; ".join(_doubts(stacked, job)) or None
     return cells | _score_layers(stacked, from_masks, "", None, None)
 

@@ -1,15 +1,15 @@
 """`candidscan evaluate`, from a reference and predictions to the tables of an evaluation."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from candidscan.bench.running.jobs import Workers, job_key
 from candidscan.bench.running.uploads import group_rows
-from candidscan.bench.scoring.cases import Job, Scored, score_upload
+from candidscan.bench.scoring.cases import DIFFERS, Job, Scored, score_upload
 from candidscan.bench.scoring.evaluation_report.contents import (
     GROUP_PREFIX,
     EvaluationReport,
@@ -20,13 +20,20 @@ from candidscan.bench.scoring.evaluation_report.results import AGAINST_FOLDER, E
 from candidscan.bench.scoring.factors import FACTORS, UNSTATED, factor_table, with_lesion_factors
 from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.bench.scoring.inputs.pairing import Pairing, pair_tables
-from candidscan.bench.scoring.inputs.reading import describe_cautions, describe_reading
+from candidscan.bench.scoring.inputs.reading import (
+    describe_cautions,
+    describe_reading,
+)
 from candidscan.bench.scoring.inputs.sources import Source, read_rows
 from candidscan.bench.scoring.masks.layers import REGION_SCORES, MaskOptions
-from candidscan.bench.scoring.masks.lesionwise import BRATS_DILATION, LesionRules
+from candidscan.bench.scoring.masks.lesionwise import BRATS_RULES
 from candidscan.bench.scoring.masks.regions import (
+    BRATS,
+    BRATS_2024,
+    CAVITY,
     LABEL_PREFIX,
     Region,
+    has_cavity,
     label_regions,
     labels_in,
     parse_regions,
@@ -40,6 +47,10 @@ from candidscan.data.tables.table import column_name
 MOST_LEVELS, MOST_CROSSED, MOST_DILATION = 100, 3, 20
 # No manifest column has a space in its name, so no factor can be called this.
 PATIENT = "the patient"
+WITHOUT_IMAGES = (
+    "The images are not here, so the grid and the spacing are those of the masks, or else "
+    "pixel_mm and slice_mm."
+)
 FIRST_COLUMNS = (
     *("case_id", "patient_id", "dice", "nsd", "iou", "hd95_mm", "volume_error_signed"),
     *("volume_error_symmetric", "true_px", "marked_px", "overlap_px", "true_finding", "finding"),
@@ -60,26 +71,41 @@ class Options:
     regions: tuple[str, ...] = ()
     """Each as `core=1,4` or `brats`."""
     smallest_lesion_mm3: float | None = None
-    lesion_dilation: int = BRATS_DILATION
+    lesion_dilation: int | None = None
+    """None takes that of the `lesion_rules`."""
+    lesion_rules: str = "glioma"
+    """Which of BraTS 2023's challenges the lesion-wise scores follow."""
     notes: tuple[str, ...] = ()
     hidden_prefix: str = ""
     """Taken off the paths in messages."""
+    option_names: Mapping[str, str] = field(default_factory=dict)
+    """What messages call `--negative` and `--region`, where there is no command line."""
 
     def __post_init__(self) -> None:
         parse_regions(self.regions)
+        if self.lesion_rules not in BRATS_RULES:
+            raise OptionError(f"lesion_rules must be one of {', '.join(BRATS_RULES)}")
         for name, value, low, high in (
             ("nsd_mm", self.nsd_mm, 0, COARSEST_MM),
             ("cross", self.cross, 1, MOST_CROSSED),
             ("smallest_lesion_mm3", self.smallest_lesion_mm3 or 0, 0, 1e6),
-            ("lesion_dilation", self.lesion_dilation, 0, MOST_DILATION),
+            ("lesion_dilation", self.lesion_dilation or 0, 0, MOST_DILATION),
         ):
             if not low <= value <= high:
                 raise OptionError(f"{name} must be from {low} to {high:,.0f}")
 
     @property
     def for_masks(self) -> MaskOptions:
-        rules = LesionRules(self.smallest_lesion_mm3, self.lesion_dilation)
+        rules = replace(BRATS_RULES[self.lesion_rules], smallest_mm3=self.smallest_lesion_mm3)
+        if self.lesion_dilation is not None:
+            rules = replace(rules, dilation=self.lesion_dilation)
         return MaskOptions(self.nsd_mm, parse_regions(self.regions), rules)
+
+    def worded(self, message: str) -> str:
+        """Return a message with the paths and the options as the caller knows them."""
+        for flag, name in self.option_names.items():
+            message = message.replace(flag, name)
+        return message.replace(self.hidden_prefix, "")
 
 
 def evaluate(
@@ -96,10 +122,28 @@ def evaluate(
     Raises UnreadableError for tables that cannot be read for certain. A case that cannot be
     scored is named among the report's problems. A run resumes from the folder `journal`.
     """
-    options, workers = options or Options(), workers or Workers()
+    options = options or Options()
+    sources = {"predictions": predictions} | ({} if against is None else {"against": against})
+    try:
+        return _evaluate(truth, sources, options, workers or Workers(), journal)
+    except UnreadableError as error:
+        raise UnreadableError(*map(options.worded, error.args)) from error
+
+
+def _evaluate(
+    truth: Source | Sequence[Case],
+    sources: Mapping[str, Source],
+    options: Options,
+    workers: Workers,
+    journal: Path | None,
+) -> Evaluation:
     cases = truth if isinstance(truth, Sequence) else cases_from(read_rows(truth, "truth"))
     factors = _factors(cases, tuple(map(column_name, options.by)))
-    sources = {"predictions": predictions} | ({} if against is None else {"against": against})
+    images = [case.image for case in cases if case.has_image]
+    if images and not any(image.exists() for image in images):
+        cases = [case.with_cells(image="") for case in cases]
+        if any(case.mask for case in cases):
+            options = replace(options, notes=(*options.notes, WITHOUT_IMAGES))
     pairings = [
         pair_tables(cases, read_rows(source, name, factors.index), options.negative)
         for name, source in sources.items()
@@ -136,17 +180,31 @@ def _score(
     pairing: Pairing, factors: pd.DataFrame, options: Options, workers: Workers, journal: Path
 ) -> Tables:
     """Score every case. Only one upload's masks are in memory at a time."""
-    jobs, for_masks = {}, options.for_masks
-    for group in group_rows(pairing.cases):
-        rows = [(case, pairing.answers.get(case.case_id)) for case in group]
-        boxes = {case.case_id: pairing.true_boxes[case.case_id] for case in group}
-        job = Job(rows, boxes, pairing.offered, for_masks)
-        jobs[job_key(job, job.files)] = job
-    scored = workers.run("Scoring", score_upload, jobs, journal, reusable=_has_no_problem)
+
+    def run(title: str, for_masks: MaskOptions) -> list[Scored]:
+        jobs = {}
+        for group in group_rows(pairing.cases):
+            rows = [(case, pairing.answers.get(case.case_id)) for case in group]
+            boxes = {case.case_id: pairing.true_boxes[case.case_id] for case in group}
+            job = Job(rows, boxes, pairing.offered, for_masks)
+            jobs[job_key(job, job.files)] = job
+        return workers.run(title, score_upload, jobs, journal, reusable=_has_no_problem)
+
+    for_masks = options.for_masks
+    scored = run("Scoring", for_masks)
+    # What label 4 means shows only once every mask of the set has been read.
+    whole_maps = pd.DataFrame([row for each in scored for row in each["cases"] + each["series"]])
+    if BRATS[0] in for_masks.regions and has_cavity(whole_maps, pairing.table):
+        newer = dict(zip(BRATS, BRATS_2024, strict=True))
+        renewed = tuple(newer.get(region, region) for region in for_masks.regions)
+        for_masks = replace(for_masks, regions=renewed, cavity=CAVITY)
+        scored = run("Rescoring", for_masks)
 
     by_case = {row["case_id"]: row for each in scored for row in each["cases"]}
+    differing = sum(row.pop(DIFFERS, False) for row in by_case.values())
+    pairing.refuse_copy("outlines", differing)
     for row in by_case.values():
-        row["problem"] = row["problem"] and row["problem"].replace(options.hidden_prefix, "")
+        row["problem"] = row["problem"] and options.worded(row["problem"])
     scores = pd.DataFrame([by_case[name] for name in factors.index])
     regions = [*for_masks.regions, *label_regions(scores, for_masks.regions)]
     table, series = _table(scores, factors, regions), None
@@ -154,14 +212,18 @@ def _score(
         frame = pd.DataFrame(whole)
         series = _table(frame, factors.loc[frame.pop("first_case_id")], regions)
     troubled = pd.concat([table, series]).dropna(subset="problem")
-    problems = [Problem(case_id=row.case_id, cause=row.problem) for row in troubled.itertuples()]
+    problems = [
+        Problem(case_id=row.case_id, cause=options.worded(row.problem))
+        for row in troubled.itertuples()
+    ]
     problems += [
         Problem(case_id=name, cause="it has a prediction but is not in the manifest")
         for name in pairing.answers
         if name not in by_case
     ]
-    words = describe_reading(pairing, table, regions), list(describe_cautions(pairing, table))
-    return Tables(table, series, regions, problems, *words)
+    reading = list(map(options.worded, describe_reading(pairing, table, regions)))
+    cautions = list(describe_cautions(pairing, table, differing))
+    return Tables(table, series, regions, problems, reading, cautions)
 
 
 def _has_no_problem(scored: Scored) -> bool:
@@ -220,7 +282,8 @@ def _report(
         reading=reading,
         nsd_mm=options.nsd_mm,
         smallest_lesion_mm3=options.smallest_lesion_mm3,
-        lesion_dilation=options.lesion_dilation,
+        smallest_reference_mm3=options.for_masks.lesions.smallest_reference_mm3,
+        lesion_dilation=options.for_masks.lesions.dilation,
         regions={region.name: list(region.labels) for region in own.regions},
         notes=notes,
         problems=problems,

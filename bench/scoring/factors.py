@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from candidscan.data.limits import COARSEST_MM
 from candidscan.data.readers.dicom.naming import known_vendor
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import NOT_STATED
@@ -15,6 +16,7 @@ UNSTATED = "not stated"
 AGE_BANDS = {0: "under 18", 18: "18 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 and over"}
 SIZE_BANDS = {0: "under 10 mm", 10: "10 to 30 mm", 30.000001: "over 30 mm"}
 THICKNESS_BANDS = {0: "up to 1.5 mm", 1.500001: "1.5 to 4 mm", 4.000001: "over 4 mm"}
+STRONGEST_TESLA = 30
 SEXES = {"m": "male", "man": "male", "f": "female", "w": "female", "woman": "female"}
 FACTORS = (
     *("dataset", "age", "sex", "race", "lesion_size", "location", "sequence", "contrast_phase"),
@@ -33,10 +35,10 @@ def case_factors(case: Case, extra: Iterable[str] = ()) -> dict[str, str]:
         texts = (case.text(column) for column in columns)
         return next((text for text in texts if text.lower() not in NOT_STATED), "")
 
-    thickness = row.number("slice_thickness_mm", unit="mm", positive=True) or case.slice_mm
+    thickness = row.measure("slice_thickness_mm", unit="mm", most=COARSEST_MM) or case.slice_mm
     # No magnet has a thousand tesla, so a comma here is a decimal one.
-    tesla = replace(row, decimal_marks=frozenset(",")).number(
-        "field_strength", unit="t|tesla", positive=True
+    tesla = replace(row, decimal_marks=frozenset(",")).measure(
+        "field_strength", unit="t|tesla", most=STRONGEST_TESLA
     )
     plain = ("race", "location", "sequence", "contrast_phase", "site", *extra)
     return {name: stated(name) for name in plain} | {

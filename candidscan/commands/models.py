@@ -29,7 +29,7 @@ def add(
     manifest: Annotated[Path, Option(help="Labelled cases that it was not trained on.")],
 ) -> None:
     """Check a network, measure its card, and serve it for its sequences."""
-    from candidscan.bench.running.adding import add_model
+    from candidscan.bench.running.adding import add_model, held_out
     from candidscan.data.tables.manifest import read_manifest
     from candidscan.models.description import Description
     from candidscan.models.figures import metric_words
@@ -47,6 +47,8 @@ def add(
         )
     except BundleError as error:
         raise BundleError(f"{network} was not added: {error}") from error
+    if left_out := len(cases) - len(held_out(cases)):
+        tell(f"Left out {left_out:,} of {len(cases):,} rows, of training or validation patients.")
     print_lines(*map(metric_words, card.metrics))
     tell(f"{card.name} now serves {', '.join(described.sequences)}.")
 

@@ -20,6 +20,7 @@ from candidscan.interface.arguments import PathLike, as_path, as_pixels, own_err
 Masks = NDArray[Any] | Sequence[NDArray[Any]] | Mapping[str, NDArray[Any]]
 Table: TypeAlias = PathLike | pd.DataFrame | Masks
 SPACING: tuple[str, ...] = ("pixel_mm", "slice_mm")
+OPTION_NAMES = {"--negative": "the option negative", "--region": "the option regions"}
 
 
 class Options(TypedDict, total=False):
@@ -32,6 +33,7 @@ class Options(TypedDict, total=False):
     regions: str | Iterable[str] | Mapping[str, Iterable[int]]
     smallest_lesion_mm3: float
     lesion_dilation: int
+    lesion_rules: str
     pixel_mm: float
     slice_mm: float
 
@@ -72,7 +74,9 @@ def _evaluate(options: Options, **tables: Table) -> Evaluation:
             _source(table, Path(scratch, name), facts.get(name, {}))
             for name, table in tables.items()
         )
-        settings = engine.Options(**chosen, hidden_prefix=scratch + os.sep)
+        settings = engine.Options(
+            **chosen, hidden_prefix=scratch + os.sep, option_names=OPTION_NAMES
+        )
         return engine.evaluate(truth, predictions, settings, against=next(iter(against), None))
 
 

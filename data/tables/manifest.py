@@ -3,16 +3,18 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from candidscan.data.errors import UnreadableError
+from candidscan.data.limits import COARSEST_MM
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.tables.table import Row, read_table, require_unique
 
 READER_PREFIX = "mask_by_"
 """A column named `mask_by_<reader>` holds that reader's outline."""
 AGE_UNIT = r"y|yrs?|years?|\+"
+OLDEST_YEARS = 122
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Case:
     def text(self, column: str) -> str:
         """The cell, or "" where it is blank or marks a missing value."""
         return self.case_id if column == "case_id" else self.row.stated(column)
+
+    def with_cells(self, **cells: str) -> "Case":
+        """Return the case with other texts in these columns."""
+        return replace(self, row=replace(self.row, cells={**self.row.cells, **cells}))
 
     @property
     def has_image(self) -> bool:
@@ -111,6 +117,14 @@ def write_manifest(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_table(path, columns, ({name: cell(row[name]) for name in row} for row in rows))
 
 
+def _age(row: Row) -> float | None:
+    """Return the row's age in years. Raises UnreadableError for a code such as -1 or 999."""
+    age = row.number("age", unit=AGE_UNIT)
+    if age is not None and not 0 <= age <= OLDEST_YEARS:
+        raise row.wrong("age", f"an age from 0 to {OLDEST_YEARS} years; leave an unknown one blank")
+    return age
+
+
 def _holds_files(column: str) -> bool:
     return column in ("image", "mask", "uncertain") or column.startswith(READER_PREFIX)
 
@@ -122,8 +136,8 @@ def _case(row: Row) -> Case:
         case_id=row.text("case_id"),
         mask=row.file("mask"),
         slice_index=row.number("slice_index"),
-        pixel_mm=row.number("pixel_mm", unit="mm", positive=True),
-        slice_mm=row.number("slice_mm", unit="mm", positive=True),
-        age=row.number("age", unit=AGE_UNIT),
+        pixel_mm=row.measure("pixel_mm", unit="mm", most=COARSEST_MM),
+        slice_mm=row.measure("slice_mm", unit="mm", most=COARSEST_MM),
+        age=_age(row),
         row=row,
     )

@@ -30,6 +30,7 @@ NOT_STATED = MISSING | {"none"}
 FORMULA_ERROR = re.compile(r"#[\w/]+[!?]|err:\d{3}")
 SHORTENED_ID = re.compile(r"\d([.,]\d+)?e\+\d\d")
 YES, NO = {"true", "yes", "y", "t", "1", "1.0"}, {"false", "no", "n", "f", "0", "0.0"}
+FLAGS = YES | NO
 
 Lines = list[tuple[int, list[str]]]
 """Each row's line number and cells."""
@@ -82,6 +83,13 @@ class Row:
             raise self.wrong(column, f"clear: write {whole} or {decimal}")
         return self._parsed(column, text, positive=positive)
 
+    def measure(self, column: str, *, unit: str, most: float) -> float | None:
+        """Return the cell's number above zero, or None. One over `most` is a code, such as 999."""
+        value = self.number(column, unit=unit, positive=True)
+        if value is not None and value > most:
+            raise self.wrong(column, f"a number of up to {most:g}; leave an unknown one blank")
+        return value
+
     def share(self, column: str) -> float | None:
         """Return the cell as a share from 0 to 1, which may be typed as a percentage.
 
@@ -97,7 +105,7 @@ class Row:
     def flag(self, column: str) -> bool | None:
         """Read true or false, yes or no, or 1 or 0."""
         text = self.word(column)
-        if text and text not in YES | NO:
+        if text and text not in FLAGS:
             raise self.wrong(column, "true or false")
         return text in YES if text else None
 

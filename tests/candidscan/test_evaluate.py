@@ -234,3 +234,23 @@ def test_a_report_opens_with_its_reading_and_comes_with_tables_and_figures(tmp_p
 
     evaluate(tmp_path, cases, [{"case_id": n, "finding": 1} for n in range(40)], "--negative=frei")
     assert not list(out.glob("*.svg"))
+
+
+@pytest.mark.parametrize(
+    ("rules", "dice", "smallest"), [("meningioma", 1 / 2, 50), ("metastasis", 1 / 3, 2)]
+)
+def test_the_rules_for_metastases_count_a_small_lesion_and_every_false_part(
+    rules, dice, smallest, tmp_path
+):
+    truth = np.zeros((30, 30, 30))
+    truth[2:12, 2:12, 2:12] = 1
+    marked = truth.copy()
+    truth[18:21, 18:21, 18:21] = truth[2, 25, 25] = marked[27, 27, 27] = 1
+    tables = (
+        [{"case_id": "a", "mask": nifti(tmp_path / name, labels, np.eye(4))}]
+        for name, labels in (("true.nii", truth), ("marked.nii", marked))
+    )
+    _, table, report = evaluate(tmp_path, *tables, "--lesion-rules", rules)
+    assert float(table["a"]["lesion_dice"]) == pytest.approx(dice, abs=1e-6)
+    assert report["lesion_dilation"] == 1
+    assert f"up to {smallest} mm³" in (tmp_path / "out/report.html").read_text("utf-8")

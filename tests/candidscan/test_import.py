@@ -250,7 +250,7 @@ def test_coco_reads_an_empty_polygon_as_a_box_and_names_a_box_in_shares(tmp_path
     assert "COCO labels for 2.png" in result.stderr
 
 
-def save_with_seg(folder, kind="BINARY", *, stated_step=5, **tags):
+def save_with_seg(folder, kind="BINARY", *, stated_step=5, value=None, **tags):
     """A series that is 1000 where its SEG marks a lesion, on three slices with a gap."""
     volume = noise(5, 16, 24)
     volume[[0, 1, 4], 3:7, 10:15] = 1000
@@ -264,9 +264,8 @@ def save_with_seg(folder, kind="BINARY", *, stated_step=5, **tags):
     )
     slices = dicom_datasets(volume, orientation=(0.8, 0.6, 0, 0, 0, -1), spacing=(0.5, 2), **tags)
     lesion = hd.seg.SegmentDescription(1, "lesion", codes.SCT.Tissue, codes.SCT.Lesion, "MANUAL")
-    seg = hd.seg.Segmentation(
-        slices, volume == 1000, kind, [lesion], hd.UID(), 5, hd.UID(), 1, *"xx11"
-    )
+    marked = volume == 1000 if value is None else (volume == 1000) * np.float32(value / 255)
+    seg = hd.seg.Segmentation(slices, marked, kind, [lesion], hd.UID(), 5, hd.UID(), 1, *"xx11")
     seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[
         0
     ].SpacingBetweenSlices = stated_step
@@ -281,6 +280,14 @@ def test_each_kind_of_seg_lands_by_its_positions_whatever_step_it_states(kind, s
     root = save_with_seg(tmp_path / "export", kind, stated_step=step)
     (case,) = imported("dicom", root, tmp_path)[1].values()
     assert (mask_of(case) == (read_one(case.image).voxels == 1000)).all()
+
+
+def test_a_fractional_seg_of_ones_is_a_mask_and_a_faint_one_is_named(tmp_path):
+    for value in (1, 100):
+        save_with_seg(tmp_path / "export" / f"of-{value}", "FRACTIONAL", value=value)
+    result, cases = imported("dicom", tmp_path / "export", tmp_path)
+    assert [mask_of(case).sum() for case in cases.values()] == [60]
+    assert (result.exit_code, "reaches only 100 of 255" in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(

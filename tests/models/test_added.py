@@ -3,6 +3,7 @@ import shutil
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
@@ -13,8 +14,10 @@ from monai.networks.nets import UNet  # noqa: E402
 
 from candidscan.bench.cards.evidence.downloads import public_files  # noqa: E402
 from candidscan.bench.cards.evidence.stored import Evidence  # noqa: E402
+from candidscan.bench.running.adding import held_out  # noqa: E402
 from candidscan.data.readers.reading import read_one  # noqa: E402
 from candidscan.data.sample import sample_pixels  # noqa: E402
+from candidscan.data.tables.manifest import read_manifest  # noqa: E402
 from candidscan.data.vocabulary import Sequence  # noqa: E402
 from candidscan.inference.supplied import Supplied  # noqa: E402
 from candidscan.inference.wording import headline  # noqa: E402
@@ -22,7 +25,7 @@ from candidscan.settings import Settings  # noqa: E402
 from candidscan.training.export import to_onnx  # noqa: E402
 from tests.command_line import json_lines, run  # noqa: E402
 from tests.models import networks  # noqa: E402
-from tests.tables import save, square, write_csv  # noqa: E402
+from tests.tables import read_csv, save, square, write_csv  # noqa: E402
 
 LESION = square(64, 128, 32, (256, 256))
 DESCRIBED = {"name": "spots", "sequences": "dwi", "test_tier": "external", "test_data": "made up"}
@@ -181,3 +184,40 @@ def test_a_bundle_that_is_damaged_later_gives_way_to_the_one_before(folder):
     assert serving()["DWI"] == "boxes"
     shutil.copy(folder / "spot.png", Settings().registry.entries()[-1] / "model.onnx")
     assert serving()["DWI"] == "spots"
+
+
+@pytest.mark.parametrize(
+    ("column", "splits", "kept"),
+    [
+        ("split", ["train", "test", "test", "validation", ""], "ce"),
+        ("Split", ["TRAINING", "", "val", "val", "train_2"], "cd"),
+        ("Subset", ["Train", "Test", "hold-out", "external", "dev"], "cd"),
+        ("is_train", [1, 0, 0, 1, 0], "ce"),
+        ("note", ["train"] * 5, "abcde"),
+    ],
+)
+def test_no_row_of_a_training_patient_is_held_out(folder, column, splits, kept):
+    rows = [
+        {"case_id": name, "image": f"{name}.png", "patient_id": patient, column: split}
+        for name, patient, split in zip("abcde", "Ppqrs", splits, strict=True)
+    ]
+    cases = held_out(read_manifest(write_csv(folder / "m.csv", rows)))
+    assert "".join(case.case_id for case in cases) == kept
+
+
+def test_a_card_is_not_measured_on_training_rows(folder):
+    spot, clear = read_csv(folder / "manifest.csv")
+    write_csv(folder / "manifest.csv", [spot | {"split": "train"}, clear | {"split": "Train"}])
+    result = add(folder, "segmenter", SEGMENTER)
+    assert (result.exit_code, "every row's split is train" in result.stderr) == (1, True)
+
+    write_csv(folder / "manifest.csv", [spot | {"split": "test"}, clear | {"split": "train"}])
+    assert "Left out 1 of 2 rows" in add(folder, "segmenter", SEGMENTER).stderr
+    (table,) = (folder / "home").rglob("cases.csv*")
+    assert pd.read_csv(table).true_label.tolist() == ["tumour"]
+
+
+def test_a_card_is_not_measured_on_a_label_that_contradicts_its_mask(folder):
+    spot, clear = read_csv(folder / "manifest.csv")
+    write_csv(folder / "manifest.csv", [spot | {"label": "none"}, clear])
+    assert "line 2: label is 'none'" in add(folder, "segmenter", SEGMENTER).stderr

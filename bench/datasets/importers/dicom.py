@@ -17,6 +17,7 @@ from candidscan.data.readers.files import InputFile, Unpacker, files_under
 from candidscan.data.readers.masks import nifti_bytes
 from candidscan.data.readers.reading import read_files
 from candidscan.data.scan import Scan
+from candidscan.data.tables.manifest import OLDEST_YEARS
 
 TEXT_COLUMNS = {
     "PatientSex": "sex",
@@ -103,10 +104,11 @@ def _one_volume(source: str, files: list[InputFile]) -> Scan:
 
 
 def _facts(scan: Scan, dataset: Dataset) -> dict[str, object]:
+    age = scan.age_years
     return {
         "modality": scan.modality,
         "sequence": scan.stated_sequence,
-        "age": scan.age_years and min(int(scan.age_years), OLDEST_AGE),
+        "age": min(int(age), OLDEST_AGE) if age is not None and age <= OLDEST_YEARS else None,
         "year": values.text(dataset, "StudyDate")[:4],
         **{column: values.text(dataset, tag) for tag, column in TEXT_COLUMNS.items()},
         **{column: values.decimal(dataset, tag) for tag, column in NUMBER_COLUMNS.items()},

@@ -14,14 +14,18 @@ from candidscan.bench.scoring.evaluate import Options, evaluate
 from candidscan.bench.scoring.evaluation_report.contents import EvaluationReport
 from candidscan.bench.scoring.evaluation_report.page import report_body
 from candidscan.bench.scoring.evaluation_report.results import Evaluation
+from candidscan.bench.scoring.inputs.candidates import mask_columns
+from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_FILES
 from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
 from candidscan.data.tables.manifest import read_manifest
+from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.data.tables.table import read_table
 
 MANIFEST, PREDICTIONS, AGAINST = "manifest.csv", "predictions.csv", "against.csv"
 MOST_CASES = MAX_FILES
+TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 # Further zips wait, which leaves the processor to the scans.
 _threads = ThreadPoolExecutor(2, thread_name_prefix="evaluate")
@@ -58,7 +62,12 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
         _only(upload, files, name) for name in (MANIFEST, PREDICTIONS, AGAINST)
     )
     if not manifest or not predictions:
-        raise UnreadableError(upload.name, f"it holds no {PREDICTIONS if manifest else MANIFEST}")
+        name = PREDICTIONS if manifest else MANIFEST
+        raise UnreadableError(upload.name, f"it holds no {name}, nor a workbook of that name")
+    tables = (path for path in files if path.suffix.lower() in TABLE_SUFFIXES)
+    if unused := [x.relative_to(root) for x in tables if x not in (manifest, predictions, against)]:
+        note = f"Tables in the zip that are not used: {listed(unused)}."
+        options = replace(options, notes=(*options.notes, note))
     cases = read_manifest(manifest, needs_images=False)
     if len(cases) > MOST_CASES:
         cause = f"the page takes {MOST_CASES:,} cases; use candidscan evaluate for more"
@@ -66,8 +75,10 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
     for case in cases:
         _keep_inside(root, manifest, case.case_id, case.files.values())
     for table in filter(None, (predictions, against)):
-        for row in read_table(table, ["case_id"]):
-            _keep_inside(root, table, row.text("case_id"), filter(None, [row.file("mask")]))
+        rows = read_table(table, ["case_id"])
+        columns = mask_columns(rows) if rows else []
+        for row in rows:
+            _keep_inside(root, table, row.text("case_id"), filter(None, map(row.file, columns)))
     return evaluate(cases, predictions, options, against=against, workers=workers)
 
 
@@ -91,9 +102,15 @@ def _unpack(upload: InputFile, root: Path) -> list[Path]:
 
 
 def _only(upload: InputFile, files: list[Path], name: str) -> Path | None:
-    found = [path for path in files if path.name.lower() == name]
+    """Return the table of this name, as text or as a workbook, if the zip holds it."""
+    named = [path for path in files if path.name.lower().partition(".")[0] == Path(name).stem]
+    found = [path for path in named if path.suffix.lower() in TABLE_SUFFIXES]
+    found = found or [path for path in named if path.suffix.lower() == ".txt"]
     if len(found) > 1:
-        raise UnreadableError(upload.name, f"it holds {len(found)} files named {name}")
+        names = " or ".join(sorted({path.name for path in found}))
+        raise UnreadableError(upload.name, f"it holds {len(found)} files named {names}; keep one")
+    if named and not found:
+        raise UnreadableError(upload.name, f"{named[0].name} is no CSV table or workbook")
     return found[0] if found else None
 
 
@@ -110,7 +127,7 @@ class ZipRun:
     """Starts at once. `outcome` is the future of `evaluate_zip`."""
 
     def __init__(self, upload: InputFile, options: Options) -> None:
-        self.name, self.options = upload.name, options
+        self.upload, self.options = upload, options
         self.progress = 0.0
         """The share of the current model's cases that is scored."""
         self._stopped = threading.Event()

@@ -18,6 +18,7 @@ from candidscan.bench.scoring.evaluation_report.curves import (
     reliability,
     score_curves,
 )
+from candidscan.bench.scoring.masks.lesionwise import BRATS_SMALLEST_MM3
 from candidscan.bench.scoring.metrics import Family, MetricDefinition, metrics_with
 from candidscan.bench.scoring.resampling import DECIMALS, Draws, Figure, Resamples
 from candidscan.bench.scoring.statistics import Statistic, mean_of_defined
@@ -99,6 +100,8 @@ class EvaluationReport(BaseModel, frozen=True):
     """How the tables and masks were read."""
     nsd_mm: float
     smallest_lesion_mm3: float | None
+    smallest_reference_mm3: float = BRATS_SMALLEST_MM3
+    """Applies where `smallest_lesion_mm3` is None."""
     lesion_dilation: int
     regions: dict[str, list[int]]
     """The labels of each region, and of each label that is scored alone."""

@@ -9,7 +9,6 @@ from candidscan.bench.rendering import render
 from candidscan.bench.scoring.evaluation_report.charts import Chart
 from candidscan.bench.scoring.evaluation_report.contents import EvaluationReport, Level, Subgroup
 from candidscan.bench.scoring.evaluation_report.tables import group_name
-from candidscan.bench.scoring.masks.lesionwise import BRATS_SMALLEST_MM3
 from candidscan.bench.scoring.metrics import MetricDefinition
 from candidscan.bench.scoring.resampling import RESAMPLES
 from candidscan.bench.scoring.subgroups import FALSE_DISCOVERY_RATE, GroupFigure
@@ -43,7 +42,6 @@ def _values(report: EvaluationReport, charts: Charts) -> dict[str, object]:
         "report": report,
         "levels": levels,
         "metrics": metrics,
-        "brats_smallest_mm3": BRATS_SMALLEST_MM3,
         "resamples": RESAMPLES,
         "fewest": FEWEST_PATIENTS,
         "rate": FALSE_DISCOVERY_RATE,

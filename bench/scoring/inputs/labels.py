@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 
 from candidscan.bench.scoring.inputs.sources import IMAGE_SUFFIX
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.cells import means_no_tumour, names_a_lesion
+from candidscan.data.tables.cells import (
+    may_be_no_lesion,
+    means_no_tumour,
+    names_a_lesion,
+    sets_aside,
+)
 from candidscan.data.tables.manifest import Case
-from candidscan.data.tables.table import column_name
+from candidscan.data.tables.table import FLAGS, Row, column_name
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 
 YES = {"yes", "true", "positive", "pos", "present"}
 ADVICE = (
-    "name each label that means no tumour with --negative LABEL, or give --negative none if all "
-    "others are lesions"
+    "name each label that means no tumour in --negative, or put none there if all others are "
+    "lesions"
 )
 
 
@@ -67,9 +71,15 @@ class Vocabulary:
 
     def is_certain(self, name: str) -> bool:
         """Whether a name surely is, or surely is not, a lesion."""
+        if name != Label.NONE and self.is_suspect(name):
+            return False
         if name == Label.NONE or self.negative or names_a_lesion(name):
             return True
         return name in self.classes and Label.NONE in self.classes
+
+    def is_suspect(self, name: str) -> bool:
+        """Whether a name's own words speak against a lesion, and nobody has vouched for it."""
+        return sets_aside(name) or (Label.NONE not in self.negative and may_be_no_lesion(name))
 
     def check_negative(self, table: str) -> None:
         """Raises UnreadableError for a negative label that no table holds, which is a typo."""
@@ -107,9 +117,7 @@ def with_named_labels(cases: Sequence[Case], vocabulary: Vocabulary) -> list[Cas
             raise case.row.wrong("label", "a class; a column of outlines must be named mask")
     names = {label: vocabulary.name(label) for label in {case.label for case in cases}}
     return [
-        replace(case, row=replace(case.row, cells={**case.row.cells, "label": names[case.label]}))
-        if names[case.label] != case.label
-        else case
+        case.with_cells(label=names[case.label]) if names[case.label] != case.label else case
         for case in cases
     ]
 
@@ -121,6 +129,7 @@ def labels_state_findings(
 
     Raises UnreadableError where one of them may well mean no tumour, or the findings are `needed`.
     """
+    _check_lesion_labels(cases, vocabulary, predicted, ADVICE)
     classes = vocabulary.classes
     deciding = _without_outline(cases) | ({*classes} & {*predicted} if classes[1:] else set())
     doubtful = sorted(name for name in deciding if not vocabulary.is_certain(name))
@@ -142,7 +151,50 @@ def with_certain_labels(cases: Sequence[Case]) -> list[Case]:
     if doubtful := sorted(x for x in _without_outline(cases) if not vocabulary.is_certain(x)):
         cause = f"{listed(doubtful)} may mean a lesion or no tumour; write tumour or none"
         raise UnreadableError(str(cases[0].row.table), cause)
+    _check_lesion_labels(cases, vocabulary, (), "write tumour or none")
     return cases
+
+
+def _check_lesion_labels(
+    cases: Sequence[Case], vocabulary: Vocabulary, predicted: Collection[str], advice: str
+) -> None:
+    """Raise UnreadableError for a label that would count as a lesion, and may not be one.
+
+    Any word can name a class. But where most are known diagnoses, an unknown word needs an outline
+    or the model's own use of it to show that it is one more.
+    """
+    classes, unproven = vocabulary.classes, _without_outline(cases) - {*predicted}
+    has_none = Label.NONE in classes
+    known = {name for name in classes if any(map(names_a_lesion, [name, *name.split()]))}
+    are_known = [case.label in known for case in cases if case.label not in ("", Label.NONE)]
+    among_diagnoses = has_none and not vocabulary.negative and 2 * sum(are_known) > len(are_known)
+    types = [name for name in TUMOUR_TYPES if name in classes]
+    for name, case in {case.label: case for case in reversed(cases)}.items():
+        if name in ("", *Label):
+            continue
+        if sets_aside(name):
+            raise case.row.wrong("label", "a class; make it blank to leave the case out")
+        is_stray = among_diagnoses and name in unproven and name not in known
+        if is_stray or (vocabulary.is_suspect(name) and (has_none or name not in unproven)):
+            wanted = f"surely a lesion; correct it, make it blank to leave it out, or {advice}"
+            raise case.row.wrong("label", wanted)
+        alike = get_close_matches(name, types, cutoff=0.88) if name.isalpha() else []
+        if alike and name not in predicted:
+            raise case.row.wrong("label", f"spelled as “{alike[0]}” is; spell them alike")
+
+
+def check_findings(cases: Sequence[Case]) -> None:
+    """Raise UnreadableError for a reference whose `finding` says the opposite of its label."""
+    for case in cases:
+        if case.label and case.row.word("finding") in FLAGS:
+            check_finding(case.row, case.label)
+
+
+def check_finding(row: Row, label: str) -> None:
+    """Raise UnreadableError if the row's `finding` says the opposite of this label."""
+    if label and row.flag("finding") == (label == Label.NONE):
+        cause = f"finding is {row.text('finding')!r} and the label is {label!r}"
+        raise UnreadableError(str(row.table), f"line {row.line} contradicts itself: {cause}")
 
 
 def _without_outline(cases: Sequence[Case]) -> set[str]:

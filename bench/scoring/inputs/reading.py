@@ -4,10 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from candidscan.bench.datasets.partition import Split
 from candidscan.bench.scoring.answers import Answer
+from candidscan.bench.scoring.cases import CONTRADICTS, UNREAD
 from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.bench.scoring.inputs.pairing import Pairing
-from candidscan.bench.scoring.masks.regions import BINARY, MOST_SCORED_LABELS, Region, labels_in
+from candidscan.bench.scoring.masks.regions import (
+    BINARY,
+    BRATS_2024,
+    MOST_SCORED_LABELS,
+    Region,
+    labels_in,
+)
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 
 
@@ -18,6 +26,10 @@ def describe_reading(pairing: Pairing, table: pd.DataFrame, regions: Sequence[Re
     """
     answers = [pairing.answers.get(case.case_id, Answer()) for case in pairing.cases]
     return [
+        *(
+            f"The model's {kind} is read from the column “{name}”, and from no other."
+            for kind, name in pairing.renamed.items()
+        ),
         *_masks(pairing, table, regions),
         *_labels(pairing, table),
         *_scores(pairing, answers),
@@ -50,6 +62,11 @@ def _masks(pairing: Pairing, table: pd.DataFrame, regions: Sequence[Region]) -> 
         )
     elif pairing.offered.masks and true:
         yield f"In a mask, 0 is background and anything else is lesion: {held}."
+    if BRATS_2024[0] in regions:
+        yield (
+            "The masks hold both 3 and 4, so in every case 4 is the resection cavity, as in BraTS "
+            "2024. It is in no tumour region, and the plain scores leave it out."
+        )
     if named := [region for region in regions if not region.is_one_label]:
         each = (f"{region.name} is labels {_numbers(region.labels)}" for region in named)
         yield f"Regions: {'; '.join(each)}."
@@ -65,7 +82,7 @@ def _labels(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
     if not pairing.offered.findings_in_labels:
         yield (
             f"No label is known to mean no tumour, so {listed(pairing.names)} are scored only as "
-            "classes. For sensitivity and specificity, name one with --negative."
+            "classes. For sensitivity and specificity, name one in --negative."
         )
     elif pairing.names:
         negative = [label for label, name in pairing.names.items() if name == Label.NONE]
@@ -101,14 +118,23 @@ def _scores(pairing: Pairing, answers: Sequence[Answer]) -> Iterator[str]:
 
 
 def _left_out(pairing: Pairing, table: pd.DataFrame, answers: Sequence[Answer]) -> Iterator[str]:
-    unlabelled = table.true_label.isna()
+    problems = table.problem.fillna("").astype(str)
+    contradicted, unread = (problems.str.contains(x, regex=False) for x in (CONTRADICTS, UNREAD))
+    if contradicted.any():
+        yield f"Left out because the reference contradicts itself: {_cases(contradicted.sum())}."
+    if unread.any():
+        yield (
+            "Left out of the outline and lesion metrics because the image or the reference mask "
+            f"cannot be read: {_cases(unread.sum())}."
+        )
+    unlabelled = table.true_label.isna() & ~contradicted & ~unread
     if blank := (unlabelled & table.true_finding.isna()).sum():
         yield f"Left out for want of a reference label or outline: {_cases(blank)}."
     rest = unlabelled.sum() - blank
     if rest and not unlabelled.all():
         yield f"Left out of the type metrics for want of a reference label: {_cases(rest)}."
     outlined = table.reindex(columns=["true_lesions"]).true_lesions.notna()
-    bare = (table.true_finding.fillna(False) & ~outlined).sum()
+    bare = (table.true_finding.fillna(False) & ~outlined & ~unread).sum()
     if bare and (pairing.offered.masks or pairing.offered.boxes):
         yield f"Left out of the outline and lesion metrics for want of an outline: {_cases(bare)}."
     if silent := sum(not answer.answered for answer in answers):
@@ -117,12 +143,34 @@ def _left_out(pairing: Pairing, table: pd.DataFrame, answers: Sequence[Answer]) 
         yield f"Columns of the predictions that are not used: {listed(pairing.unused_columns)}."
 
 
-def describe_cautions(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
-    """Yield a sentence for each thing that was read for certain, but may not be what was meant."""
+def describe_cautions(pairing: Pairing, table: pd.DataFrame, differing: int) -> Iterator[str]:
+    """Yield a sentence for each thing that was read for certain, but may not be what was meant.
+
+    `differing` counts the cases in which the model's finding and its outline disagree.
+    """
     if unnamed := sum(not case.text("patient_id") for case in pairing.cases):
         yield (
             f"{unnamed:,} cases have no patient_id, so each series or lone case counts as one "
             "patient. If some share a patient, the intervals are too narrow."
+        )
+    if pairing.possible_copy:
+        yield (
+            f"The column {pairing.possible_copy} of the predictions repeats the reference in every "
+            "case. Check that it is the model's answer, and not a copy of the reference."
+        )
+    masks = (
+        (case.mask, pairing.answers.get(case.case_id, Answer()).mask) for case in pairing.cases
+    )
+    if same := sum(true.resolve() == own.resolve() for true, own in masks if true and own):
+        yield f"The predicted mask is the reference's own file in {_cases(same)}."
+    if trained := sum(case.row.word("split").startswith(Split.TRAIN) for case in pairing.cases):
+        yield f"The split is train in {_cases(trained)}, which flatters a model trained on them."
+    if empty := (table.true_label.fillna(Label.NONE).ne(Label.NONE) & ~table.true_finding).sum():
+        yield f"A lesion's label beside an empty outline counts as no lesion: {_cases(empty)}."
+    if differing:
+        yield (
+            f"The model's finding and its outline disagree in {_cases(differing)}. Findings and "
+            "types are scored by the first, and outlines and lesions by the second."
         )
     labelled = table.dropna(subset=["true_label", "label"])
     if strange := sorted(set(labelled.label) - {*table.true_label.dropna(), *Label}):

@@ -35,6 +35,8 @@ class MaskOptions:
     nsd_mm: float
     regions: tuple[Region, ...]
     lesions: LesionRules
+    cavity: int = 0
+    """The label of a resection cavity, which is no lesion; 0 without one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,8 @@ class Layers:
     """None where the case has no outline."""
     marked: Labels
     uncertain: Mask
+    cavity: int = 0
+    """As in `MaskOptions`."""
 
     @classmethod
     def of_reference(cls, case: Case, scan: Scan) -> Self:
@@ -71,8 +75,15 @@ class Layers:
         return _labels_of(self.marked)
 
     def sure(self, layer: Labels) -> Mask:
-        """Every label of a layer as one mask, without the uncertain region."""
-        return np.asarray((layer > 0) & ~self.uncertain)
+        """The lesions of a layer as one mask, without the uncertain region."""
+        return np.asarray((layer > 0) & (layer != self.cavity) & ~self.uncertain)
+
+    @property
+    def true_finding(self) -> bool | None:
+        """Whether the reference outlines a lesion; None without one, or if all is uncertain."""
+        if self.truth is None or not self.sure(self.truth).any():
+            return None if self.truth is None or {*self.true_labels} - {self.cavity} else False
+        return True
 
     def score_outlines(self, options: MaskOptions) -> Cells:
         """The scores of all labels merged, then those of each region and each label."""
@@ -104,7 +115,7 @@ class Layers:
             regions += map(
                 Region.of_label, sorted({*self.true_labels, *self.labels[:MOST_SCORED_LABELS]})
             )
-        cells = scores(tuple(present)) | {
+        cells = scores(tuple(each for each in present if each != self.cavity)) | {
             "true_mask_labels": " ".join(map(str, self.true_labels)) or None,
             "mask_labels": " ".join(map(str, self.labels)) or None,
         }

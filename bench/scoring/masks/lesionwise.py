@@ -22,6 +22,8 @@ class LesionRules:
     """Lesions of this volume or less are not counted, in either mask. None keeps BraTS's rule."""
     dilation: int = BRATS_DILATION
     """Reference parts that touch after growing by this many voxels are one lesion."""
+    smallest_reference_mm3: float = BRATS_SMALLEST_MM3
+    """BraTS's rule: in a volume, reference lesions up to this are left out, but no false part."""
 
     def without_specks(self, mask: Mask, spacing: Spacing) -> Mask:
         """The mask without its parts up to `smallest_mm3`, if that and the spacing are known."""
@@ -30,6 +32,14 @@ class LesionRules:
             return mask
         parts = ndimage.label(mask, TOUCHING)[0]
         return np.asarray(mask & (np.bincount(parts.ravel()) * volume > self.smallest_mm3)[parts])
+
+
+# As BraTS 2023 scored each of its challenges.
+BRATS_RULES = {
+    "glioma": LesionRules(),
+    "meningioma": LesionRules(dilation=1),
+    "metastasis": LesionRules(dilation=1, smallest_reference_mm3=2),
+}
 
 
 def voxel_mm3(spacing: Spacing) -> float | None:
@@ -50,7 +60,7 @@ def lesionwise_scores(
     spacing_mm, volume = surface_spacing_mm(spacing, slices=len(truth)), voxel_mm3(spacing)
     smallest_mm3 = rules.smallest_mm3
     if smallest_mm3 is None:
-        smallest_mm3 = BRATS_SMALLEST_MM3 if len(truth) > 1 else 0
+        smallest_mm3 = rules.smallest_reference_mm3 if len(truth) > 1 else 0
     box = extent(truth | marked | uncertain)
     uncertain = uncertain[box]
     truth, marked = truth[box] & ~uncertain, marked[box] & ~uncertain

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import pandas as pd
 
-from candidscan.data.errors import OptionError
+from candidscan.data.errors import OptionError, UnreadableError
 
 # More labels than this are numbered lesions or an atlas, and are not scored one by one.
 MOST_SCORED_LABELS = 16
@@ -37,6 +37,9 @@ BRATS = (
     Region("core", (1, 3, 4), is_brats=True),
     Region("enhancing", (3, 4), is_brats=True),
 )
+# Since 2024, label 4 is the resection cavity.
+CAVITY = 4
+BRATS_2024 = tuple(replace(region, labels=region.labels[:-1]) for region in BRATS)
 
 
 def parse_regions(texts: Iterable[str]) -> tuple[Region, ...]:
@@ -60,11 +63,31 @@ def parse_regions(texts: Iterable[str]) -> tuple[Region, ...]:
 
 def brats_doubt(labels: Sequence[int]) -> str | None:
     """Why one map's labels cannot be read as BraTS's, if they cannot."""
-    if {3, 4} <= set(labels):
-        return "holds both 3 and 4, so the enhancing label cannot be told"
     if others := [label for label in labels if label > 4]:
         return f"holds the label {others[0]}, which BraTS does not use"
     return None
+
+
+def has_cavity(table: pd.DataFrame, source: str) -> bool:
+    """Whether 4 is the resection cavity in a set of BraTS masks, and not the enhancing tumour.
+
+    Raises UnreadableError where the set may be either, or a mixture of both.
+    """
+    columns, both = ("true_mask_labels", "mask_labels"), {3, CAVITY}
+    true, marked = (both.intersection(labels_in(table, column)) for column in columns)
+    true_together, marked_together = (
+        any(both <= set(map(int, cell.split())) for cell in cells.dropna())
+        for _, cells in table.reindex(columns=columns).items()
+    )
+    if true_together or (marked_together and CAVITY not in true):
+        return True
+    if true == both or marked_together or (marked == both and CAVITY not in true):
+        cause = (
+            "the masks hold both 3 and 4, so 4 may be the enhancing tumour or the resection "
+            "cavity; give each region its labels in --region, as in enhancing=3"
+        )
+        raise UnreadableError(source, cause)
+    return False
 
 
 def labels_in(table: pd.DataFrame, column: str) -> list[int]:

@@ -1,7 +1,7 @@
 """`candidscan predict`, `evaluate` and `stress`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -79,11 +79,18 @@ def evaluate(
         Option(metavar="NAME=1,4", help="Labels to score as one, or brats. May be repeated."),
     ] = None,
     smallest_lesion_mm3: Annotated[
-        float | None, Option(min=0, help="Count no lesion of this volume or less.")
+        float | None, Option(min=0, help="Count no lesion of this volume or less, true or false.")
     ] = None,
+    lesion_rules: Annotated[
+        Literal["glioma", "meningioma", "metastasis"],
+        Option(
+            help="BraTS 2023's rules for lesion-wise scores. Those for metastases dilate by 1, "
+            "and count reference lesions over 2 mm³ and every false part."
+        ),
+    ] = "glioma",
     lesion_dilation: Annotated[
-        int, Option(min=0, help="In voxels, for lesion-wise scores. BraTS uses 3 for gliomas.")
-    ] = 3,
+        int | None, Option(min=0, help="In voxels, instead of that of --lesion-rules.")
+    ] = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Score any model's predictions, overall and by subgroup. A rerun resumes."""
@@ -106,6 +113,7 @@ def evaluate(
             regions=tuple(region or ()),
             smallest_lesion_mm3=smallest_lesion_mm3,
             lesion_dilation=lesion_dilation,
+            lesion_rules=lesion_rules,
         )
     except OptionError as error:
         raise typer.BadParameter(str(error)) from error

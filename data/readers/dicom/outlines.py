@@ -1,7 +1,8 @@
 """Reading a SEG (PS3.3 A.51) or an RTSTRUCT (A.19) onto the grid of the series that it outlines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.path import Path as Polygon
@@ -61,28 +62,60 @@ def read_outline(file: InputFile, parts: Sequence[int], scan: Scan) -> DrawnOutl
     """The union of the numbered segments or regions. Raises UnreadableError on another grid."""
     dataset, outline = header.read_dataset(file, pixels=True), None
     if scan.grid:
-        lps_to_display = np.linalg.inv(scan.grid.display_to_ras_mm) @ LPS_TO_RAS
-        read = _segments if "SegmentSequence" in dataset else _contours
-        outline = read(dataset, parts, lps_to_display, scan.voxels.shape)
+        to_display = np.linalg.inv(scan.grid.display_to_ras_mm) @ LPS_TO_RAS
+        if "SegmentSequence" in dataset:
+            lowest = _lowest_marked(file.name, dataset, parts)
+            outline = _segments(dataset, parts, lowest, to_display, scan.voxels.shape)
+        else:
+            outline = _contours(dataset, parts, to_display, scan.voxels.shape)
     if outline is None:
         raise UnreadableError(file.name, "the outline is not on its series' grid")
     return outline
 
 
+def _lowest_marked(source: str, dataset: Dataset, parts: Sequence[int]) -> float:
+    """Return the value from which a SEG's pixel is marked: half of a fractional one's maximum.
+
+    Some writers store a binary mask as fractions of only 0 and 1. Raises UnreadableError for
+    any other segment that would vanish whole.
+    """
+    if dataset.SegmentationType != "FRACTIONAL":
+        return 1
+    peaks: dict[int, int] = {}
+    for pixels, groups in _frames(dataset):
+        number = _group(dataset, groups, "SegmentIdentification").ReferencedSegmentNumber
+        peaks[number] = max(peaks.get(number, 0), int(pixels.max()))
+    if max(peaks.values()) <= 1:
+        return 1
+    maximum = int(dataset.get("MaximumFractionalValue") or 255)
+    for number in parts:
+        if 0 < peaks.get(number, 0) < maximum / 2:
+            cause = f"its segment {number} reaches only {peaks[number]} of {maximum}, so none of "
+            raise UnreadableError(source, f"{cause}it is over one half; save it as a binary SEG")
+    return maximum / 2
+
+
+def _frames(dataset: Dataset) -> Iterator[tuple[NDArray[Any], Dataset]]:
+    return zip(iter_pixels(dataset), dataset.PerFrameFunctionalGroupsSequence, strict=True)
+
+
 def _segments(
-    dataset: Dataset, parts: Sequence[int], to_display: NDArray[np.float64], shape: tuple[int, ...]
+    dataset: Dataset,
+    parts: Sequence[int],
+    lowest: float,
+    to_display: NDArray[np.float64],
+    shape: tuple[int, ...],
 ) -> DrawnOutline | None:
     """Return the union of a SEG's segments.
 
     Each frame goes to its own position, since writers often state a wrong step between them.
     """
     mask, cut_off = np.zeros(shape, bool), False
-    frames = zip(iter_pixels(dataset), dataset.PerFrameFunctionalGroupsSequence, strict=True)
-    for pixels, groups in frames:
+    for pixels, groups in _frames(dataset):
         if dataset.SegmentationType == "LABELMAP":
             marked = np.isin(pixels, parts)
         elif _group(dataset, groups, "SegmentIdentification").ReferencedSegmentNumber in parts:
-            marked = pixels >= (dataset.get("MaximumFractionalValue") or 1) / 2
+            marked = pixels >= lowest
         else:
             continue
         directions = _group(dataset, groups, "PlaneOrientation").ImageOrientationPatient

@@ -52,9 +52,38 @@ def test_brats_regions_take_3_or_4_as_enhancing(tmp_path):
     assert (counted.dice_enhancing, counted.false_alarms_enhancing) == (2, 1)
 
 
-def test_a_map_with_both_3_and_4_gets_no_brats_score(tmp_path):
-    scored = score(tmp_path, {"a": tumour(3)}, {"a": tumour()}, "brats")
-    assert "holds both 3 and 4" in scored.report.problems[0].cause
+def test_beside_3_label_4_is_a_cavity_in_every_case_and_no_tumour(tmp_path):
+    truth = {"both": tumour(3), "cavity": tumour(2), "resected": tumour(0, 0)}
+    scored = score(tmp_path, truth, truth | {"both": tumour(3, enhancing=0)}, "brats", "cavity=4")
+    cases = scored.cases.set_index("case_id")
+    assert cases.loc["both", ["dice", "dice_whole", "dice_core", "dice_enhancing"]].eq(1).all()
+    assert cases.dice_cavity.tolist() == [0, 1, 1]
+    assert cases.loc["cavity", ["dice_core", "dice_enhancing"]].isna().all()
+    assert cases.true_finding.tolist() == [True, True, False]
+    assert (scored.report.regions["enhancing"], scored.report.problems) == ([3], [])
+    assert "4 is the resection cavity" in " ".join(scored.report.reading)
+
+
+def test_a_predicted_cavity_is_not_enhancing_either(tmp_path):
+    scored = score(tmp_path, {"a": tumour(3, enhancing=0)}, {"a": tumour(3)}, "brats")
+    assert scored.cases.dice_enhancing[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("truth", "predicted"),
+    [
+        ({"a": tumour(), "b": tumour(enhancing=3)}, {"a": tumour(), "b": tumour()}),
+        ({"a": tumour()}, {"a": tumour(3)}),
+    ],
+)
+def test_a_set_in_which_4_may_be_either_is_refused(truth, predicted, tmp_path):
+    with pytest.raises(UnreadableError, match="hold both 3 and 4"):
+        score(tmp_path, truth, predicted, "brats")
+
+
+def test_a_label_that_brats_lacks_gets_no_brats_score(tmp_path):
+    scored = score(tmp_path, {"a": tumour(5)}, {"a": tumour()}, "brats")
+    assert "holds the label 5" in scored.report.problems[0].cause
     assert scored.cases.dice_core.isna().all()
 
 

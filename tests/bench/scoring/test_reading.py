@@ -116,7 +116,7 @@ def test_a_missing_value_is_no_class_finding_or_patient(mark):
         ({"label": TYPES}, {f"p_{n}": 0.1 for n in set(TYPES)}, "add up to 0.30"),
         ({"label": words(ILL)}, {"p_class1": SCORE}, "the column p_class1 scores no class"),
         ({"label": words(ILL)}, {"label": words(ILL), "glioma": SCORE}, "name it p_glioma"),
-        ({"label": words(ILL)}, {"prediction": words(ILL)}, "“prediction” cannot be scored"),
+        ({"label": words(ILL)}, {"guess": words(ILL)}, "“guess” cannot be scored"),
         ({"label": words(ILL)}, {"probability": SCORE}, "“probability” cannot be scored"),
         ({"label": words(ILL)}, {"label": words(CALLED), "probability": SCORE}, "name it p_tumour"),
         ({"diagnosis": words(ILL)}, {"label": words(ILL)}, "it has “case_id”, “diagnosis”"),
@@ -166,3 +166,183 @@ def test_boxes_need_no_image_and_a_class_that_the_reference_lacks_does_not_hide_
     values, reading = score({"lesions": boxes("glioma")}, {"lesions": boxes("lesion")})
     assert (values.lesion_precision, values.lesion_f1, values.map50) == (1, 1, 1)
     assert "The boxes' labels are not used" in reading
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        {"prediction": words(CALLED)},
+        {"label": words(ILL), "prediction": words(CALLED)},
+        {"Label": words(ILL, "Glioma", "No tumor"), "Predicted Class": words(CALLED)},
+        {"label": ILL * 1, "y_pred": CALLED * 1},
+        {"label": words(ILL), "predLabel": words(CALLED), "pred": CALLED},
+        {"finding": ILL, "predicted_finding": CALLED},
+        {"label": words(CALLED), "true_label": words(ILL)},
+        {"label": words(CALLED), "diagnosis": words(ILL), "contrast": SCORE > 2},
+    ],
+    ids=" ".join,
+)
+def test_the_models_column_is_scored_and_not_a_copy_of_the_reference(answers):
+    values, _ = score({"label": words(ILL)}, answers)
+    assert (values.sensitivity, values.specificity) == (RIGHT, RIGHT)
+    assert values.get("accuracy", 10 / 12) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("beside", "message"),
+    [
+        ({"resnet": words(CALLED)}, "“label”, “resnet” may each be the model's answer"),
+        ({"resnet": CALLED * 1}, "“label”, “resnet” may each"),
+        ({"prediction": SCORE}, "“label”, “prediction” may each"),
+        ({"prediction": np.arange(24) % 4}, "“label”, “prediction” may each"),
+        ({"score": SCORE}, "“label”, “score” may each"),
+        ({"probability": SCORE}, "“label”, “probability” may each"),
+        ({"pred": words(CALLED), "output": words(~ILL)}, "“pred”, “output” may each"),
+        ({"p_glioma": SCORE}, "repeats the reference in every case, while the highest scores"),
+        ({"finding": CALLED}, "line 2 contradicts itself"),
+        ({"lesions": np.where(CALLED, '[{"bbox": [1, 1, 4, 4]}]', "[]")}, "outlines differ"),
+    ],
+)
+def test_where_names_do_not_tell_the_answer_from_the_copy_it_asks(beside, message):
+    with pytest.raises(UnreadableError, match=message):
+        score({"label": words(ILL)}, {"label": words(ILL)} | beside)
+
+
+def test_one_table_can_be_both_sides_unless_its_label_may_be_the_answer():
+    table = {"label": words(ILL), "prediction": words(CALLED)}
+    values, reading = score(table, table)
+    assert (values.accuracy, "read from the column “prediction”" in reading) == (RIGHT, True)
+    table = {"label": words(CALLED), "Ground Truth": words(ILL)}
+    with pytest.raises(UnreadableError, match="“label”, “ground_truth” differ"):
+        score(table, table)
+
+
+def test_a_perfect_column_is_scored_and_pointed_out():
+    table = pd.DataFrame({"case_id": range(24), "label": words(ILL)})
+    assert "repeats the reference in every case" in " ".join(evaluate(table, table).report.notes)
+
+
+def test_a_copy_of_the_reference_mask_is_not_taken_for_the_models(tmp_path):
+    true, half = (
+        str(tmp_path / save(tmp_path / f"{top}.png", square(top, 4, 8))) for top in (4, 8)
+    )
+    assert score({"mask": true}, {"mask": true, "Pred Mask": half})[0].dice == 0.5
+    assert score({"mask": true}, {"mask": half, "gt_mask": true})[0].dice == 0.5
+    with pytest.raises(UnreadableError, match="“mask”, “unet” may each"):
+        score({"mask": true}, {"mask": true, "unet": half})
+
+
+@pytest.mark.parametrize(
+    ("truth", "answers"),
+    [
+        ({"label": words(ILL)}, {"label": "none", "finding": ILL}),
+        ({"label": words(ILL)}, {"label": "Glioma", "finding": "no"}),
+        ({"label": "No tumour", "finding": "Yes"}, {"label": words(ILL)}),
+    ],
+)
+def test_a_finding_that_contradicts_its_label_is_refused(truth, answers):
+    with pytest.raises(UnreadableError, match="line 2 contradicts itself"):
+        score(truth, answers)
+
+
+def test_a_label_from_scores_keeps_to_the_stated_finding():
+    values, _ = score({"label": words(ILL)}, {"finding": CALLED, "p_glioma": SCORE / 2})
+    assert (values.sensitivity, values.accuracy) == (RIGHT, RIGHT)
+
+
+def test_a_reference_that_contradicts_its_outline_is_named_and_left_out(tmp_path):
+    full, empty = (
+        str(tmp_path / save(tmp_path / f"{side}.png", square(4, 4, side))) for side in (8, 0)
+    )
+    rows = [
+        ("sound", "glioma", full, ""),
+        ("clear", "none", empty, ""),
+        ("marked", "Normal", full, ""),
+        ("boxed", "none", "", '[{"bbox": [1, 1, 4, 4]}]'),
+        ("unboxed", "", full, "[]"),
+        ("empty", "glioma", empty, ""),
+    ]
+    truth = pd.DataFrame(rows, columns=["case_id", "label", "mask", "lesions"])
+    scored = evaluate(truth, truth[["case_id"]].assign(label="glioma", mask=full))
+    assert [each.case_id for each in scored.report.problems] == list(truth.case_id[2:])
+    counted = scored.summary.set_index("metric").cases
+    assert counted[["sensitivity", "specificity", "accuracy", "dice"]].tolist() == [1, 1, 2, 1]
+    assert "contradicts itself: 4 cases" in " ".join(scored.report.reading)
+
+    outlined = evaluate(truth, truth[["case_id"]].assign(mask=full))
+    assert outlined.cases.true_finding.tolist()[-1] is False
+    assert "beside an empty outline counts as no lesion: 1 case" in " ".join(outlined.report.notes)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"age": -1}, {"Age": "999 years"}, {"field_strength": 999}, {"slice_thickness_mm": 999}],
+)
+def test_a_code_for_unknown_is_no_subgroup(cells):
+    with pytest.raises(UnreadableError, match="leave an unknown one blank"):
+        score({"label": words(ILL)} | cells, {"label": words(CALLED)})
+
+
+def with_label(label, lesion="glioma"):
+    return {"label": [*words(ILL, lesion)[:-2], label, label]}
+
+
+@pytest.mark.parametrize("label", ["No tumor seen", "no evidence of tumour", "Tumor not detected"])
+def test_a_phrase_for_no_tumour_is_read_as_none(label):
+    values, _ = score(with_label(label), {"label": words(CALLED)})
+    assert (values.sensitivity, values.specificity, values.accuracy) == (RIGHT, RIGHT, RIGHT)
+
+
+@pytest.mark.parametrize("lesion", ["glioma", "oval"])
+@pytest.mark.parametrize(
+    "label",
+    [
+        *("exclude", "EXCLUDED (motion)", "skip", "unclear", "glioma?", "-1", "tumour ruled out"),
+        *("nnoe", "non", "nome", "nonee", "nromal", "helthy", "no tumr", "nothing", "kein Tumor"),
+    ],
+)
+def test_a_label_that_may_be_no_lesion_never_counts_as_one(label, lesion):
+    with pytest.raises(UnreadableError, match="line 24: label is"):
+        score(with_label(label, lesion), {"label": words(CALLED, lesion)})
+
+
+@pytest.mark.parametrize("label", ["gesund", "gliomma"])
+def test_a_stray_word_among_diagnoses_is_asked_about(label):
+    with pytest.raises(UnreadableError, match="line 24: label is"):
+        score(with_label(label), {"label": words(CALLED)})
+
+
+def test_naming_one_negative_label_does_not_make_lesions_of_the_doubtful_ones():
+    truth = {"label": [*words(ILL, no="sain")[:-1], "not seen"]}
+    with pytest.raises(UnreadableError, match="label is 'not seen'"):
+        score(truth, {"finding": CALLED}, negative=("sain",))
+
+
+@pytest.mark.parametrize(
+    ("label", "lesion", "negative"),
+    [
+        *((each, "glioma", ()) for each in ("non-Hodgkin lymphoma", "DNET", "toxoplasmosis")),
+        *((each, "oval", ()) for each in ("bone", "lymph node", "abnormal", "grade 2")),
+        ("Rathke", "glioma", ("none",)),
+        ("clear cell carcinoma", "glioma", ()),
+        ("normal pressure hydrocephalus", "glioma", ()),
+    ],
+)
+def test_other_diagnoses_stay_lesions(label, lesion, negative):
+    values, _ = score(with_label(label, lesion), {"finding": CALLED}, negative=negative)
+    assert values.sensitivity == pytest.approx(10 / 14)
+
+
+@pytest.mark.parametrize(
+    ("true", "given", "message"),
+    [
+        ("{:02}", "{}", "it has '0', the manifest '00'"),
+        ("{}", "{:02}", "it has '00', the manifest '0'"),
+        ("Case-{:02}", "case_{}", "written otherwise than in the manifest in 24 rows"),
+        ("{}", "{:x}", "6 of its 24 case_ids are not in the manifest"),
+    ],
+)
+def test_ids_that_were_rewritten_are_no_misses(true, given, message):
+    ids = [[each.format(number) for number in range(24)] for each in (true, given)]
+    with pytest.raises(UnreadableError, match=message):
+        score({"case_id": ids[0], "label": words(ILL)}, {"case_id": ids[1], "finding": CALLED})
