@@ -2,10 +2,14 @@
 
 import filecmp
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from candidscan.bench.scoring.answers import COLUMNS
+from candidscan.bench.scoring.factors import FACTORS
 from candidscan.bench.scoring.inputs.columns import IMAGE_WORDS, OUTLINE_WORDS, filled_columns
 from candidscan.bench.scoring.inputs.labels import Vocabulary, listed
 from candidscan.bench.scoring.inputs.scores import class_in
@@ -15,6 +19,7 @@ from candidscan.data.tables.cells import names_a_lesion
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import FLAGS, Row
 from candidscan.data.vocabulary import Label
+from candidscan.models.card import FEWEST_PATIENTS
 
 _WHAT = (
     r"(y|labels?|class(es)?|category|diagnosis|type|findings?|tumou?r|masks?|seg(mentation)?s?"
@@ -24,11 +29,11 @@ _PREDICTED = r"((model|ai)[_.]?)?(pred(s|ict(ed|ions?)?)?|hat|output)"
 PREDICTED = re.compile(
     rf"({_WHAT}[_.]?)*{_PREDICTED}([_.]?{_WHAT})*|(model|ai)[_.]?(labels?|class|finding|mask)"
 )
-REFERENCE = re.compile(
-    r"true|truth|actual|gold|(^|[_.])(gt|ref|reference|target|expected)($|[_.]|label|mask|class)"
-)
+_REFERENCE = r"(true|(ground[_.]?)?truth|actual|gold([_.]?standard)?|gt|ref(erence)?|target)"
+REFERENCE = re.compile(rf"({_WHAT}[_.]?)*{_REFERENCE}([_.]?{_WHAT})*")
+OF_A_MODEL = re.compile(r"pred(?!ni|isp)|argmax|model|logits|probs|probabilities|softmax")
 # These may hold classes or flags, and are neither side's answer.
-BESIDE = re.compile(r"label_(set|source|by_.*)|mask_by_.*|uncertain|sex|(is_)?correct|.*_id")
+BESIDE = re.compile(r"label_(set|source|by_.*)|mask_by_.*|uncertain|sex|(is_)?correct")
 NUMBER = re.compile(r"-?\d*[.,]?\d+(e-?\d+)?%?")
 
 
@@ -45,7 +50,8 @@ def with_answer_columns(
     others = [
         name
         for name in filled_columns(rows)
-        if not (name in COLUMNS or REFERENCE.search(name) or BESIDE.fullmatch(name))
+        if name not in COLUMNS and not REFERENCE.fullmatch(name)
+        if OF_A_MODEL.search(name) or not (BESIDE.fullmatch(name) or name in FACTORS)
     ]
     true_labels = {case.label for case in cases}
     kinds = {name: _kind(rows, name, true_labels) for name in others}
@@ -80,9 +86,9 @@ def check_reference_column(cases: Sequence[Case]) -> None:
     """Raise UnreadableError if a column that is named as the truth differs from the one read."""
     rows, labels = [case.row for case in cases], {case.label for case in cases}
     filled = filled_columns(rows)
-    for name in filter(REFERENCE.search, filled):
+    for name in filter(REFERENCE.fullmatch, filled):
         kind = _kind(rows, name, labels)
-        if kind not in filled or BESIDE.fullmatch(name):
+        if kind not in filled:
             continue
         if kind == "mask" and not OUTLINE_WORDS.search(name.replace("ref", "")):
             continue
@@ -160,25 +166,51 @@ def _rivals(
             if kinds[name] == kind and (OUTLINE_WORDS.search(name) or not IMAGE_WORDS.search(name))
         ]
         return alike if alike and _repeats_outlines(kind, pairs) else []
-    is_copy, own = repeats_reference(kind, pairs), _values(rows, kind, labels)
+    # No reference has a verdict, so a table with one is a model's own.
+    is_copy = "verdict" not in rows[0].cells and repeats_reference(kind, pairs)
+    own = _values(rows, kind, labels)
 
     def is_rival(name: str) -> bool:
         if kinds[name] not in ("label", "finding"):
-            is_named = bool(PREDICTED.fullmatch(name)) and kinds[name] in ("number", None)
-            return is_copy and (is_named or _is_lesion_score(name, rows, own))
+            scores_a_class = class_in(name) or (kinds[name] == "number" and name in own)
+            if not is_copy or kinds[name] in ("mask", "lesions") or scores_a_class:
+                return False
+            cells = [_word(row, name) for row in rows]
+            is_named = PREDICTED.fullmatch(name) or OF_A_MODEL.search(name)
+            has_scores = cells[0].startswith("[")
+            if is_named and (len(set(cells)) > 1 or has_scores) and _explained(cells, own) != 1:
+                return True
+            return _is_lesion_score(name, rows, own) or _follows_loosely(cells, own)
         values = _values(rows, name, labels)
         if values == own or repeats_reference(name, pairs):
             return False
         # Flags may be about anything, so they count only beside a copy of the reference.
-        words = {_word(row, name) for row in rows} - {""}
-        are_classes = len(words) > 1 and not all(w in FLAGS or w.isdigit() for w in words)
+        are_flags = all(_word(row, name) in {"", *FLAGS} for row in rows)
+        are_classes = len({*values} & {*own} - {""}) > 1 and not are_flags
         return is_copy or (kind == "label" and are_classes)
 
-    # `candidscan predict` writes a verdict, and the score behind each finding.
-    scored = [] if "verdict" in rows[0].cells else ["probability"]
-    unused = [name for name in kinds if scored or name != "score"]
-    rivals = [name for name in unused if is_rival(name)]
-    return rivals + [name for name in scored if is_copy and _is_lesion_score(name, rows, own)]
+    rivals = [name for name in kinds if is_rival(name)]
+    if is_copy and _is_lesion_score("probability", rows, own):
+        rivals.append("probability")
+    return rivals
+
+
+def _explained(cells: Sequence[str], labels: Sequence[str]) -> float:
+    """Return the share of the labels that follow from the cells, each taken as a code for one.
+
+    Cells that are too varied to be codes explain nothing.
+    """
+    if len(set(cells)) > len(set(labels)) + 1:
+        return 0
+    return float(pd.crosstab(list(cells), list(labels)).max(axis=1).sum() / len(labels))
+
+
+def _follows_loosely(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether the cells go with the labels as a model's answers in another code would."""
+    commonest = max(Counter(labels).values()) / len(labels)
+    return (
+        len(labels) >= FEWEST_PATIENTS and (2 * commonest + 1) / 3 < _explained(cells, labels) < 1
+    )
 
 
 def _is_lesion_score(column: str, rows: Sequence[Row], labels: Sequence[str]) -> bool:
