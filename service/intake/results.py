@@ -334,7 +334,7 @@ def _row(
         label=answer.label,
         verdict=answer.verdict,
         headline=answer.headline,
-        error_risk=answer.error_risk,
+        error_risk=fused.study.series[fused.main].analysis.error_risk,
         answer_json=answer.model_dump(mode="json"),
         registrations={
             analysis_ids[index]: StoredRegistration.of(each).model_dump(mode="json")

@@ -231,8 +231,9 @@ class StoredResult(SQLModel, table=True):
     label: str | None
     verdict: str
     headline: str
+    """This and the three columns above repeat the answer's fields, for lists and statistics."""
     error_risk: float | None
-    """This and the four columns above repeat the answer's fields, for lists and statistics."""
+    """That of its main series, by which reports are ordered. Several series have no joint risk."""
     answer_json: dict[str, Any] = Field(sa_type=JSON)
     registrations: dict[str, Any] = Field(sa_type=JSON)
     """By analysis ID, how each series that is in register lies on the reference series."""
