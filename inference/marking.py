@@ -87,6 +87,10 @@ def mark(
 
     # If the finding is wrong then so is each of its lesions, so none can have a lower risk.
     lesions = measured(kept, estimated.get("error_risk", 0))
+    risks = [each.error_risk for each in lesions if each.error_risk is not None]
+    if risks and len(scan.voxels) > 1:
+        # A series' finding is no surer than its best lesion. Its own fit rests on single slices.
+        estimated["error_risk"] = min(risks)
     finding, highest = bool(marked.any()), float(found.slice_scores.max())
     strongest = max((each.score for each in lesions), default=highest)
     each_ml = voxel_ml(scan) if is_sized else None

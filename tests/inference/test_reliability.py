@@ -140,4 +140,5 @@ def test_a_doubtful_mark_has_a_risk_and_counts_towards_nothing(unmarked, first, 
         *[50 * finding] * 2,
     )
     assert len(analysis.lesions) == finding
+    assert analysis.error_risk == (0.05 if finding else 0.0001)
     assert [each.error_risk for each in analysis.marks] == pytest.approx([1 - first, 0.4])
