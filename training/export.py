@@ -75,7 +75,8 @@ class _Feeds(quantization.CalibrationDataReader):  # type: ignore[misc]
 def _heads(graph: onnx.GraphProto) -> list[str]:
     """The names of the convolutions that give logits, and of every node that follows from one."""
     filters = {each.name: each.dims[0] for each in graph.initializer if each.dims}
-    names, logits = [], set()
+    names: list[str] = []
+    logits: set[str] = set()
     for node in graph.node:
         gives_logits = node.op_type == "Conv" and filters[node.input[1]] <= MOST_HEAD_FILTERS
         if gives_logits or logits.intersection(node.input):

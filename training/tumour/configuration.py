@@ -118,7 +118,8 @@ class Configuration(_Strict):
 
         Raises UnreadableError for an external test set, or a patient who is in two splits.
         """
-        chosen, splits = [], {}
+        chosen: SourceCases = []
+        splits: dict[str, Split] = {}
         for source in self.sources:
             own = []
             for case in read_source(corpus / source.manifest):
