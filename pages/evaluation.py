@@ -23,8 +23,8 @@ from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import COARSEST_MM
 from candidscan.data.readers.files import InputFile
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.downloads import Download, offer_downloads
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.file_transfer import Download, offer_downloads
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import ask_to_sign_in, current_user
 from candidscan.service.vocabulary import Role
 

@@ -32,7 +32,7 @@ from candidscan.pages.reviewing.page import review_page
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.files import evidence_route
 from candidscan.pages.transparency.page import transparency_page
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import current_user
 from candidscan.service.jobs.supervision import supervised_workers
 from candidscan.service.records import UPKEEP_SECONDS

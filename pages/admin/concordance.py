@@ -9,7 +9,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import act
 from candidscan.review.diagnoses.concordance import APART, by_source, read_diagnosed
 from candidscan.review.diagnoses.importing import Summary

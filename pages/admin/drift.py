@@ -4,7 +4,7 @@ import streamlit as st
 
 from candidscan.pages.admin.plots import mix_over_time
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.summary import shift_words
 from candidscan.review.statistics.drift import MEASURES, RecentDrift, recent_drift

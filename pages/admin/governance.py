@@ -8,7 +8,7 @@ import streamlit as st
 
 from candidscan.pages.http.api.exports import governance_url
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.stored_values import Form
 from candidscan.pages.widgets.user import act
 from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.jobs.jobs import KEPT_FOR

@@ -5,14 +5,12 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from candidscan.pages.analyze.consent import offer_consent
 from candidscan.pages.analyze.corrections import offer_context
-from candidscan.pages.analyze.options import READ_FIRST
-from candidscan.pages.analyze.problems import show_problems
+from candidscan.pages.analyze.options import READ_FIRST, offer_consent
+from candidscan.pages.analyze.tab_memory import show_problems, tab_memory
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.pages.widgets.stored_values import bound
-from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.pages.widgets.user import act
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import LONGEST_LABEL, UserCase

@@ -11,7 +11,7 @@ from candidscan.inference.wording import sequence_question
 from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.stored_values import Form, bound
 from candidscan.pages.widgets.user import act
 from candidscan.service.accounts.user import User

@@ -10,11 +10,10 @@ from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.vocabulary import Export, FileKind
 from candidscan.inference.exports.kinds import ExportFile, export
 from candidscan.inference.fusion.alone import study_alone
-from candidscan.pages.analyze.uploader import as_input_files
+from candidscan.pages.analyze.tab_memory import tab_memory
 from candidscan.pages.http.exporting import file_stem
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.downloads import Download, offer_downloads
-from candidscan.pages.widgets.tab_memory import tab_memory
+from candidscan.pages.widgets.file_transfer import Download, as_input_files, offer_downloads
 from candidscan.pages.widgets.user import current_user
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase

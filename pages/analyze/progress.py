@@ -9,10 +9,10 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import series_words
+from candidscan.pages.analyze.tab_memory import remember
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import result_columns, show_glance
-from candidscan.pages.widgets.tab_memory import remember
 from candidscan.pages.widgets.viewer import show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
 from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.withdrawal import offer_withdrawal

@@ -20,8 +20,7 @@ from candidscan.pages.widgets.finding import (
 )
 from candidscan.pages.widgets.markup import show_template
 from candidscan.pages.widgets.metric_card import MetricCard
-from candidscan.pages.widgets.study_viewer import show_study_viewer
-from candidscan.pages.widgets.viewer import show_viewer
+from candidscan.pages.widgets.viewer import show_study_viewer, show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase, takes_scale
 from candidscan.service.storage.scans import DamagedScanError

@@ -8,11 +8,10 @@ from candidscan.inference.analysis import Verdict
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import headline, series_words
 from candidscan.pages.analyze.corrections import offer_sequences
+from candidscan.pages.analyze.tab_memory import tab_memory
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import BADGES, trust_lines
-from candidscan.pages.widgets.markup import show_template
-from candidscan.pages.widgets.plain_text import escaped
-from candidscan.pages.widgets.tab_memory import tab_memory
+from candidscan.pages.widgets.markup import escaped, show_template
 from candidscan.service.intake.cases import UserCase
 from candidscan.service.storage.tables import StoredAnalysis
 

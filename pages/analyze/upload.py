@@ -11,7 +11,6 @@ from candidscan.data.readers.files import InputFile, files_under
 from candidscan.data.sample import SYNTHETIC, SYNTHETIC_FOLDER, built_in_sample, synthetic_sample
 from candidscan.inference.supplied import Supplied
 from candidscan.pages.analyze.options import AFTER_TREATMENT, CHILD, CONSENTS, READ_FIRST
-from candidscan.pages.analyze.problems import show_problems
 from candidscan.pages.analyze.progress import (
     FAILED,
     JOB,
@@ -20,12 +19,12 @@ from candidscan.pages.analyze.progress import (
     note_unread,
     tab_uploads,
 )
-from candidscan.pages.analyze.uploader import as_input_files
+from candidscan.pages.analyze.tab_memory import show_problems, tab_memory
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.file_transfer import as_input_files
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.stored_values import WidgetOptions, bound, save_edits
-from candidscan.pages.widgets.tab_memory import tab_memory
 from candidscan.service.accounts.user import User
 from candidscan.service.jobs.inbox import LONGEST_REFERENCE, Order
 from candidscan.service.storage.tables import UploadPreference

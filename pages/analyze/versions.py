@@ -10,7 +10,7 @@ from candidscan.inference.presentation import volume_words
 from candidscan.pages.analyze.corrections import SCALE, TICKS
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import BADGES
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.review_words import time_words
 from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredResult
 

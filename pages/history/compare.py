@@ -19,7 +19,7 @@ from candidscan.models.figures import metric_words
 from candidscan.pages.history.plots import product_changes
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.viewer import mount_viewer, note_stored_copies, panel_data
 from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding, link_between
 from candidscan.service.accounts.user import User

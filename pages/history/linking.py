@@ -6,7 +6,7 @@ import streamlit as st
 
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import current_user
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase

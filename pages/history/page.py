@@ -8,21 +8,31 @@ import streamlit as st
 from candidscan.pages.analyze.options import CONSENTS
 from candidscan.pages.history.compare import show_comparison
 from candidscan.pages.history.linking import ask_for_link
-from candidscan.pages.history.own_reports import show_own_reports
 from candidscan.pages.history.patient import show_patient
-from candidscan.pages.history.received import show_received
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
+from candidscan.pages.widgets.review_words import outcome_words, time_words
 from candidscan.pages.widgets.user import ask_to_sign_in, current_user
+from candidscan.pages.widgets.withdrawal import offer_withdrawal
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase
+from candidscan.service.pacs.finding import FoundStudy
 from candidscan.service.patients.pseudonyms import LOST_SECRET
 from candidscan.service.policy import Linking
-from candidscan.service.vocabulary import Consent
+from candidscan.service.vocabulary import Consent, Outcome
 
-PAGE_SIZE = 15
+CASES_PER_PAGE = 15
+REPORTS_PER_PAGE = 10
 SEARCH = "Search by code, label, reference or accession number"
 SEARCH_RECEIVED = "Search your cases, or find a study from the PACS by accession number or code"
+OUTCOMES = {
+    None: "Not analysed yet",
+    Outcome.ANALYSED: "Analysed",
+    Outcome.REFUSED: "Refused: no series could be given a finding",
+    Outcome.SKIPPED: "Skipped",
+    Outcome.FAILED: "Failed",
+}
+OPENING = "Opening it is logged, and you can then no longer read it blind."
 
 
 def history_page(open_case: Callable[[str], None], site: Site) -> None:
@@ -44,7 +54,7 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             notice.info("Nothing yet. What you upload on the Analyze page is listed here.")
         if not (has_own or finds_received):
             return
-        show_own_reports(site, user, open_case)
+        _show_own_reports(site, user, open_case)
         with st.container(horizontal=True, vertical_alignment="center"):
             words = st.text_input(
                 "Search",
@@ -56,14 +66,14 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             if has_own:
                 _offer_comparison(site, user)
         received = site.finder.find(user, accession=words, reference=words, code=words)
-        show_received(received, open_case)
+        _show_received(received, open_case)
         rows, total = st.container(), site.cases.count(user, words)
-        page = st.pagination(math.ceil(total / PAGE_SIZE)) if total > PAGE_SIZE else 1
+        page = st.pagination(math.ceil(total / CASES_PER_PAGE)) if total > CASES_PER_PAGE else 1
         with rows:
             if words.strip() and not (total or received):
                 st.caption("No case has this code or label. A number must be typed in full.")
-            skip, studies = (page - 1) * PAGE_SIZE, _linked_studies(site, user)
-            for case in site.cases.search(user, words, skip=skip, count=PAGE_SIZE):
+            skip, studies = (page - 1) * CASES_PER_PAGE, _linked_studies(site, user)
+            for case in site.cases.search(user, words, skip=skip, count=CASES_PER_PAGE):
                 _show_case(site, case, open_case, studies)
 
 
@@ -141,3 +151,37 @@ def _confirm_deletion(site: Site, case: UserCase) -> None:
     if st.button("Delete for good", type="primary") and (user := current_user(site)):
         site.cases.delete(user, case.row.id)
         st.rerun()
+
+
+def _show_own_reports(site: Site, user: User, open_case: Callable[[str], None]) -> None:
+    _, total = site.reports.own(user, skip=0, count=0)
+    if not total:
+        return
+    with st.expander(f"Your reports: {total}", icon=":material/flag:", key="own-reports"):
+        rows = st.container()
+        pages = math.ceil(total / REPORTS_PER_PAGE)
+        skip = REPORTS_PER_PAGE * (st.pagination(pages, key="report-page") - 1) if pages > 1 else 0
+        for report, case in site.reports.own(user, skip=skip, count=REPORTS_PER_PAGE)[0]:
+            with rows.container(horizontal=True, vertical_alignment="center"):
+                reply = f"\nReply: {report.sent_reply}" if report.sent_reply else ""
+                about = f"Report {report.id} on case {case.code}: {report.kind}."
+                st.text(f"{about} {outcome_words(report)}{reply}", width="stretch")
+                offer_withdrawal(site, report)
+                if st.button("Open case", f"reported-{report.id}"):
+                    open_case(case.id)
+
+
+def _show_received(found: list[FoundStudy], open_case: Callable[[str], None]) -> None:
+    for study in found:
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            with st.container(gap=None):
+                st.text(f"Case {study.case_code}" if study.case_code else "A study without a case")
+                st.markdown(f"**{OUTCOMES[study.outcome]}** :gray-badge[From the PACS]")
+                if study.reasons:
+                    st.text(" ".join(study.reasons))
+                times = {"Received": study.received_at, "Results sent": study.delivered_at}
+                st.caption(
+                    " · ".join(f"{name} {time_words(at)}" for name, at in times.items() if at)
+                )
+            if study.case_id and st.button("Open", f"received-{study.case_id}", help=OPENING):
+                open_case(study.case_id)

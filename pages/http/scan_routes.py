@@ -19,7 +19,7 @@ from candidscan.inference.networks.normalize import model_view
 from candidscan.pages.http.exporting import BYTES, export_response, wait_for_result
 from candidscan.pages.http.faults import FAULTS, fault_response, stop_if_gone
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.study_viewer import outline_bits
+from candidscan.pages.widgets.viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.admission import SMALL_VOXELS

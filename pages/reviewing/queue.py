@@ -1,17 +1,18 @@
 """The list of reports, with its filters, beside the open one."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
 import streamlit as st
 
 from candidscan.data.vocabulary import Sequence
-from candidscan.pages.reviewing.bulk import offer_bulk_actions
 from candidscan.pages.reviewing.report import show_report
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
-from candidscan.review.reports.decisions import Seen
+from candidscan.pages.widgets.markup import escaped
+from candidscan.pages.widgets.user import act
+from candidscan.review.reports.decisions import Seen, change_each
 from candidscan.review.reports.queue import NOBODY, Filters
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import DECIDED, Priority, ReportKind, ReportStatus
@@ -33,6 +34,7 @@ COLUMNS = {
     "Priority": st.column_config.TextColumn(width=58),
     "Risk": st.column_config.TextColumn(width=48),
 }
+Action = Callable[[User, Seen], object]
 
 
 def show_queue(site: Site, reviewer: User) -> None:
@@ -49,7 +51,7 @@ def show_queue(site: Site, reviewer: User) -> None:
             _offer_steps(numbers, number, f"{total:,} {filters.statuses[0]}")
         if numbers:
             with table:
-                offer_bulk_actions(site, reviewer, _show_table(rows, number))
+                _offer_bulk_actions(site, reviewer, _show_table(rows, number))
                 st.caption(LATEST_FIRST if filters.statuses[0] in DECIDED else ORDER)
     with detail:
         report = site.reports.numbered(number) if number else None
@@ -163,3 +165,23 @@ def _show_table(rows: pd.DataFrame, number: int | None) -> list[Seen]:
         selection_mode=["multi-row", "single-cell"],
     )
     return [Seen(numbers[row], int(rows.version[row])) for row in chosen.selection.rows]
+
+
+def _offer_bulk_actions(site: Site, reviewer: User, ticked: list[Seen]) -> None:
+    if not ticked:
+        st.caption("Click a row to open it. Tick several to change them together.")
+        return
+    triage, decide = site.triage, site.triage.decide_as_implied
+    actions: dict[str, Action] = {
+        "Confirm as reported": partial(decide, status=ReportStatus.CONFIRMED),
+        "Dismiss": partial(decide, status=ReportStatus.DISMISSED),
+        "Reopen": triage.reopen,
+        **{f"Priority: {each}": partial(triage.prioritize, priority=each) for each in Priority},
+        "Unassign": partial(triage.assign, assignee=None),
+    }
+    for name, account in triage.assignable(reviewer).items():
+        actions[f"Assign to {name}"] = partial(triage.assign, assignee=account)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = st.selectbox(f"With the {len(ticked)} ticked", list(actions), None)
+        apply = act(site, partial(change_each, actions[chosen], ticked)) if chosen else None
+        st.button("Apply", on_click=apply, disabled=chosen is None)

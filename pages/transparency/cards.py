@@ -13,7 +13,7 @@ from candidscan.bench.cards.evidence.stored import (
 from candidscan.models.card import FEWEST_PATIENTS, Metric, ModelCard
 from candidscan.models.figures import population_words, sample_words
 from candidscan.models.tier import Tier
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 
 TIER_COLUMNS = ("Measure", "Development", "External", "Field")
 FIELD_CELL = f":gray[{NOT_MEASURED}]"

@@ -10,8 +10,7 @@ from candidscan.inference.presentation import Presentation
 from candidscan.inference.wording import score_lines
 from candidscan.models.figures import verdict_error_brief
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.markup import show_template
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped, show_template
 
 BADGES = {
     Verdict.IN_SCOPE: ":blue-badge[In scope]",

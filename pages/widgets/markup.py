@@ -1,15 +1,23 @@
-"""What Streamlit has no element for, from templates that escape every value."""
+"""Putting text on a page safely: escaped inside Markdown, or through templates that escape it."""
 
+import re
+import string
 from pathlib import Path
 
 import streamlit as st
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parents[1] / "assets" / "templates"),
     autoescape=True,
     undefined=StrictUndefined,
 )
+
+
+def escaped(text: str) -> str:
+    """On one line, and with no mark that could start a picture, link, formula or colour."""
+    return PUNCTUATION.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def show_template(name: str, **values: object) -> None:

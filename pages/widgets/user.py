@@ -7,7 +7,7 @@ import streamlit as st
 from candidscan.pages.http.authentication import identify
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.plain_text import escaped
+from candidscan.pages.widgets.markup import escaped
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Role
 

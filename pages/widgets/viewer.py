@@ -1,21 +1,33 @@
-"""The viewer. It runs in the browser, so that no step through a scan reruns the page."""
+"""The viewer, on series or on a whole study. It runs in the browser, so no step reruns the page."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import streamlit as st
+from nibabel.affines import apply_affine
+from numpy.typing import ArrayLike, NDArray
 
+from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.fusion.marks import box_corners
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.viewer_data import Link, link_between, series_data
-from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.pages.widgets.viewer_data import (
+    Encoding,
+    Link,
+    lesion_centres,
+    link_between,
+    series_data,
+)
+from candidscan.service.intake.cases import UserCase
+from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 
 ASSETS = Path(__file__).parents[1] / "assets" / "viewer"
 # A component is one module, so its files are joined, each after those that it uses.
 SCRIPTS = ("volume", "contour", "view", "marks", "gestures", "panel", "viewer")
 HTML, CSS = ((ASSETS / f"viewer.{kind}").read_text("utf-8") for kind in ("html", "css"))
 JS = "\n".join((ASSETS / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
+CORE_BIT, WHOLE_BIT = 1, 2
 
 
 def show_viewer(
@@ -81,3 +93,72 @@ def _series_data(
     doubtful = [] if hidden else [box_corners(result.scan, m) for m in result.analysis.doubtful]
     data = series_data(result.scan, result.analysis, mask, window, doubtful=doubtful)
     return data | {"url": f"/scans/{analysis_id}"}
+
+
+def show_study_viewer(
+    site: Site, case: UserCase, result: StoredResult | None, shown: list[int]
+) -> None:
+    """`shown` are series by index. Without `result`, the browser is told nothing of the answer."""
+    series, panels, fused = [case.series[index] for index in shown], [], []
+    for index, stored in zip(shown, series, strict=True):
+        panel = panel_data(site, stored, case.series_names[index], hidden=result is None)
+        if result and stored.id in result.registrations:
+            panel |= _cached_panel(site, result, result.id, index, panel["window"])
+            panel["studyOutlines"] = f"{panel['url']}/study-outlines?result={result.id}"
+            fused.append(index)
+        panels.append(panel)
+    link: Link | None = "position" if shown[1:] and fused == shown else None
+    if len(shown) == 2 and not link:
+        link = link_between(*series)
+        link = "step" if link and result else link  # a poor fit speaks against the header
+    mount_viewer(panels, link, key=case.row.id)
+    note_stored_copies(site, series)
+
+
+def outline_bits(study: StudyResult, index: int) -> NDArray[np.uint8] | None:
+    """On a series' displayed grid; None if it is no part of the study's answer."""
+    if (labels := study.labels_on(index)) is None:
+        return None
+    whole = 0 if study.answer.whole_series is None else WHOLE_BIT
+    bits = np.zeros(len(Region) + 1, np.uint8)
+    bits[Region.CORE], bits[Region.AROUND] = CORE_BIT | whole, WHOLE_BIT
+    return bits[labels]
+
+
+def study_panel(study: StudyResult, index: int, window: tuple[float, float]) -> dict[str, Any]:
+    """As `series_data`, with the study's lesions, and placed in the reference's millimetres."""
+    result, labels = study.series[index], study.labels_on(index)
+    stride = Encoding.of(result.scan.voxels.shape, window).stride
+    last = np.subtract(result.scan.voxels.shape, 1)
+    own = {
+        source: lesion_centres(study.series[source].analysis, mask, 1)
+        for source in {lesion.measured_on for lesion in study.answer.lesions}
+        if (mask := study.series[source].mask) is not None
+    }
+
+    def moved(voxels: ArrayLike, source: int) -> NDArray[np.float64]:
+        link = study.between(source, index)
+        assert link
+        return np.asarray(apply_affine(link.index_matrix, voxels))
+
+    centres, doubtful = [], []
+    for lesion in study.answer.lesions:
+        voxel = moved(own[lesion.measured_on][lesion.measured_lesion], lesion.measured_on)
+        centres.append((voxel.round().clip(0, last) // [1, stride, stride]).astype(int).tolist())
+    for mark in study.answer.doubtful:
+        source = study.series[mark.measured_on]
+        corners = box_corners(source.scan, source.analysis.marks[mark.measured_lesion])
+        doubtful.append(moved(corners, mark.measured_on))
+    mask = None if labels is None else labels > 0
+    data = series_data(result.scan, result.analysis, mask, window, centres, doubtful)
+    to_mm = np.vstack([data["toMillimetres"], [0, 0, 0, 1]])
+    to_mm = np.linalg.inv(study.registrations[index].fixed_to_moving_mm) @ to_mm
+    placed = {"toMillimetres": to_mm, "toVoxels": np.linalg.inv(to_mm)}
+    return data | {name: matrix[:3].tolist() for name, matrix in placed.items()}
+
+
+@st.cache_resource(max_entries=64, ttl="1h", show_spinner=False)
+def _cached_panel(
+    _site: Site, _result: StoredResult, result_id: str, index: int, window: tuple[float, float]
+) -> dict[str, Any]:
+    return study_panel(_site.results.load(_result), index, window)

@@ -7,7 +7,7 @@ import pytest
 
 from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.fuse import fuse
-from candidscan.pages.widgets.study_viewer import study_panel
+from candidscan.pages.widgets.viewer import study_panel
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.backup import back_up, restore

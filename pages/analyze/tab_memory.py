@@ -1,11 +1,23 @@
-"""What an upload could not read: by name in the tab that sent it, and by cause ever after."""
+"""What a tab remembers of its upload, and what that upload could not read.
+
+What can identify a patient lives only here, in the server's memory of one browser tab.
+"""
 
 from collections.abc import Mapping
 
 import streamlit as st
 
-from candidscan.pages.widgets.tab_memory import tab_memory
-from candidscan.service.intake.receiving import problem_lines
+from candidscan.service.intake.receiving import Received, problem_lines
+
+
+def tab_memory() -> Received:
+    """About the tab's latest upload."""
+    memory: Received = st.session_state.setdefault("tab_memory", Received())
+    return memory
+
+
+def remember(memory: Received) -> None:
+    st.session_state.tab_memory = memory
 
 
 def show_problems(causes: Mapping[str, int] | None, *, of_this_tab: bool) -> None:
