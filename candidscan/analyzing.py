@@ -12,10 +12,9 @@ from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.exports.kinds import answer_fields, study_fields
 from candidscan.inference.fusion.answer import StudyAnswer, StudyResult
 from candidscan.inference.fusion.fuse import fuse
-from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.presentation import Presentation
-from candidscan.inference.supplied import Supplied
+from candidscan.inference.supplied import GivenSequences, Supplied
 from candidscan.inference.wording import headline, series_words
 from candidscan.inputs import Inputs
 from candidscan.models.card import ModelCard

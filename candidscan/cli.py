@@ -153,8 +153,7 @@ def analyze(
     from candidscan.analyzing import AnalyzeRun
     from candidscan.batch import BatchOutput
     from candidscan.data.errors import OptionError
-    from candidscan.inference.given_sequences import GivenSequences
-    from candidscan.inference.supplied import Supplied
+    from candidscan.inference.supplied import GivenSequences, Supplied
     from candidscan.inference.wording import RESEARCH_ONLY
     from candidscan.inputs import Inputs
 

@@ -7,8 +7,8 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Result
 from candidscan.inference.follow.follow_up import FollowUp, follow
-from candidscan.inference.follow.pairing import best_of_each_sequence, shared_series
 from candidscan.inference.pipeline import Pipeline
+from candidscan.inference.series_choice import best_of_each_sequence, shared_series
 from candidscan.inference.supplied import Supplied
 from candidscan.inputs import Inputs
 

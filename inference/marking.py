@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from candidscan.data.vocabulary import Label, Sequence
 from candidscan.inference.analysis import Analysis, Lesion, Outline, Result
 from candidscan.inference.measure.lesions import measure_lesions, voxel_ml
 from candidscan.inference.networks.candidates import Candidates, Progress
-from candidscan.inference.networks.protocol import LesionModel
 from candidscan.inference.reliability import estimates
+from candidscan.models.bundle import Bundle
+from candidscan.models.card import ModelCard
 
 MARK_FROM, MARK_ALONE_FROM = "mark_from", "mark_alone_from"
 MARK_STRONGEST_FROM = "mark_strongest_from"
@@ -20,6 +21,23 @@ DOUBT_FROM, DOUBT_ALONE_FROM = "doubt_from", "doubt_alone_from"
 """Their names among a card's thresholds."""
 MOST_DOUBTFUL = 5
 UNSIZED = dict.fromkeys(("longest_mm", "perpendicular_mm", "volume_ml"))
+
+
+class LesionModel(Protocol):
+    """What the pipeline asks of a model that looks for lesions, whether shipped or added."""
+
+    bundle: Bundle
+    card: ModelCard
+
+    def outline_on(self, sequence: Sequence, /) -> Outline | None:
+        """What its outline covers on this sequence; None if it draws none."""
+
+    def gives_types_on(self, sequence: Sequence, /) -> bool: ...
+
+    def candidates(
+        self, scan: Scan, sequence: Sequence, /, progress: Progress | None = None
+    ) -> Candidates:
+        """All that it outlines on the scan's displayed grid, before any threshold."""
 
 
 def on_sequence(threshold: str, sequence: Sequence) -> str:

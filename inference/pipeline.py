@@ -13,11 +13,10 @@ from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Resul
 from candidscan.inference.caveats import caveats
 from candidscan.inference.gate.model import Gate
 from candidscan.inference.gate.scope import judge
-from candidscan.inference.marking import mark
+from candidscan.inference.marking import LesionModel, mark
 from candidscan.inference.networks.added import AddedModel
 from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.networks.probability import calibrated_fields, type_fields
-from candidscan.inference.networks.protocol import LesionModel
 from candidscan.inference.networks.tumour import TumourModel
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import NOTHING, Supplied

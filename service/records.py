@@ -26,9 +26,8 @@ from candidscan.service.storage.audit_log import AuditLog
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.erasure import Erasure
-from candidscan.service.storage.preview import PREVIEW_VOXELS
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.storage.scans import DamagedScanError, ScanStore
+from candidscan.service.storage.scans import PREVIEW_VOXELS, DamagedScanError, ScanStore
 from candidscan.service.storage.tables import StoredAnalysis
 
 UPKEEP_SECONDS = 300

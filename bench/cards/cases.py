@@ -14,8 +14,7 @@ from candidscan.bench.running.uploads import read_upload
 from candidscan.bench.scoring.boxes import read_boxes
 from candidscan.bench.scoring.masks.layers import Cells, Layers
 from candidscan.bench.scoring.masks.surfaces import Mask
-from candidscan.bench.scoring.outlines import describe_lesion
-from candidscan.bench.scoring.overlap import overlap_counts
+from candidscan.bench.scoring.overlap import describe_lesion, overlap_counts
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.inference.measure.lesions import TOUCHING

@@ -14,7 +14,7 @@ from candidscan.bench.scoring.inputs.pairing import Offered
 from candidscan.bench.scoring.masks.layers import Cells, Layers, MaskOptions
 from candidscan.bench.scoring.masks.lesionwise import voxel_mm3
 from candidscan.bench.scoring.masks.regions import brats_doubt
-from candidscan.bench.scoring.outlines import describe_lesion
+from candidscan.bench.scoring.overlap import describe_lesion
 from candidscan.data.errors import UnreadableError
 from candidscan.data.geometry import Spacing
 from candidscan.data.readers.label_maps import read_label_map

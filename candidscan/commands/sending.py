@@ -34,7 +34,7 @@ def send_to(
     from candidscan.service.accounts.user import OPERATOR
     from candidscan.service.jobs.jobs import Jobs
     from candidscan.service.jobs.spool import Spool
-    from candidscan.service.pacs.sending.switching import go_silent, undelivered
+    from candidscan.service.pacs.sending.delivering import go_silent, undelivered
     from candidscan.service.policy import Policies
 
     if silent and destination is not None:
@@ -59,12 +59,12 @@ def send_to(
 
 
 def _accepted(typed: str, check: bool) -> str:
-    from candidscan.service.pacs.sending import switching
+    from candidscan.service.pacs.sending.delivering import check_destination
     from candidscan.service.pacs.sending.destination import Destination
 
     destination = Destination.parse(typed)
     try:
-        refused = switching.check(destination) if check else []
+        refused = check_destination(destination) if check else []
     except SiteError as error:
         raise SiteError(UNCHANGED.format(error)) from error
     if refused:

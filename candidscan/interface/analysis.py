@@ -23,9 +23,8 @@ from candidscan.data.readers.reading import NO_IMAGE, Part, Skipped, by_study, s
 from candidscan.data.scan import Intensities, Scan
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.fuse import fuse
-from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.pipeline import Pipeline
-from candidscan.inference.supplied import Supplied
+from candidscan.inference.supplied import GivenSequences, Supplied
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, is_colour, own_errors
 from candidscan.interface.results import SeriesResult, StudyFindings
 from candidscan.settings import Settings

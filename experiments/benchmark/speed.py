@@ -20,8 +20,11 @@ from candidscan.data.sample import built_in_sample
 from candidscan.data.tables.manifest import read_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.experiments.benchmark.memory import peak_mb
-from candidscan.experiments.benchmark.sample_study import study_upload
-from candidscan.experiments.benchmark.sample_uploads import built_in_uploads, volume_upload
+from candidscan.experiments.benchmark.sample_uploads import (
+    built_in_uploads,
+    study_upload,
+    volume_upload,
+)
 from candidscan.experiments.simulation.synthetic import fill_synthetic
 from candidscan.pages.site import Site
 from candidscan.pages.timing import time_sections

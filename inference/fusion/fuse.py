@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 from candidscan.inference.analysis import Analysis, Result, Verdict
-from candidscan.inference.fusion.agreement import Support, is_dropped
 from candidscan.inference.fusion.answer import (
     Region,
     SeriesFit,
@@ -21,6 +20,8 @@ from candidscan.inference.fusion.lesion import (
     CORE_SEQUENCES,
     WHOLE_SEQUENCES,
     FusedLesion,
+    Support,
+    is_dropped,
     outlining,
 )
 from candidscan.inference.fusion.location import Locator

@@ -1,21 +1,42 @@
-"""One lesion of a study, from its marks on each series."""
+"""One lesion of a study, from its marks on each series, and whether the series agree on it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
 
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Outline
-from candidscan.inference.fusion.agreement import OVERRULED_BY, Support
 from candidscan.inference.fusion.answer import StudyLesion
 from candidscan.inference.fusion.location import Locator
 from candidscan.inference.fusion.marks import Layer, Mark
 
+DROPPED_BELOW_ML = 1.0
+"""Of five false marks on the validation patients, four were smaller."""
+OVERRULED_BY = {
+    Sequence.T1: (Sequence.T1C, Sequence.FLAIR, Sequence.T2),
+    Sequence.T2: (Sequence.FLAIR,),
+}
+"""The sequences that show whatever tumour another one shows, and show it more plainly."""
 CORE_SEQUENCES = (Sequence.T1C,)
 WHOLE_SEQUENCES = (Sequence.FLAIR, Sequence.T2)
 """In order of preference."""
+
+
+class Support(StrEnum):
+    CONFIRMED = "confirmed"
+    """Marked on two sequences or more."""
+    CONTRADICTED = "contradicted"
+    """Another sequence scanned the place and marks nothing there."""
+    UNCHECKED = "unchecked"
+
+
+def is_dropped(support: Support, volume_ml: float | None) -> bool:
+    """Only ever asked of a lesion beside a larger one, so a finding is never turned into none."""
+    is_small = volume_ml is not None and volume_ml < DROPPED_BELOW_ML
+    return support is Support.CONTRADICTED and is_small
 
 
 def outlining(layers: Mapping[int, Layer], sequences: tuple[Sequence, ...]) -> list[Layer]:

@@ -7,8 +7,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, func, select
 
 from candidscan.review.readings import Reading
-from candidscan.review.reports.marks import Marks
-from candidscan.review.reports.subjects import only_series
+from candidscan.review.reports.subjects import Marks, only_series
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open

@@ -17,7 +17,7 @@ from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind, Label, Plane
 from candidscan.review.readings import Diagnosis, label_of
-from candidscan.review.reports.marks import Marks
+from candidscan.review.reports.subjects import Marks
 from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError

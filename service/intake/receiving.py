@@ -15,9 +15,8 @@ from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import Skipped, survey_upload
 from candidscan.data.scan import Scan
-from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.networks.candidates import Progress
-from candidscan.inference.supplied import NOTHING, Supplied
+from candidscan.inference.supplied import NOTHING, GivenSequences, Supplied
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.admission import (
     UPLOAD,

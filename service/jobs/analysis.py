@@ -12,8 +12,8 @@ from sqlmodel import Session, select
 
 from candidscan.data.readers.files import InputFile
 from candidscan.data.scan import Scan
-from candidscan.inference.given_sequences import GivenSequences
 from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.supplied import GivenSequences
 from candidscan.service.accounts.user import PACS
 from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.intake.receiving import (

@@ -7,11 +7,10 @@ from pydantic import BaseModel
 
 from candidscan.inference.follow.changes import LesionChange
 from candidscan.inference.follow.follow_up import FollowUp, follow
-from candidscan.inference.follow.pairing import best_of_each_sequence
 from candidscan.inference.follow.words import follow_up_lines
 from candidscan.inference.measure.comparison import NOT_A_VERDICT
 from candidscan.inference.registration.fit import Fit
-from candidscan.inference.series_choice import SeriesChoice
+from candidscan.inference.series_choice import SeriesChoice, best_of_each_sequence
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError, ThrottledError
 from candidscan.service.intake.analyses import GONE

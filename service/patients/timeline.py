@@ -7,8 +7,8 @@ from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Analysis
 from candidscan.inference.follow.changes import total_product_mm2
 from candidscan.inference.follow.follow_up import floor_for
-from candidscan.inference.follow.pairing import PREFERRED, best_of_each_sequence
 from candidscan.inference.measure.comparison import typical_error
+from candidscan.inference.series_choice import PREFERRED, best_of_each_sequence
 from candidscan.models.card import ModelCard
 from candidscan.models.figures import volume_errors
 from candidscan.service.patients.links import Visit

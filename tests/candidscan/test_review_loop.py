@@ -15,7 +15,7 @@ from candidscan.data.vocabulary import Label, labels_conflict
 from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
-from candidscan.review.reports.marks import Loop, Marks
+from candidscan.review.reports.subjects import Loop, Marks
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role

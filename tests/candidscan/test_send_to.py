@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import select
 
 from candidscan.commands.sending import SILENT, UNENCRYPTED
-from candidscan.service.pacs.sending import switching
+from candidscan.service.pacs.sending import delivering
 from candidscan.service.storage.review_tables import Event
 from candidscan.settings import Settings
 from tests.command_line import run
@@ -35,7 +35,7 @@ def test_a_destination_that_fails_its_check_changes_nothing():
 
 
 def test_no_check_contacts_nobody_and_warns_of_a_plain_connection(monkeypatch):
-    monkeypatch.setattr(switching, "check", None)
+    monkeypatch.setattr(delivering, "check_destination", None)
     result = run("send-to", "dicom://PACS@pacs.example", "--no-check")
     assert (result.exit_code, result.stderr.strip()) == (0, UNENCRYPTED)
     assert run("send-to", "dicom://PACS@pacs.example", "--no-check", "--silent").exit_code == 2

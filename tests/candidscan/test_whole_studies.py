@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 import candidscan
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import by_study, read_one, survey
-from candidscan.experiments.benchmark.sample_study import study_upload
+from candidscan.experiments.benchmark.sample_uploads import study_upload
 from candidscan.pages.http.api.app import api
 from tests.builders import GUEST, dicom_files, noise, open_site, sample_png
 from tests.command_line import json_lines, run

@@ -39,8 +39,7 @@ from candidscan.bench.scoring.inputs.labels import (
     labels_state_findings,
     with_named_labels,
 )
-from candidscan.bench.scoring.outlines import describe_lesion
-from candidscan.bench.scoring.overlap import true_mask
+from candidscan.bench.scoring.overlap import describe_lesion, true_mask
 from candidscan.bench.scoring.resampling import Figure, Resamples
 from candidscan.bench.scoring.statistics import ratio
 from candidscan.data.errors import UnreadableError

@@ -16,8 +16,7 @@ from candidscan.bench.scoring.masks.lesionwise import (
 )
 from candidscan.bench.scoring.masks.regions import MOST_SCORED_LABELS, Region, brats_doubt
 from candidscan.bench.scoring.masks.surfaces import Mask
-from candidscan.bench.scoring.outlines import score_outline
-from candidscan.bench.scoring.overlap import COUNTS
+from candidscan.bench.scoring.overlap import COUNTS, score_outline
 from candidscan.data.readers.masks import read_labels, read_mask
 from candidscan.data.scan import Scan
 from candidscan.data.tables.manifest import Case

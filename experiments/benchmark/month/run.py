@@ -11,10 +11,15 @@ from pathlib import Path
 import pandas as pd
 import psycopg
 
-from candidscan.experiments.benchmark.month import checks, database_load, results
+from candidscan.experiments.benchmark.month import checks, database_load
 from candidscan.experiments.benchmark.month.checks import Check
 from candidscan.experiments.benchmark.month.database_load import DatabaseLoad
-from candidscan.experiments.benchmark.month.figures import Figures
+from candidscan.experiments.benchmark.month.figures import (
+    Figures,
+    write_chart,
+    write_summary,
+    write_tables,
+)
 from candidscan.experiments.benchmark.month.planted import search
 from candidscan.experiments.benchmark.month.replay import Replay, Replayed
 from candidscan.experiments.benchmark.month.site import CALLED_AE, ThrowawaySite
@@ -56,7 +61,7 @@ def run_month(corpus: Path, plan: Plan, out: Path, *, as_json: bool) -> bool:
         tell("Making the report, and searching for the planted identifiers.")
         checked = [*run.checks(), *checks.check_targets(figures)]
         summary = run.summary | {"database": asdict(load), "checks": list(map(asdict, checked))}
-    results.write_summary(out, summary)
+    write_summary(out, summary)
     print_json(summary) if as_json else print_lines(*figures.lines(), *map(str, checked))
     return all(check.passed is not False for check in checked)
 
@@ -105,7 +110,7 @@ class _Run:
         return Figures.of(self._table, usage.samples), load
 
     def _tell_progress(self, samples: pd.DataFrame) -> None:
-        results.write_tables(self.out, self._table, samples)
+        write_tables(self.out, self._table, samples)
         done, seconds = len(self._replayed), self._replayed[-1].ended_s
         memory_mb = samples.memory_mb[samples.group == OURS].iloc[-1]
         tell(
@@ -118,9 +123,9 @@ class _Run:
         shutil.copy(self.site.log, self.out)
         if self._replayed:
             self.summary |= asdict(Figures.of(self._table, samples))
-            results.write_tables(self.out, self._table, samples)
-            results.write_summary(self.out, self.summary)
-            results.write_chart(self.out, self._table, samples)
+            write_tables(self.out, self._table, samples)
+            write_summary(self.out, self.summary)
+            write_chart(self.out, self._table, samples)
             tell(f"The results of {len(self._replayed):,} studies are in {self.out}")
 
     def checks(self) -> Iterator[Check]:

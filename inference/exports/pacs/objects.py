@@ -7,14 +7,17 @@ from datetime import datetime
 from enum import StrEnum
 
 import highdicom as hd
+import numpy as np
+from PIL import Image
 from pydicom import Dataset, dcmread
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.analysis import Result
 from candidscan.inference.exports.dicom import encoded, seg_and_sr
-from candidscan.inference.exports.pacs.captures import secondary_captures
+from candidscan.inference.exports.key_images import captioned_images
 from candidscan.inference.exports.pdf.result import result_pdf
+from candidscan.inference.exports.planes import captioned_png
 from candidscan.inference.exports.references import file_with
 from candidscan.inference.exports.seg import SERIES_NUMBER
 from candidscan.inference.fusion.answer import StudyResult
@@ -31,6 +34,7 @@ MOVED = "The DICOM outline is carried over onto {}, since the reference series c
 NO_OUTLINE = "No DICOM outline (SEG) or measurement report (SR) comes with this result, since {}."
 CAME_EARLIER = "the series that they would refer to came earlier, and its UIDs were not kept"
 NO_POSITIONS = "the images state no position"
+HEAD_AND_FOOT = str.maketrans("SI", "HF")
 
 
 class Kind(StrEnum):
@@ -78,7 +82,7 @@ class PacsObjects:
 
     def key_images(self) -> Files:
         """Return at least one picture, since some viewers show nothing else."""
-        captures = secondary_captures(self.study, list(self._remarks()))
+        captures = _secondary_captures(self.study, list(self._remarks()))
         return [self._filed(Kind.IMAGES, capture) for capture in captures]
 
     def _remarks(self) -> Iterator[str]:
@@ -151,3 +155,34 @@ def encapsulated_pdf(pdf: bytes) -> Dataset:
     dataset.EncapsulatedDocument = pdf + b"\0" * (len(pdf) % 2)
     dataset.EncapsulatedDocumentLength = len(pdf)
     return dataset
+
+
+def _secondary_captures(study: StudyResult, remarks: Sequence[str]) -> list[Dataset]:
+    """Return the key images as secondary captures (PS3.3 A.8.1), which every viewer can show.
+
+    They are one series with `remarks` burned in, not yet filed under a patient or a study.
+    """
+    series_uid, captures = hd.UID(), []
+    for number, (image, lines) in enumerate(captioned_images(study), start=1):
+        caption = [*lines, *remarks]
+        picture = Image.open(io.BytesIO(captioned_png(image, caption)))
+        capture: Dataset = hd.sc.SCImage(
+            pixel_array=np.asarray(picture.convert("RGB")),
+            photometric_interpretation="RGB",
+            bits_allocated=8,
+            coordinate_system="PATIENT",
+            study_instance_uid=hd.UID(),
+            series_instance_uid=series_uid,
+            series_number=1,
+            sop_instance_uid=hd.UID(),
+            instance_number=number,
+            manufacturer=NAME,
+            patient_orientation=("L", "P"),
+        )
+        # highdicom insists on single letters, but a scan can be oblique or state no orientation.
+        right_and_bottom = image.scan.edge_letters[1:3]
+        capture.PatientOrientation = [each.translate(HEAD_AND_FOOT) for each in right_and_bottom]
+        capture.ConversionType, capture.Laterality = "WSD", None
+        capture.ImageComments = "\r\n".join([AUTOMATIC, *caption])
+        captures.append(capture)
+    return captures

@@ -3,10 +3,12 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from pydicom import Dataset
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.units import inch, mm
 from reportlab.platypus import Flowable, Image, Paragraph, Spacer, Table
 
+from candidscan.data.readers.dicom.values import calendar_date, text
 from candidscan.inference.exports.key_images import key_images, legend
 from candidscan.inference.exports.pdf.a4 import (
     BODY,
@@ -21,7 +23,6 @@ from candidscan.inference.exports.pdf.a4 import (
     markup,
     paragraph,
 )
-from candidscan.inference.exports.pdf.identifiers import patient_words, study_words
 from candidscan.inference.exports.planes import planes_png
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.presentation import LesionTable, Presentation
@@ -40,6 +41,7 @@ CALIPERS = (
     "Calipers are on lesion 1: its two diameters on its widest slice, and on a reformatted plane "
     "its longest one in the section shown."
 )
+LONGEST_VALUE = 200
 
 
 def result_pdf(
@@ -59,7 +61,7 @@ def result_pdf(
     main, origin = words.main_analyses, study.series[study.answer.reference or 0].scan.origin
     identity = {"Reference": title, "Patient": ""}
     if origin:
-        identity |= {"Patient": patient_words(origin.tags), "Study": study_words(origin.tags)}
+        identity |= {"Patient": _patient_words(origin.tags), "Study": _study_words(origin.tags)}
     measured = [(each.card_among(cards), each.sequence, each.verdict) for each in main]
     models = dict.fromkeys(model.short_name for each in main for model in each.models)
     small_print = [*words.scores, f"Models: {', '.join(models)}"]
@@ -135,3 +137,42 @@ def _section(heading: str, lines: Sequence[str]) -> list[Flowable]:
 
 def _bullets(lines: Iterable[str]) -> list[Paragraph]:
     return [Paragraph(markup(line), ITEM, bulletText="•") for line in lines]
+
+
+def _patient_words(tags: Dataset) -> str:
+    """Name, ID, birth date and sex, as far as they are stated."""
+    spellings = (each.split("^") for each in _value(tags, "PatientName").split("="))
+    names = (_joined(", ", family, " ".join(rest).strip()) for family, *rest in spellings)
+    return _joined(
+        " · ",
+        _joined(" / ", *names),
+        _named("ID", _value(tags, "PatientID")),
+        _named("born", calendar_date(tags, "PatientBirthDate")),
+        _named("sex", _value(tags, "PatientSex")),
+    )
+
+
+def _study_words(tags: Dataset) -> str:
+    """Date, description, accession number, ID and UID, as far as they are stated."""
+    return _joined(
+        " · ",
+        str(calendar_date(tags, "StudyDate") or ""),
+        _value(tags, "StudyDescription"),
+        _named("accession", _value(tags, "AccessionNumber")),
+        _named("ID", _value(tags, "StudyID")),
+        _named("UID", _value(tags, "StudyInstanceUID")),
+    )
+
+
+def _value(tags: Dataset, keyword: str) -> str:
+    """Read a tag, cut short where it would not fit its place on a page."""
+    value = text(tags, keyword)
+    return value if len(value) <= LONGEST_VALUE else value[:LONGEST_VALUE] + "…"
+
+
+def _named(name: str, value: object) -> str:
+    return f"{name} {value}" if value else ""
+
+
+def _joined(separator: str, *parts: str) -> str:
+    return separator.join(filter(None, parts))

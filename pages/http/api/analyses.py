@@ -16,8 +16,7 @@ from candidscan.data.errors import OptionError
 from candidscan.data.limits import COARSEST_MM, FINEST_MM, MAX_BYTES
 from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Plane, Sequence
-from candidscan.inference.given_sequences import GivenSequences
-from candidscan.inference.supplied import Supplied
+from candidscan.inference.supplied import GivenSequences, Supplied
 from candidscan.pages.http.api.answers import AnalysisOut, analysis_out
 from candidscan.pages.http.api.context import PREFIX, Call, Caller, Page, Paging
 from candidscan.pages.http.api.jobs import JobOut, job_out

@@ -1,20 +1,23 @@
-"""A delivery's job: from a study's results in the spool to their acknowledgement by the PACS."""
+"""Delivering results from the spool to the PACS, and turning that on and off."""
 
 import io
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from pydicom import dcmread
 from sqlmodel import col, select
 
-from candidscan.service.accounts.user import PACS
-from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
+from candidscan.service.accounts.user import PACS, User
+from candidscan.service.errors import SiteError
+from candidscan.service.jobs.jobs import Jobs, OvertakenError, TryLaterError
+from candidscan.service.pacs.sending import c_store, stow_rs
 from candidscan.service.pacs.sending.destination import Destination, RefusedError, Store
 from candidscan.service.pacs.sending.settings import SendSettings
-from candidscan.service.policy import read_policy
+from candidscan.service.policy import Policies, read_policy
 from candidscan.service.records import Records
+from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy
 from candidscan.service.storage.tables import now
-from candidscan.service.vocabulary import JobKind
+from candidscan.service.vocabulary import OPEN_JOB, JobKind, JobState
 
 NAMES = {"seg": "SEG", "sr": "SR", "pdf": "PDF", "images": "key images"}
 FILES_GONE = "Its results are not in the spool. Every worker must see the same data folder."
@@ -74,3 +77,28 @@ def _connected(to: Destination, settings: SendSettings) -> AbstractContextManage
 
 def _kind(name: str) -> str:
     return name.partition("-")[2]
+
+
+def check_destination(to: Destination) -> list[str]:
+    """Test a destination, and return the kinds of object it would refuse. Raises SiteError."""
+    settings = SendSettings.read()
+    return c_store.check(to, settings) if to.ae_title else stow_rs.check(to, settings)
+
+
+def undelivered(database: Database) -> list[Job]:
+    """The deliveries whose results are still in the spool, oldest first."""
+    holding = col(Job.state).in_((*OPEN_JOB, JobState.SET_ASIDE)) & col(Job.has_files)
+    query = select(Job).where(Job.kind == JobKind.DELIVERY, holding)
+    with database.session() as session:
+        return list(session.exec(query.order_by(col(Job.created_at))))
+
+
+def go_silent(database: Database, jobs: Jobs, admin: User) -> int:
+    """Stop sending, and drop the results that have not gone yet. Return of how many studies."""
+    Policies(database).change(admin, send_to=None)
+    dropped = undelivered(database)
+    for job in dropped:
+        if not jobs.cancel(PACS, job.id):
+            with suppress(SiteError):  # it has ended by itself meanwhile
+                jobs.give_up(admin, job.id)
+    return len(dropped)

@@ -4,7 +4,7 @@ import surface_distance as reference
 from hypothesis import given
 from hypothesis import strategies as st
 
-from candidscan.bench.scoring.outlines import describe_lesion, score_outline
+from candidscan.bench.scoring.overlap import describe_lesion, score_outline
 from candidscan.data.geometry import Spacing
 from tests.tables import blobs, square
 

@@ -8,9 +8,8 @@ from candidscan.data.vocabulary import Label
 from candidscan.review.reports.decisions import Seen, change_each, implied_reading
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.identifiers import identifiers_in, redacted
-from candidscan.review.reports.marks import Loop, Marks, Point
 from candidscan.review.reports.queue import NOBODY, Filters
-from candidscan.review.reports.subjects import subjects_of
+from candidscan.review.reports.subjects import Loop, Marks, Point, subjects_of
 from candidscan.review.statistics.drift import recent_drift
 from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.storage.tables import StoredResult

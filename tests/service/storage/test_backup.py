@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlmodel import SQLModel
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.reports.marks import Marks, Point
+from candidscan.review.reports.subjects import Marks, Point
 from candidscan.service.errors import SiteError
 from candidscan.service.storage import backup
 from candidscan.service.storage.backup import back_up, restore

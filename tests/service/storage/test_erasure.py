@@ -12,7 +12,7 @@ from candidscan.data.tables.manifest import read_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.data.vocabulary import Label
 from candidscan.review.readings import Diagnosis
-from candidscan.review.reports.marks import Loop, Marks
+from candidscan.review.reports.subjects import Loop, Marks
 from candidscan.review.reports.training_sets import export_set
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now

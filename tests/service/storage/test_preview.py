@@ -5,7 +5,7 @@ from candidscan.data.deidentify.blackout import isolated
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.supplied import Supplied
 from candidscan.service.intake.receiving import Intake
-from candidscan.service.storage import preview, scans
+from candidscan.service.storage import scans
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import ScanStore
 from tests.builders import GUEST, dicom_files, noise, only_scan, open_site, plain_scan, redo
@@ -13,8 +13,7 @@ from tests.builders import GUEST, dicom_files, noise, only_scan, open_site, plai
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    for module in (preview, scans):
-        monkeypatch.setattr(module, "PREVIEW_VOXELS", 500)
+    monkeypatch.setattr(scans, "PREVIEW_VOXELS", 500)
     return ScanStore(ScanFiles(tmp_path))
 
 

@@ -7,11 +7,10 @@ import pytest
 
 from candidscan.data.vocabulary import Label
 from candidscan.inference.analysis import Verdict
-from candidscan.inference.exports.pacs import captures, objects
+from candidscan.inference.exports.pacs import objects
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.jobs.worker import run_job
-from candidscan.service.pacs.sending.delivering import FILES_GONE
-from candidscan.service.pacs.sending.switching import go_silent, undelivered
+from candidscan.service.pacs.sending.delivering import FILES_GONE, go_silent, undelivered
 from candidscan.service.storage.backup import back_up, restore
 from tests.builders import noise, open_site, picture_bytes
 from tests.destinations import storage_node
@@ -34,7 +33,7 @@ ALL = ["SEG", "SR", "DOC", "OT"]
 def _no_drawing(monkeypatch):
     """It takes most of the time, and is tested with the objects."""
     monkeypatch.setattr(objects, "result_pdf", lambda _study, _cards, title, *_: title.encode())
-    monkeypatch.setattr(captures, "captioned_png", lambda *_: picture_bytes(noise(2, 2)))
+    monkeypatch.setattr(objects, "captioned_png", lambda *_: picture_bytes(noise(2, 2)))
 
 
 @pytest.fixture
