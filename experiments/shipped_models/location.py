@@ -92,7 +92,7 @@ def _planted(scan: Scan, motion: Matrix, locator: Locator) -> Iterator[Row]:
     for area, (out, *shares) in PLANTED.items():
         for side, way in {Side.LEFT: -1, Side.RIGHT: 1}.items() if out else [(Side.MIDLINE, 0)]:
             centre_mm = low + np.array([0.5 + way * out, *shares]) * (high - low)
-            found = locator.locate_voxels(apply_affine(to_index, centre_mm + ball_mm))
+            found = locator.locate(apply_affine(to_index, centre_mm + ball_mm))
             is_right = found is not None and (found.areas[0], found.side) == (area, side)
             for given in ("anywhere", area.name.lower()):
                 yield "A planted lesion gets its area and side", given, is_right

@@ -121,7 +121,7 @@ class FusedLesion:
     def described(self, locator: Locator | None) -> StudyLesion:
         """`locator` is the reference's."""
         main = (self.core or self.abnormality)[0]
-        location = locator.locate_voxels(main.points) if locator else None
+        location = locator.locate(main.points) if locator else None
         has_core = self.core or self._covering(CORE_SEQUENCES)
         return StudyLesion(
             core_ml=_total_ml(self.core) if has_core else None,

@@ -54,12 +54,11 @@ class Locator:
         fit = fit_template(scan)
         return cls(fit.to_mni_mm @ placement(scan)) if fit else None
 
-    def locate(self, mask: NDArray[np.bool_]) -> Location | None:
-        """`mask` is on the scan's displayed grid. None if it lies mostly away from the brain."""
-        return self.locate_voxels(np.argwhere(mask))
+    def locate(self, indices: NDArray[Any]) -> Location | None:
+        """Name the place of these voxels, or return None if most lie away from the brain.
 
-    def locate_voxels(self, indices: NDArray[Any]) -> Location | None:
-        """Like `locate`, for rows of (slice, row, column), which need not be whole numbers."""
+        `indices` are rows of (slice, row, column) on the displayed grid, and need not be whole.
+        """
         areas, to_mni_mm = atlas.load("areas")
         mni_mm = apply_affine(self.index_to_mni_mm, indices)
         found = values_at(areas, apply_affine(np.linalg.inv(to_mni_mm), mni_mm))

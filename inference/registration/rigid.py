@@ -71,11 +71,6 @@ class Registration:
             return moved_mask(values, self.index_matrix, self.fixed.voxels.shape)
         return resampled(values, self.index_matrix, self.fixed.voxels.shape, nearest=nearest)
 
-    def covered(self) -> NDArray[np.bool_]:
-        """The voxels of `fixed` that `moving` also scanned."""
-        everywhere = np.ones(self.moving.voxels.shape, np.uint8)
-        return np.asarray(self.onto_fixed(everywhere, nearest=True), bool)
-
 
 def register(fixed: Scan, moving: Scan) -> Registration:
     """Finds how the head moved between two scans of any sequences. The result repeats exactly.

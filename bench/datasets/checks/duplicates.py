@@ -46,7 +46,7 @@ class Pair:
 
 
 def find_duplicates(
-    cases: Sequence[Case], *, copy_from: float = COPY_FROM, track: Track = untracked
+    cases: Sequence[Case], *, track: Track = untracked
 ) -> tuple[list[Pair], list[UnreadableError]]:
     """The pairs, most alike first, and what was unreadable. Volumes pair by their best slices."""
     prints: list[Fingerprint] = []
@@ -65,7 +65,7 @@ def find_duplicates(
         scores = dict(zip(candidates, track(compared, "Comparing", len(candidates)), strict=True))
     best: dict[tuple[int, int], float] = defaultdict(float)
     for (first, second), score in (scores | dict.fromkeys(_identical(prints), 1.0)).items():
-        if score >= copy_from and owners[first] != owners[second]:
+        if score >= COPY_FROM and owners[first] != owners[second]:
             best[owners[first], owners[second]] = max(best[owners[first], owners[second]], score)
     pairs = [Pair(cases[first], cases[second], score) for (first, second), score in best.items()]
     return sorted(pairs, key=lambda pair: -pair.similarity), errors

@@ -24,6 +24,7 @@ from candidscan.terminal import track
 
 if TYPE_CHECKING:
     from candidscan.experiments.retraining.plan import Trial
+    from candidscan.inference.pipeline import Pipeline
 
 app = typer.Typer(help="Run an experiment, and store its per-case results.", no_args_is_help=True)
 
@@ -49,6 +50,12 @@ def _sweep(trials: list["Trial"], out: Path, scheduler: str | None) -> None:
         from candidscan.experiments.retraining.sweep import run_sweep
     with workers_at(scheduler) as workers:
         run_sweep(trials, out, workers)
+
+
+def _pipeline() -> "Pipeline":
+    from candidscan.inference.pipeline import Pipeline
+
+    return Pipeline(Settings().bundles)
 
 
 def _resolved(paths: list[Path] | None) -> list[Path]:
@@ -161,9 +168,8 @@ def subgroups(
 def shortcuts(corpus: Corpus, out: OutFolder) -> None:
     """Guess the type and the source without the lesion, and run the model with it painted out."""
     from candidscan.experiments.shipped_models.shortcuts import run_shortcuts_experiment
-    from candidscan.inference.pipeline import Pipeline
 
-    run_shortcuts_experiment(corpus, Pipeline(Settings().bundles), out, track)
+    run_shortcuts_experiment(corpus, _pipeline(), out, track)
     finish(out)
 
 
@@ -172,9 +178,8 @@ def shortcuts(corpus: Corpus, out: OutFolder) -> None:
 def diseases(corpus: Corpus, out: OutFolder) -> None:
     """Count what the models call other diseases, on unseen teaching patients."""
     from candidscan.experiments.shipped_models.diseases import run_diseases_experiment
-    from candidscan.inference.pipeline import Pipeline
 
-    run_diseases_experiment(corpus, Pipeline(Settings().bundles), out, track)
+    run_diseases_experiment(corpus, _pipeline(), out, track)
     finish(out)
 
 
@@ -187,10 +192,9 @@ def noise(
 ) -> None:
     """Measure how lesions seem to change when a scan is only moved, resliced and made noisier."""
     from candidscan.experiments.shipped_models.noise import run_noise_experiment
-    from candidscan.inference.pipeline import Pipeline
     from candidscan.models.noise_floor import FLOOR_FILE
 
-    floor = run_noise_experiment(corpus, Pipeline(Settings().bundles), out, track)
+    floor = run_noise_experiment(corpus, _pipeline(), out, track)
     if install:
         FLOOR_FILE.write_text(floor.model_dump_json(indent=2) + "\n", encoding="utf-8")
     finish(out)
@@ -201,9 +205,8 @@ def noise(
 def follow(corpus: Corpus, out: OutFolder) -> None:
     """Follow external scans that were moved and given a planted lesion."""
     from candidscan.experiments.shipped_models.following import run_follow_experiment
-    from candidscan.inference.pipeline import Pipeline
 
-    run_follow_experiment(corpus, Pipeline(Settings().bundles), out, track)
+    run_follow_experiment(corpus, _pipeline(), out, track)
     finish(out)
 
 
@@ -294,9 +297,8 @@ def fusion(
 ) -> None:
     """Measure what reading contrast T1 and FLAIR together gains or loses."""
     from candidscan.experiments.shipped_models.fusion import run_fusion_experiment
-    from candidscan.inference.pipeline import Pipeline
 
-    run_fusion_experiment(corpus, Pipeline(Settings().bundles), out, track, validation=validation)
+    run_fusion_experiment(corpus, _pipeline(), out, track, validation=validation)
     finish(out)
 
 

@@ -78,8 +78,8 @@ def test_known_places_are_named_in_a_moved_head(template):
         (0, 44, 20): "frontal lobe, across the midline",
         (0, 2, -28): "sellar region",
     }.items():
-        assert str(locator.locate(ball(scan, centre_mm, 8, FAR))) == name
-    assert locator.locate(ball(scan, (70, 70, -40), 8, FAR)) is None
+        assert str(locator.locate(np.argwhere(ball(scan, centre_mm, 8, FAR)))) == name
+    assert locator.locate(np.argwhere(ball(scan, (70, 70, -40), 8, FAR))) is None
 
 
 def test_no_location_is_given_without_a_good_fit():
