@@ -11,7 +11,7 @@ from candidscan.review.reports.subjects import Marks, only_series
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
-from candidscan.service.intake.analyses import GONE
+from candidscan.service.intake.analyses import existing_case
 from candidscan.service.intake.results import results_of
 from candidscan.service.storage.audit_log import SAW_ANSWER, AuditLog, note
 from candidscan.service.storage.database import Database
@@ -73,7 +73,7 @@ class Reports:
         """
         analysis_id = analysis_id or only_series(about)
         with self._database.writing() as session:
-            case = _case(session, about)
+            case = existing_case(session, about.case_id)
             if not may_open(session, user, case):
                 raise PermissionError(OWNERS_ONLY)
             for earlier in _about(session, about):
@@ -110,7 +110,7 @@ class Reports:
     def result_holding(self, stored: StoredAnalysis) -> StoredResult:
         """Return the latest result that rests on an analysis. Raises SiteError if there is none."""
         with self._database.session() as session:
-            case = _case(session, stored)
+            case = existing_case(session, stored.case_id)
             results = [r for r in results_of(session, case.id) if stored.id in r.analysis_ids]
         if not results:
             raise SiteError(NO_RESULT)
@@ -139,7 +139,7 @@ class Reports:
     ) -> None:
         """Note that a case's owner finds a result right. It is no audit: they saw the answer."""
         with self._database.writing() as session:
-            case = _case(session, about)
+            case = existing_case(session, about.case_id)
             if case.owner_id not in user.owner_ids:
                 raise PermissionError(OWNERS_ONLY)
             if any(analysis_id in (None, each.analysis_id) for each in _about(session, about)):
@@ -171,7 +171,7 @@ class Reports:
         """Return whether reviewers may see the whole study of a report, or only its series."""
         reviewer.require(Role.REVIEWER)
         with self._database.session() as session:
-            return is_shared_by_a_report(session, _case(session, report), None)
+            return is_shared_by_a_report(session, existing_case(session, report.case_id), None)
 
     def note_seen(self, user: User, report: Report) -> None:
         """Log a look at each series behind a report, which bars the user from reading it blind."""
@@ -230,10 +230,3 @@ def _about(session: Session, result: StoredResult) -> list[Report]:
 def _may_withdraw(session: Session, user: User, report: Report) -> bool:
     own = select(Report.id).join(StoredCase).where(Report.id == report.id, filed_by(user))
     return session.exec(own).first() is not None
-
-
-def _case(session: Session, about: StoredResult | StoredAnalysis | Report) -> StoredCase:
-    case = session.get(StoredCase, about.case_id)
-    if case is None:
-        raise SiteError(GONE)
-    return case

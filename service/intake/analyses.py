@@ -223,8 +223,9 @@ class Analyses:
         return row
 
 
-def _case_of(session: Session, stored: StoredAnalysis) -> StoredCase:
-    if case := session.get(StoredCase, stored.case_id):
+def existing_case(session: Session, case_id: str) -> StoredCase:
+    """Return a case without checking access. Raises SiteError if it has been deleted."""
+    if case := session.get(StoredCase, case_id):
         return case
     raise SiteError(GONE)
 
@@ -241,7 +242,7 @@ def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:
 def _store(
     session: Session, row: StoredAnalysis, result: Result, header: ScanHeader, *, is_upload: bool
 ) -> None:
-    auditable = _case_of(session, row).consent in REVIEWABLE and is_upload
+    auditable = existing_case(session, row.case_id).consent in REVIEWABLE and is_upload
     caveats = profiles.site_caveats(session, result, header.vendor)
     row.answer = row.answer | {"caveats": [*row.answer["caveats"], *caveats]}
     session.add(row)

@@ -15,7 +15,7 @@ from candidscan.inference.wording import series_name, series_words
 from candidscan.service.accounts.user import PACS, User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.access import may_open
-from candidscan.service.intake.analyses import GONE
+from candidscan.service.intake.analyses import GONE, existing_case
 from candidscan.service.intake.results import IS_SERVED
 from candidscan.service.storage.audit_log import SAW_ANSWER, AuditLog, note
 from candidscan.service.storage.database import Database
@@ -217,10 +217,7 @@ class Cases:
     def code_of(self, stored: StoredAnalysis) -> str:
         """Return the code of an analysis' case. Raises SiteError if the case is gone."""
         with self._database.session() as session:
-            case = session.get(StoredCase, stored.case_id)
-        if case is None:
-            raise SiteError(GONE)
-        return case.code
+            return existing_case(session, stored.case_id).code
 
     def is_answer_hidden(self, stored: StoredAnalysis) -> bool:
         """Whether an analysis' case, even one still arriving, is set to “Read first” or gone."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +22,7 @@ from candidscan.inference.registration.rigid import Registration
 from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
 from candidscan.service.intake import profiles
-from candidscan.service.intake.analyses import GONE, Analyses
+from candidscan.service.intake.analyses import GONE, TICK, Analyses, existing_case
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.scans import DamagedScanError, ScanStore, pack_arrays
 from candidscan.service.storage.tables import (
@@ -35,7 +34,6 @@ from candidscan.service.storage.tables import (
     now,
 )
 
-TICK = timedelta(microseconds=1)
 IS_SERVED = col(StoredResult.status) == ResultStatus.SERVED
 REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
 
@@ -119,8 +117,7 @@ class Results:
         The transaction must lock the case or the site, unless the case is still hidden. Raises
         SiteError if the case is gone, and OSError if the disk is full.
         """
-        if session.get(StoredCase, case_id) is None:  # or files would be left in a deleted folder
-            raise SiteError(GONE)
+        existing_case(session, case_id)  # or files would be left in a deleted folder
         earlier = results_of(session, case_id, with_shadows=shadow)
         if shadow:
             own = (ResultStatus.SHADOW, fused.model)
@@ -151,7 +148,7 @@ class Results:
                 states, served = _states(session, case_id), served_result(session, case_id)
             if served is None:
                 cause = first
-            elif served.analysis_ids != _ids(states[-1]):
+            elif served.analysis_ids != ids_of(states[-1]):
                 cause = _cause(self.series_of(served), states[-1])
             elif self.is_restored(served):
                 cause = Cause.RESTORED_SCAN
@@ -159,7 +156,7 @@ class Results:
                 return served
             versions = list(map(self._fuse_despite_damage, states[-1:] if served else states))
             with self._database.writing(case_id) as session:
-                is_latest = _ids(latest_analyses(session, case_id)) == _ids(states[-1])
+                is_latest = ids_of(latest_analyses(session, case_id)) == ids_of(states[-1])
                 if is_latest and _id(served_result(session, case_id)) == _id(served):
                     added = [self.add(session, case_id, fused, cause) for fused in versions]
                     return added[-1]
@@ -320,7 +317,7 @@ def _cause(before: Sequence[StoredAnalysis], after: Sequence[StoredAnalysis]) ->
 def _row(
     case_id: str, fused: FusedStudy, *, version: int, status: ResultStatus, cause: Cause
 ) -> StoredResult:
-    answer, analysis_ids = fused.study.answer, _ids(fused.series)
+    answer, analysis_ids = fused.study.answer, ids_of(fused.series)
     models = dict.fromkeys(used for each in fused.study.series for used in each.analysis.models)
     return StoredResult(
         case_id=case_id,
@@ -345,7 +342,7 @@ def _row(
     )
 
 
-def _ids(series: Sequence[StoredAnalysis]) -> list[str]:
+def ids_of(series: Sequence[StoredAnalysis]) -> list[str]:
     return [stored.id for stored in series]
 
 

@@ -4,7 +4,6 @@ An upload and a received study differ in what the spool holds, and in who hears 
 update starts from stored scans, and so has nothing to read.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -23,7 +22,7 @@ from candidscan.service.intake.receiving import (
     problem_lines,
     receiving,
 )
-from candidscan.service.intake.results import latest_analyses
+from candidscan.service.intake.results import ids_of, latest_analyses
 from candidscan.service.jobs.inbox import ORDER_FILE, SpooledUpload
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.jobs.receipts import Receipt, leave_receipt
@@ -152,7 +151,7 @@ def analyse_study(records: Records, run: Job) -> None:
         ):
             study = session.get_one(ReceivedStudy, run.study_id)
             still = staying_series(session, case_id, going)
-            if study.case_id != case_id or _ids(still) != _ids(earlier):
+            if study.case_id != case_id or ids_of(still) != ids_of(earlier):
                 raise TryLaterError(CASE_CHANGED)
             received.reveal(session)
             case = _file_case(session, study, series, [*known, *parts])
@@ -256,7 +255,3 @@ def _note_outcome(study: ReceivedStudy, result: StoredResult, causes: list[str])
 
 def _causes(received: Received) -> list[str]:
     return sorted({f"{error.cause[:1].upper()}{error.cause[1:]}." for error in received.errors})
-
-
-def _ids(series: Iterable[StoredAnalysis]) -> list[str]:
-    return [stored.id for stored in series]
