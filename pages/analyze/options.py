@@ -109,8 +109,8 @@ def _question(case: UserCase, change: ConsentChange) -> str:
     numbers = ", ".join(f"report {number}" for number in change.reports)
     if change.may_keep_reports:
         parts += [
-            f"You have reported this case ({numbers}). Reviewers see a reported series for as long "
-            "as its report stands. **Do you want to withdraw that too?**",
+            f"You have reported this case ({numbers}). Reviewers can see all of it for as long "
+            "as a report stands. **Do you want to withdraw that too?**",
             WITHDRAWAL,
         ]
     elif change.reports:

@@ -96,6 +96,7 @@ def test_ending_consent_asks_about_the_report(clinic, open_tab, answer, consent,
     clinic.report(stored := clinic.upload())
     tab = open_tab(clinic.clinician, analyze_page, case=stored.case_id)
     named(tab.radio, "This case may be kept").set_value(Consent.PRIVATE).run()
+    assert any("Reviewers can see all of it" in each.value for each in tab.markdown)
     press(tab, answer)
     assert named(tab.radio, "This case may be kept").value == consent
     assert len(clinic.site.reports.on_case(stored.case_id)) == reports
