@@ -16,6 +16,8 @@ from candidscan.service.policy import read_policy
 from candidscan.service.storage.audit_log import SAW_ANSWER, note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import (
+    DeletedResult,
+    DeletedReview,
     Event,
     Read,
     Report,
@@ -31,7 +33,7 @@ from candidscan.service.storage.tables import (
     StoredResult,
     now,
 )
-from candidscan.service.vocabulary import REVIEWABLE, ReadPurpose, ReportStatus, Role
+from candidscan.service.vocabulary import REVIEWABLE, ReadPurpose, ReportStatus, ReviewKind, Role
 
 STUDY, RESULT_ID = col(StudyProfile.study), col(StudyProfile.result_id)
 _WAITING = col(Report.status) == ReportStatus.SECOND_READ
@@ -144,8 +146,12 @@ def awaits_audit(session: Session) -> ColumnElement[bool]:
     consent = select(StoredCase.consent).where(
         StoredCase.id == StudyProfile.case_id, ~col(StoredCase.arriving)
     )
+    counts = col(DeletedReview.true_label).is_not(None) | (
+        col(DeletedReview.kind) == ReviewKind.READ
+    )
     return (
         (col(StudyProfile.auditable) & is_drawn)
+        & STUDY.not_in(select(DeletedResult.study).join(DeletedReview).where(counts))
         & STUDY.not_in(_studies_with(Read, col(Read.purpose) == ReadPurpose.AUDIT))
         & STUDY.not_in(_studies_with(Report, BY_A_PERSON))
         & STUDY.not_in(_studies_with(WithdrawnReport, col(WithdrawnReport.true_label).is_not(None)))

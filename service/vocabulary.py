@@ -57,6 +57,14 @@ class ReadPurpose(StrEnum):
     SECOND = "second"
 
 
+class ReviewKind(StrEnum):
+    """What the figures take a study's truth from."""
+
+    REPORT = "report"
+    WITHDRAWN = "withdrawn"
+    READ = "read"
+
+
 class Factor(StrEnum):
     """The traits of a result by which failures are grouped."""
 

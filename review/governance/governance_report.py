@@ -1,12 +1,14 @@
 """The governance report. It holds only figures that may be passed around."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 import pandas as pd
 from pydantic import TypeAdapter
+from sqlmodel import col, select
 
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
@@ -14,9 +16,11 @@ from candidscan.review.diagnoses.concordance import read_diagnosed
 from candidscan.review.governance.figures import accuracy, history, limits, patterns
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.governance.figures.counts import (
+    ReportCounts,
     StudyCounts,
     UploadCounts,
     count_reasons,
+    count_reports,
     count_uploads,
 )
 from candidscan.review.governance.figures.findings import (
@@ -28,7 +32,7 @@ from candidscan.review.governance.figures.findings import (
     follow_course,
 )
 from candidscan.review.governance.figures.turnaround import Turnaround, measure_turnaround
-from candidscan.review.patterns.ranking import FACTORS
+from candidscan.review.patterns.ranking import FACTORS, pattern_names
 from candidscan.review.statistics.arrivals import Population, read_received
 from candidscan.review.statistics.drift import Drift, Stream, find_drift
 from candidscan.review.statistics.period import Period
@@ -41,8 +45,9 @@ from candidscan.service.accounts.user import User
 from candidscan.service.policy import Policies
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import ReceivedStudy
+from candidscan.service.storage.review_tables import DeletedResult
 from candidscan.service.storage.tables import now
-from candidscan.service.vocabulary import Outcome, Role, Source
+from candidscan.service.vocabulary import UNKNOWN, Outcome, Role, Source
 
 OF_A_RECEIVED_STUDY = ("scanner", "sex", "age")
 OF_EVERY_CASE = ("sequence", "model")
@@ -61,6 +66,7 @@ class Modes:
 class Performance:
     field_accuracy: FieldAccuracy
     concordance: dict[Source, SourceConcordance]
+    reports: ReportCounts
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,7 @@ class GovernanceReport:
     """What the fields below speak of. It is the uploads only if no study was received."""
     field_accuracy: FieldAccuracy
     concordance: dict[Source, SourceConcordance]
+    reports: ReportCounts
     uploads_apart: Performance | None
     """Of the manual uploads, where the population is the received studies."""
     patterns: dict[str, patterns.PatternSearch]
@@ -113,6 +120,7 @@ class _Cases:
 
     studies: pd.DataFrame
     diagnosed: pd.DataFrame
+    reports: ReportCounts
     traits: tuple[str, ...] = ()
 
     @property
@@ -126,15 +134,16 @@ class _Cases:
         return Performance(
             accuracy.field_accuracy(self.studies, factors),
             {source: accuracy.concordance(self.of(source), factors) for source in Source},
+            self.reports,
         )
 
-    def patterns(self) -> dict[str, patterns.PatternSearch]:
-        reported = patterns.search(self.studies, (*self.traits, *FACTORS))
+    def patterns(self, names: Mapping[tuple[str, str], str]) -> dict[str, patterns.PatternSearch]:
+        reported = patterns.search(self.studies, (*self.traits, *FACTORS), names)
         answered = self.diagnosed[self.diagnosed.answered]
         disagreements = answered.assign(confirmed=answered.disagrees)
         return {IN_REPORTS: reported} | {
             f"disagreements with {source} diagnoses": patterns.search(
-                disagreements[answered.source == source], self.factors
+                disagreements[answered.source == source], self.factors, names
             )
             for source in Source
         }
@@ -147,18 +156,21 @@ def make_governance_report(admin: User, database: Database, period: Period) -> G
     studies = read_received(database, period.holds(ReceivedStudy.received_at))
     outcomes = studies.outcome.astype(object)
     counts = StudyCounts.of(Counter(outcomes.where(outcomes.notna(), None)))
-    uploads, settings = count_uploads(database, period), history.setting_changes(database)
-    is_manual = bool(uploads.cases and not counts.received)
-    population = Population.UPLOADS if is_manual else Population.RECEIVED
     results, names = read_results(database), history.card_names(database)
     is_upload = _is_upload_in(period, results)
-    received, manual = _split_cases(database, period, results, studies)
+    uploaded = results[is_upload].drop_duplicates("case_id", keep="last")
+    uploads, settings = count_uploads(database, period, uploaded), history.setting_changes(database)
+    is_manual = bool(uploads.cases and not counts.received)
+    population = Population.UPLOADS if is_manual else Population.RECEIVED
+    traits = _traits_of_received(database, period, studies)
+    received, manual = _split_cases(database, period, results, traits)
     cases = manual if is_manual else received
     measured = cases.performance(cases.factors)
     minutes = policy.limit_minutes_to_result
     punctual = limits.in_time(studies, minutes, made_at) if minutes else None
+    refused = limits.refused_share(studies, uploaded if is_manual else None)
     shares = limits.measured_shares(
-        studies, punctual, measured.field_accuracy, measured.concordance
+        studies, refused, punctual, measured.field_accuracy, measured.concordance
     )
     arrivals = results["at"][is_upload] if is_manual else studies.received_at
     began = period.start or (arrivals.min() if len(arrivals) else None)
@@ -188,25 +200,41 @@ def make_governance_report(admin: User, database: Database, period: Period) -> G
         population=population,
         field_accuracy=measured.field_accuracy,
         concordance=measured.concordance,
+        reports=measured.reports,
         uploads_apart=manual.performance(()) if uploads.cases and not is_manual else None,
-        patterns=cases.patterns(),
+        patterns=cases.patterns(pattern_names(database)),
         drift=find_drift(Stream.read(database, period, population)),
         models=history.models_used(
-            results[is_upload | results.case_id.isin(studies.case_id)], names
+            results[is_upload | results.case_id.isin(traits.case_id)], names
         ),
-        changes=history.list_changes(period, results, names, settings),
+        # A deleted result's time is too coarse to say which model answered first.
+        changes=history.list_changes(period, results[~results.deleted], names, settings),
     )
 
 
+def _traits_of_received(database: Database, period: Period, received: pd.DataFrame) -> pd.DataFrame:
+    """Return `case_id` and the traits of each received case. A deleted one has no sex or age."""
+    stored = received[["case_id", *OF_A_RECEIVED_STUDY]].dropna(subset="case_id")
+    gone = select(DeletedResult.case_id, DeletedResult.scanner).distinct()
+    deleted = database.frame(
+        gone.where(col(DeletedResult.received), period.holds(DeletedResult.at))
+    )
+    both = (stored, deleted.assign(sex=UNKNOWN, age=UNKNOWN))
+    return pd.concat([each.astype(object) for each in both])
+
+
 def _split_cases(
-    database: Database, period: Period, results: pd.DataFrame, received: pd.DataFrame
+    database: Database, period: Period, results: pd.DataFrame, traits: pd.DataFrame
 ) -> tuple[_Cases, _Cases]:
     """Return the cases of the period's received studies, and those of its manual uploads."""
     tables = read_studies(database, results), read_diagnosed(database, results)
-    traits = received[["case_id", *OF_A_RECEIVED_STUDY]].dropna(subset="case_id").astype(object)
     studies, diagnosed = (rows.merge(traits, on="case_id") for rows in tables)
     uploaded, uploads_diagnosed = (rows[_is_upload_in(period, rows)] for rows in tables)
-    return _Cases(studies, diagnosed, OF_A_RECEIVED_STUDY), _Cases(uploaded, uploads_diagnosed)
+    upload_ids = results.case_id[_is_upload_in(period, results)]
+    return (
+        _Cases(studies, diagnosed, count_reports(database, traits.case_id), OF_A_RECEIVED_STUDY),
+        _Cases(uploaded, uploads_diagnosed, count_reports(database, upload_ids)),
+    )
 
 
 def _is_upload_in(period: Period, rows: pd.DataFrame) -> pd.Series:

@@ -73,6 +73,12 @@ def _rate(hits: np.ndarray | pd.Series, patients: np.ndarray | pd.Series) -> tup
     return len(hits), int(hits.sum()), *astuple(share), len(pd.unique(patients))
 
 
+def pattern_names(database: Database) -> dict[tuple[str, str], str]:
+    """Return the names that admins have given, by factor and value."""
+    with database.session() as session:
+        return {(each.factor, each.value): each.name for each in session.exec(select(NamedPattern))}
+
+
 class Patterns:
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -4,11 +4,11 @@ from enum import StrEnum
 from typing import Any
 
 import pandas as pd
-from sqlalchemy import ColumnElement, Select, String, select, type_coerce
+from sqlalchemy import ColumnElement, String, select, type_coerce
 from sqlmodel import col, func
 
 from candidscan.bench.scoring.factors import AGE_BANDS, band
-from candidscan.review.statistics.studies import PATIENT, parsed_times
+from candidscan.review.statistics.studies import PATIENT, Query, parsed_times
 from candidscan.service.accounts.user import PACS
 from candidscan.service.intake.results import IS_SERVED
 from candidscan.service.storage.database import Database
@@ -18,7 +18,6 @@ from candidscan.service.storage.reviews import BY_A_PERSON
 from candidscan.service.storage.tables import PatientLink, ResultStatus, StoredCase, StoredResult
 from candidscan.service.vocabulary import UNKNOWN, Outcome
 
-Query = Select[*tuple[Any, ...]]
 SEXES = {"F": "female", "M": "male", "O": "other"}
 TIMES = ("received_at", "last_image_at", "finished_at", "delivered_at")
 OF_THE_RESULT = ("finding", "label", "verdict", "model")

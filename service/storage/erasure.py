@@ -16,6 +16,7 @@ from candidscan.service.errors import SiteError
 from candidscan.service.policy import read_policy
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
+from candidscan.service.storage.deleted_results import keep_count
 from candidscan.service.storage.disk import has_room
 from candidscan.service.storage.queue_tables import ReceivedSeries, ReceivedStudy
 from candidscan.service.storage.review_tables import SetMember
@@ -41,14 +42,16 @@ from candidscan.service.storage.training_set_files import remove_from_set
 from candidscan.service.vocabulary import REVIEWABLE, Consent, Role
 
 BRIEF_HOURS = 24
+EXPIRED = "deleted, its time being up"
 COMPARISON_KEPT = timedelta(days=1)
 ABANDONED = timedelta(hours=6)
 """An upload that is still arriving by then was cut off by a crash."""
 
 
 def erase(session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
-    """The rows go now. The files are noted, and go with the next `Erasure.sweep`."""
+    """The rows go now, but for an anonymous count. The files go with the next `Erasure.sweep`."""
     in_case = col(StoredAnalysis.case_id) == case.id
+    keep_count(session, case, expired=action == EXPIRED)
     forget_reviews(session, case.id)
     for scan_id in set(session.exec(select(StoredAnalysis.scan_id).where(in_case))):
         session.add(Leftover(scan_id=scan_id))
@@ -151,7 +154,7 @@ class Erasure:
             with self._database.writing() as session:
                 still = select(StoredCase).where(StoredCase.id == case_id, or_(*due))
                 if case := session.exec(still).first():
-                    self.erase(session, OPERATOR, case, "deleted, its time being up")
+                    self.erase(session, OPERATOR, case, EXPIRED)
         self.sweep()
 
     def sweep(self) -> None:

@@ -175,6 +175,55 @@ class StudyProfile(SQLModel, table=True):
     ood_band: str
 
 
+class DeletedResult(SQLModel, table=True):
+    """What the figures keep of a deleted case's result. Its IDs are new, and lead nowhere else.
+
+    The columns without a note are those of `StoredResult` and `StudyProfile`.
+    """
+
+    __tablename__ = "deleted_result"
+
+    result_id: str = Field(primary_key=True)
+    case_id: str
+    study: str = Field(index=True)
+    audit_draw: float
+    """Random, like `study`, unless another case still holds the same scans."""
+    at: datetime
+    analysed_at: datetime
+    """To the quarter of an hour, like `at`. Its microseconds keep a case's results in order."""
+    received: bool
+    scanner: str
+    series: int
+    is_shadow: bool
+    auditable: bool
+    consent_withdrawn: bool
+    """Someone chose to end its review. False if the retention period did, which sees no answer."""
+    model: str
+    verdict: str
+    label: str | None
+    other_kind: bool
+    sequence: str
+    lesion_size: str
+    plane: str
+    vendor: str
+    file_kind: str
+    gate: str
+    cluster: str
+
+
+class DeletedReview(SQLModel, table=True):
+    """A row of `select_reviews` for a deleted result. It names no reporter and no reader."""
+
+    __tablename__ = "deleted_review"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    result_id: str = Field(foreign_key="deleted_result.result_id", index=True)
+    kind: str
+    true_label: str | None
+    status: str | None
+    of_unmarked_series: bool
+
+
 class Embedding(SQLModel, table=True):
     analysis_id: str = Field(foreign_key="analysis.id", primary_key=True)
     vector: bytes

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, Select, literal, null
+from sqlalchemy import case as sql_case
+from sqlalchemy import select as select_columns
 from sqlmodel import Session, col, delete, select, update
 
 from candidscan.service.accounts.user import User
@@ -20,7 +22,7 @@ from candidscan.service.storage.review_tables import (
     WithdrawnReport,
 )
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult
-from candidscan.service.vocabulary import REVIEWABLE
+from candidscan.service.vocabulary import REVIEWABLE, ReadPurpose, ReviewKind
 
 ABOUT_A_STUDY: tuple[type[AboutStudy], ...] = (Report, Read, Confirmation, WithdrawnReport)
 BY_A_PERSON = ~col(Report.imported)
@@ -49,6 +51,33 @@ def reviewed_analyses(session: Session, case_id: str | None) -> set[str]:
         for named, of_result in session.exec(own.select_from(table).outerjoin(StoredResult)):
             found.update([named] if named else of_result)
     return found
+
+
+def select_reviews() -> list[Select[*tuple[Any, ...]]]:
+    """Return queries for people's reports, the withdrawn ones and the audit's reads.
+
+    Each gives `result_id`, `kind`, `true_label`, `status` and `of_unmarked_series`.
+    """
+
+    def of(
+        table: Any, kind: ReviewKind, label: Any, series_only: Any, status: Any
+    ) -> Select[*tuple[Any, ...]]:
+        columns = {"kind": literal(kind.value), "true_label": label, "status": status}
+        columns["of_unmarked_series"] = series_only & ~col(SeriesProfile.finding)
+        named = (column.label(name) for name, column in columns.items())
+        same = col(SeriesProfile.analysis_id) == table.analysis_id
+        return select_columns(table.result_id, *named).outerjoin(SeriesProfile, same)
+
+    settled = sql_case((col(Report.independent), col(Report.true_label)))
+    gone, is_audit = WithdrawnReport, col(Read.purpose) == ReadPurpose.AUDIT
+    of_one_series = col(Read.analysis_id).is_not(None)
+    return [
+        of(Report, ReviewKind.REPORT, settled, Report.series_only, Report.status).where(
+            BY_A_PERSON
+        ),
+        of(gone, ReviewKind.WITHDRAWN, gone.true_label, gone.series_only, null()),
+        of(Read, ReviewKind.READ, Read.label, of_one_series, null()).where(is_audit),
+    ]
 
 
 def withdraw_report(session: Session, by: User, report: Report) -> None:

@@ -10,11 +10,13 @@ import pandas as pd
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
 from candidscan.review.statistics.arrivals import ANALYSED
 from candidscan.review.statistics.intervals import Share, share_of
+from candidscan.review.statistics.studies import UNANSWERED
 from candidscan.service.policy import Policy
 from candidscan.service.storage.review_tables import SettingChange
 from candidscan.service.vocabulary import Outcome, Source
 
 MINUTES = "limit_minutes_to_result"
+OF_RECEIVED_ONLY = ("limit_failed", MINUTES)
 IN_TIME = 0.9
 
 
@@ -85,8 +87,17 @@ def in_time(studies: pd.DataFrame, minutes: float, now: datetime) -> Share | Non
     return share_of(punctual[due], studies.patient[due])
 
 
+def refused_share(studies: pd.DataFrame, uploads: pd.DataFrame | None) -> Share | None:
+    """Return that of the analysed studies, or else of uploads with a row of `read_results` each."""
+    if uploads is not None:
+        return share_of(uploads.answer == UNANSWERED, uploads.patient)
+    analysed = studies[studies.outcome.isin(ANALYSED)]
+    return share_of(analysed.outcome == Outcome.REFUSED, analysed.patient)
+
+
 def measured_shares(
     studies: pd.DataFrame,
+    refused: Share | None,
     punctual: Share | None,
     field: FieldAccuracy,
     concordance: Mapping[Source, SourceConcordance],
@@ -94,7 +105,6 @@ def measured_shares(
     """Return each limit's figure. None is a hidden one, so a verdict gives nothing away."""
     stated, audit = concordance[Source.STATED].overall, field.overall
     tried = studies[studies.outcome.isin((*ANALYSED, Outcome.FAILED))]
-    analysed = studies[studies.outcome.isin(ANALYSED)]
     audited = {
         "limit_field_error": audit.error,
         "limit_field_sensitivity": audit.sensitivity,
@@ -102,7 +112,7 @@ def measured_shares(
     }
     return {
         "limit_failed": share_of(tried.outcome == Outcome.FAILED, tried.patient),
-        "limit_refused": share_of(analysed.outcome == Outcome.REFUSED, analysed.patient),
+        "limit_refused": refused,
         MINUTES: punctual,
         **(dict.fromkeys(audited) if field.is_overdue else audited),
         "limit_stated_agreement": stated.agreement,

@@ -1,6 +1,6 @@
 """The groups in which the model went wrong more often than in the rest, in one period."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -18,6 +18,8 @@ class Pattern:
     rate: Share | None
     rest: float | None
     """The rate of all other cases. None, like `rate`, where it would give a small group away."""
+    name: str | None
+    """The one that an admin gave the group."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class PatternSearch:
     found: list[Pattern]
 
 
-def search(cases: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
+def search(
+    cases: pd.DataFrame, factors: Sequence[str], names: Mapping[tuple[str, str], str]
+) -> PatternSearch:
     """Run `rank`, which the Admin page shows too, and keep what may be passed around."""
     if not cases.confirmed.any():
         return PatternSearch(0, [])
@@ -36,5 +40,6 @@ def search(cases: pd.DataFrame, factors: Sequence[str]) -> PatternSearch:
         sizes = {value: [size] for value, size in zip(kin.value, kin.uploads, strict=True)}
         rates = Share(float(row.rate), float(row.low), float(row.high)), float(row.rest)
         shown = (None, None) if row.value in hidden_groups(sizes) else rates
-        found.append(Pattern(row.factor, str(row.value), float(row.q), *shown))
+        group = row.factor, str(row.value)
+        found.append(Pattern(*group, float(row.q), *shown, names.get(group)))
     return PatternSearch(int(groups.is_tested.sum()), found)

@@ -47,11 +47,12 @@ METHODS = {
     ),
     "Small groups": (
         f"A group of under {FEWEST_PATIENTS} is hidden, and so are as many others as it takes to "
-        "keep its findings from being had by subtraction. The totals of studies are exact. Two "
-        "periods that differ by a few studies can still give those studies away."
+        "keep its findings from being had by subtraction. The totals of studies and reports "
+        "are exact. Two periods that differ by a few studies can still give those studies away."
     ),
     "Deleted cases": (
-        "A deleted or expired case still counts as a study, with its turnaround, scanner and "
-        "finding. Its reads and its diagnosis are gone, so a period's figures can change later."
+        "A deleted or expired case stays in the counts, the field accuracy and the patterns, with "
+        "its sex and age unknown. If someone deleted it before its review, it is unsettled. Its "
+        "diagnosis is gone, so a period's concordance can change later."
     ),
 }

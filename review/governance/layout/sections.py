@@ -1,7 +1,7 @@
 """The governance report's tables as text, which the PDF, the page and the terminal each lay out."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.diagnoses.concordance import APART
@@ -11,10 +11,11 @@ from candidscan.review.governance.figures.accuracy import (
     FieldFigures,
     SourceConcordance,
 )
-from candidscan.review.governance.figures.limits import Status
+from candidscan.review.governance.figures.limits import OF_RECEIVED_ONLY, Status
 from candidscan.review.governance.figures.turnaround import Seconds
 from candidscan.review.governance.governance_report import GovernanceReport
-from candidscan.review.governance.layout.summary import duration, factor_words, value_words
+from candidscan.review.governance.layout.summary import duration, factor_words, pattern_words
+from candidscan.review.statistics.arrivals import Population
 from candidscan.review.statistics.intervals import Share
 from candidscan.service.vocabulary import Source
 
@@ -50,6 +51,9 @@ def limits_section(governance: GovernanceReport) -> Section:
         note = "A limit is met or missed only if the whole 95% interval says so."
     if any(each.status is Status.TOO_FEW and each.measured for each in governance.limits):
         note += " Where the interval spans the limit, more cases are needed."
+    is_manual = governance.population is Population.UPLOADS
+    if is_manual and any(each.name in OF_RECEIVED_ONLY for each in governance.limits):
+        note += " Failures and turnaround are measured only on studies from a PACS."
     if any(each.set_after_start for each in governance.limits):
         note += " * Set or changed after the period began, when results could already be seen."
     return Section("Acceptance limits", note, ("Figure", "Limit", "Measured", "Result"), rows)
@@ -59,11 +63,13 @@ def sections(governance: GovernanceReport) -> list[Section]:
     """Return every table but the limits. An empty one is left out, since the summary says why."""
     every = (
         _studies(governance),
+        _uploads(governance),
         _reasons(governance),
         _turnaround(governance),
         _findings(governance),
         _scanners(governance),
         _drift(governance),
+        _reports(governance),
         _field(governance),
         *(_concordance(governance, source) for source in Source),
         _patterns(governance),
@@ -109,6 +115,29 @@ def _studies(governance: GovernanceReport) -> Section:
         "Each counts once, on the day of its first image, with what has become of it by now.",
         ("Received", "Analysed", "Of those, refused", "Skipped", "Failed", "Waiting"),
         [tuple(map(_cell, counts))] if of.received else [],
+    )
+
+
+def _uploads(governance: GovernanceReport) -> Section:
+    of = governance.uploads
+    return Section(
+        "Manual uploads",
+        "Each case counts by its latest result, also after it is deleted.",
+        ("Cases", "Series", "Cases refused", "Cases deleted since"),
+        [tuple(map(_cell, astuple(of)))] if of.cases else [],
+    )
+
+
+def _reports(governance: GovernanceReport) -> Section:
+    counts = {governance.population: governance.reports}
+    if governance.uploads_apart:
+        counts[Population.UPLOADS] = governance.uploads_apart.reports
+    return Section(
+        "Reports of incorrect answers",
+        "On the period's cases, without withdrawn reports and those made from imported diagnoses. "
+        "People report what they notice, so these are not error rates.",
+        ("On", "Filed", "Confirmed", "Dismissed", "Disputed", "Waiting", "Deleted undecided"),
+        [(on.capitalize(), *map(_cell, astuple(of))) for on, of in counts.items() if of.filed],
     )
 
 
@@ -235,7 +264,7 @@ def _patterns(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             what.capitalize(),
-            value_words(each.factor, each.value),
+            pattern_words(each),
             _cell(each.rate),
             _cell(each.rest),
         )

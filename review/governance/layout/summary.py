@@ -1,18 +1,21 @@
 """The governance report's first page: what happened, in plain words."""
 
 from collections import Counter
+from dataclasses import asdict
 
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.governance.figures.history import Mode
 from candidscan.review.governance.figures.limits import Status
+from candidscan.review.governance.figures.patterns import Pattern
 from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.statistics.arrivals import Population
 from candidscan.review.statistics.drift import MEASURES, Against, Shift
 from candidscan.review.statistics.intervals import Share
 from candidscan.review.statistics.period import Period
+from candidscan.service.vocabulary import UNKNOWN, Factor
 
 SIMULATED = "Simulated site. Its studies were made up or replayed, and say nothing of any hospital."
-NAMES = MEASURES | {"cluster": "Look"}
+NAMES = MEASURES | {"cluster": "Look", "lesion_size": "Size of the marked lesion"}
 
 
 def headline(governance: GovernanceReport) -> str:
@@ -30,6 +33,7 @@ def summary(governance: GovernanceReport) -> dict[str, str]:
     if governance.studies.analysed:
         topics |= {"Turnaround": _turnaround(governance), "Findings": _findings(governance)}
     if governance.studies.analysed or governance.uploads.cases:
+        topics |= {"Reports": _reports(governance)}
         topics |= {"Blind audit": _audit(governance), "Concordance": _concordance(governance)}
         topics |= {"Patterns": _patterns(governance), "Drift": _drift(governance)}
         topics |= {"Models": _models(governance)}
@@ -52,11 +56,19 @@ def factor_words(factor: str) -> str:
 
 def value_words(factor: str, value: str) -> str:
     """Name a group, as in: scanner “GE Signa 1.5 T (0c3e)”."""
+    if factor == Factor.CLUSTER and value != UNKNOWN:
+        return f"the similar images of “{value}”"
     return f"{factor_words(factor).lower()} “{value.replace('_', ' ')}”"
 
 
+def pattern_words(pattern: Pattern) -> str:
+    """Name a pattern by its group, after the name that an admin gave it."""
+    group = value_words(pattern.factor, pattern.value)
+    return f"{pattern.name} ({group})" if pattern.name else group
+
+
 def _studies(governance: GovernanceReport) -> str:
-    of, uploads = governance.studies, governance.uploads.cases
+    of, uploads = governance.studies, governance.uploads
     lines = ["No study was received."]
     if of.received:
         waiting = f", {of.waiting:,} still waiting" if of.waiting else ""
@@ -66,8 +78,13 @@ def _studies(governance: GovernanceReport) -> str:
         ]
     if of.refused:
         lines.append(f"The input check (the gate) refused {of.refused:,} of those analysed.")
-    if uploads:
-        lines.append(f"People uploaded {counted(uploads, 'case')} by hand, counted apart.")
+    if uploads.cases:
+        apart = ", counted apart" if of.received else ""
+        lines.append(f"People uploaded {counted(uploads.cases, 'case')} by hand{apart}.")
+    if uploads.refused:
+        lines.append(f"The input check (the gate) refused {uploads.refused:,} of the uploads.")
+    if uploads.deleted:
+        lines.append(f"Uploads that were deleted since, and still count: {uploads.deleted:,}.")
     if governance.is_upgrading:
         lines.append("Cases from before the upgrade are still missing from the figures below.")
     if governance.population is Population.UPLOADS:
@@ -107,6 +124,15 @@ def _findings(governance: GovernanceReport) -> str:
     )
 
 
+def _reports(governance: GovernanceReport) -> str:
+    counts = asdict(governance.reports)
+    filed = counts.pop("filed")
+    if not filed:
+        return "Nobody has reported an answer as incorrect."
+    parts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
+    return f"People filed {counted(filed, 'report')}: {parts}. That is no error rate."
+
+
 def _audit(governance: GovernanceReport) -> str:
     field = governance.field_accuracy
     owed = f" Reads still owed: {field.reads_owed:,}." if field.reads_owed else ""
@@ -137,7 +163,7 @@ def _patterns(governance: GovernanceReport) -> str:
     if not any(each.groups_tested for each in searches):
         return "There are too few known errors or groups to compare."
     found = (each for search in searches for each in search.found)
-    names = list(dict.fromkeys(value_words(each.factor, each.value) for each in found))
+    names = list(dict.fromkeys(map(pattern_words, found)))
     if not names:
         return "No group of cases went wrong clearly more often than the rest."
     more = f", and {len(names) - 3} more" if names[3:] else ""

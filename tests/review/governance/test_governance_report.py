@@ -59,7 +59,7 @@ def test_the_totals_add_up_and_uploads_are_apart(ledger):
     report = ledger.report()
     counts = {"received": 23, "analysed": 7, "refused": 2, "skipped": 12, "failed": 1, "waiting": 3}
     assert report.as_json()["studies"] == vars(count_studies(ledger.database, Period())) == counts
-    assert astuple(report.uploads) == (4, 8)
+    assert astuple(report.uploads) == (4, 8, 0, 0)
     assert report.reasons["skipped"] == {"Not MRI.": 12, "A knee.": None}
 
 
