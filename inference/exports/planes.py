@@ -21,6 +21,7 @@ from candidscan.data.window import reading_window
 from candidscan.inference.measure.diameters import (
     chord_length_mm,
     longest_chord,
+    main_piece,
     perpendicular_chord,
 )
 from candidscan.inference.product import NAME
@@ -97,9 +98,10 @@ def calipers(image: KeyImage, section: Section) -> list[NDArray[np.float64]]:
     if inside is None or not inside.any():
         return []
     (box,) = ndimage.find_objects(inside.astype(np.uint8))
-    chords = [longest_chord(inside[box], section.steps)]
+    piece = main_piece(inside[box])
+    chords = [longest_chord(piece, section.steps)]
     if section.is_acquired:
-        chords.append(perpendicular_chord(inside[box], section.steps, chords[0]))
+        chords.append(perpendicular_chord(piece, section.steps, chords[0]))
     corner = np.multiply([edge.start for edge in box], section.steps)
     return [chord + corner for chord in chords]
 

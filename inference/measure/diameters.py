@@ -9,6 +9,15 @@ SAMPLES = 256
 PIXEL_EDGE_MIDPOINTS = np.array([[0.5, 0], [-0.5, 0], [0, 0.5], [0, -0.5]])
 
 
+def main_piece(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The largest connected part of a section, which is where calipers go.
+
+    A lesion can cross a slice in several islands, and a line between two of them spans no tumour.
+    """
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    return np.asarray(pieces == 1 + stats[1:, cv2.CC_STAT_AREA].argmax())
+
+
 def longest_chord(mask: NDArray[np.bool_], spacing_mm: tuple[float, float]) -> NDArray[np.float64]:
     """The two ends, as (row, column) in millimetres, of the outline's longest diameter."""
     rim = np.argwhere(mask & ~ndimage.binary_erosion(mask))

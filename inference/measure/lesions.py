@@ -13,7 +13,12 @@ from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Plane
 from candidscan.data.window import HEAD_LEVEL, intensity_window
 from candidscan.inference.analysis import Box, Lesion, Side
-from candidscan.inference.measure.diameters import chord_length_mm, longest_chord, perpendicular_mm
+from candidscan.inference.measure.diameters import (
+    chord_length_mm,
+    longest_chord,
+    main_piece,
+    perpendicular_mm,
+)
 from candidscan.inference.measure.head_size import is_head_sized
 from candidscan.inference.networks.normalize import model_view
 
@@ -79,8 +84,10 @@ def _measure(
 ) -> Lesion:
     in_plane = scan.spacing.in_plane
     spacing = in_plane or (1.0, 1.0)
-    chords = [longest_chord(section, spacing) for section in inside]
-    widest = int(np.argmax([chord_length_mm(chord) for chord in chords]))
+    # Several slices often tie for the longest diameter, so that a pixel would decide between them.
+    pieces = [main_piece(section) for section in inside]
+    widest = int(np.argmax([piece.sum() for piece in pieces]))
+    chord = longest_chord(pieces[widest], spacing)
     start = np.array([axis.start for axis in bounds])
     corners = np.array([start, [axis.stop - 1 for axis in bounds]])
     (first_slice, first_row, first_col), (last_slice, last_row, last_col) = _in_source(
@@ -95,9 +102,8 @@ def _measure(
         viewer_slice=shown,
         image_number=scan.image_numbers[shown] if scan.image_numbers else None,
         side=_side(scan, start + ndimage.center_of_mass(inside), shown),
-        longest_mm=in_plane and round(chord_length_mm(chords[widest]), 1),
-        perpendicular_mm=in_plane
-        and round(perpendicular_mm(inside[widest], spacing, chords[widest]), 1),
+        longest_mm=in_plane and round(chord_length_mm(chord), 1),
+        perpendicular_mm=in_plane and round(perpendicular_mm(pieces[widest], spacing, chord), 1),
         volume_ml=each_ml and round(voxels * each_ml, 3),
         voxels=voxels,
         reaches_edge=_reaches_edge(scan, bounds),

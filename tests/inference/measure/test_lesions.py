@@ -75,3 +75,12 @@ def test_a_lesion_on_an_end_slice_or_border_reaches_the_edge(place):
     lesion = measure(plain_scan(mask), mask)
     assert lesion.reaches_edge
     assert (lesion.side, lesion.longest_mm, lesion.volume_ml) == (None, None, None)
+
+
+def test_diameters_are_taken_on_the_largest_section_and_span_no_gap():
+    """Above the 20 mm square lie a longer sliver, and two islands that are 60 mm apart."""
+    mask = np.zeros((3, 80, 80), bool)
+    mask[0, 10:30, 10:30] = mask[1, 20, 10:70] = True
+    mask[2, 12:28, 10:26] = mask[2, 12:28, 54:70] = True
+    lesion = measure(plain_scan(mask, (1, 1, 5)), mask)
+    assert (lesion.viewer_slice, lesion.longest_mm) == (0, pytest.approx(20 * 2**0.5, abs=1))
