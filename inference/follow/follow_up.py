@@ -79,7 +79,8 @@ def follow(earlier: Result, later: Result, registration: Registration | None = N
     different = are_heads and look_different(registration.fit, same_sequence=is_alike)
     warnings = [DIFFERENT_PEOPLE] * different + header_doubts(earlier.scan, later.scan)
     obstacles, lesions = list(_obstacles(before, after, registration)), []
-    if obstacles:
+    is_compared = not (obstacles or different)
+    if not is_compared:
         warnings += [*obstacles, NOT_MATCHED]
     elif earlier.mask is not None and later.mask is not None:
         subtraction = Subtraction.of(registration)
@@ -94,7 +95,7 @@ def follow(earlier: Result, later: Result, registration: Registration | None = N
         after,
         registration.fit,
         registration.fixed_to_moving_mm if registration.is_good else None,
-        compared=not obstacles,
+        compared=is_compared,
         lesions=tuple(lesions),
         different_people=different,
         warnings=tuple(warnings),

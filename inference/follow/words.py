@@ -59,36 +59,49 @@ def status_words(change: LesionChange) -> str:
     return str(change.status)
 
 
-def volume_words(change: LesionChange) -> str:
+def volume_words(change: LesionChange, *, later_size: bool = True) -> str:
     """Empty without a volume."""
-    sizes = [
-        f"{ml:.2f} ml" if ml < 1 else f"{ml:.1f} ml"
+    earlier, later = (
+        ml and (f"{ml:.2f} ml" if ml < 1 else f"{ml:.1f} ml")
         for ml in (change.earlier_ml, change.later_ml)
-        if ml
-    ]
-    return " to ".join(sizes) + _share_words(change.volume_change, change.within_noise)
+    )
+    share = _share_words(change.volume_change, change.within_noise)
+    return _sizes_words(earlier, later, later_size=later_size) + share
 
 
-def product_words(change: LesionChange) -> str:
+def product_words(change: LesionChange, *, later_size: bool = True) -> str:
     """Empty without diameters."""
     both = (change.earlier_product_mm2, change.later_product_mm2)
-    sizes = " to ".join(f"{mm2:,.0f} mm²" for mm2 in both if mm2)
-    return sizes + _share_words(change.product_change, change.product_within_noise)
+    earlier, later = (mm2 and f"{mm2:,.0f} mm²" for mm2 in both)
+    share = _share_words(change.product_change, change.product_within_noise)
+    return _sizes_words(earlier, later, later_size=later_size) + share
 
 
-def follow_up_lines(follow_up: FollowUp) -> Iterator[str]:
-    """The headline, a line for each lesion, and the warnings."""
+def follow_up_lines(follow_up: FollowUp, *, later_sizes: bool = True) -> Iterator[str]:
+    """The headline, a line for each lesion, and the warnings.
+
+    Leave out the `later_sizes` beside a study's table, which measures its series together.
+    """
     later = follow_up.later
     yield headline(follow_up) + (
         f" ({later.sequence}, {later.outline})." if follow_up.compared else "."
     )
     for each in follow_up.lesions:
-        sizes = {"Volume": volume_words(each), "Product of diameters": product_words(each)}
+        sizes = {
+            "Volume": volume_words(each, later_size=later_sizes),
+            "Product of diameters": product_words(each, later_size=later_sizes),
+        }
         measured = "".join(f" {name} {words}." for name, words in sizes.items() if words)
         yield f"{lesion_name(each)}: {status_words(each)}.{measured}"
     if any(each.within_noise is not None for each in follow_up.lesions):
         yield SIMULATED_NOISE
     yield from (f"Warning: {warning}" for warning in follow_up.warnings)
+
+
+def _sizes_words(earlier: object, later: object, *, later_size: bool) -> str:
+    if later_size:
+        return " to ".join(str(each) for each in (earlier, later) if each)
+    return f"from {earlier}" if earlier else ""
 
 
 def _share_words(share: float | None, within_noise: bool | None) -> str:

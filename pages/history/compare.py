@@ -28,6 +28,7 @@ from candidscan.service.patients.follow_ups import follow_up_of
 from candidscan.service.storage.tables import StoredAnalysis
 
 WITHIN_ERROR = "Two typical errors of the model could add up to this change."
+TWO_PEOPLE = "No change is given between the scans of two people."
 SIDE_BY_SIDE, SUBTRACTION = "Side by side", "Subtraction"
 SUBTRACTED = (
     "Grey is unchanged, white is brighter in B, and black is darker. Thin rims along every edge "
@@ -59,7 +60,7 @@ def show_comparison(site: Site, user: User) -> None:
             label_visibility="collapsed",
         )
     hidden = answers_hidden(cases)
-    _show_relation(site, user, cases, follow_up)
+    are_two_people = _show_relation(site, user, cases, follow_up)
     panels = [
         panel_data(site, stored, _title(side, case, stored), hidden=hidden)
         for side, case, stored in zip("AB", cases, (first, second), strict=True)
@@ -69,10 +70,13 @@ def show_comparison(site: Site, user: User) -> None:
     if hidden:
         st.info("The answers stay hidden while either case is set to “Read first”.")
         return
-    with st.container(border=True):
-        _show_lesions(follow_up)
-    with st.container(border=True):
-        _show_total(site, first, second)
+    if are_two_people:
+        st.info(TWO_PEOPLE)
+    else:
+        with st.container(border=True):
+            _show_lesions(follow_up)
+        with st.container(border=True):
+            _show_total(site, first, second)
     for column, stored in zip(st.columns(2), (first, second), strict=True):
         with column:
             show_finding(site, Presentation.of_series(stored.analysis))
@@ -98,19 +102,21 @@ def _title(side: str, case: UserCase, stored: StoredAnalysis) -> str:
     return " · ".join(filter(None, parts))
 
 
-def _show_relation(site: Site, user: User, cases: list[UserCase], follow_up: FollowUp) -> None:
-    """What is known of the two without their answers."""
+def _show_relation(site: Site, user: User, cases: list[UserCase], follow_up: FollowUp) -> bool:
+    """Show what is known of the two without their answers. Return whether they are two people."""
     if follow_up.different_people:
         st.error(follow_up.warnings[0], icon=":material/person_alert:")
     first, second = (site.links.visits(user, case.row.id) for case in cases)
     days = {visit.case.row.id: visit.day for visit in first}
     start, end = (days.get(case.row.id) for case in cases)
-    if first and second and cases[1].row.id not in days:
+    are_linked_apart = bool(first and second) and cases[1].row.id not in days
+    if are_linked_apart:
         st.warning("These cases are linked to different patients.")
     elif start is not None and end is not None and end < start:
         st.warning("By their dates, B is the earlier study. Swap the sides.")
     elif start is not None and end is not None:
         st.caption(f"Days from A to B: {end - start:,}.")
+    return are_linked_apart or follow_up.different_people
 
 
 def _show_scans(
@@ -162,8 +168,8 @@ def _show_lesions(follow_up: FollowUp) -> None:
             for each in follow_up.lesions
         ]
         st.table(rows, hide_index=True)
-    if warnings := follow_up.warnings[follow_up.different_people :]:
-        st.warning("\n".join(f"- {escaped(each)}" for each in warnings))
+    if follow_up.warnings:
+        st.warning("\n".join(f"- {escaped(each)}" for each in follow_up.warnings))
     if figure := product_changes(follow_up):
         st.plotly_chart(figure, height=figure.layout.height, config={"displayModeBar": False})
     if follow_up.lesions:

@@ -66,7 +66,9 @@ def follow_up_of(
     return found
 
 
-def since_prior(records: Records, user: User, stored: StoredAnalysis) -> tuple[str, ...]:
+def since_prior(
+    records: Records, user: User, stored: StoredAnalysis, *, later_sizes: bool = True
+) -> tuple[str, ...]:
     """Plain sentences on the change since the patient's last earlier study with this sequence.
 
     There are none without such a study, and for anyone but the owner. It waits as `follow_up_of`.
@@ -90,7 +92,7 @@ def since_prior(records: Records, user: User, stored: StoredAnalysis) -> tuple[s
             raise
         except SiteError as error:  # a damaged prior must not withhold today's PDF
             return named, f"They are not compared. {error}"
-        return named, *follow_up_lines(found), NOT_A_VERDICT
+        return named, *follow_up_lines(found, later_sizes=later_sizes), NOT_A_VERDICT
     return ()
 
 
@@ -100,7 +102,9 @@ def change_since_prior(records: Records, user: User, series: list[StoredAnalysis
         return list(since_prior(records, user, series[0]))
     best = [series[index] for index in SeriesChoice.of([each.analysis for each in series]).best]
     return [
-        f"{each.sequence}: {line}" for each in best for line in since_prior(records, user, each)
+        f"{each.sequence}: {line}"
+        for each in best
+        for line in since_prior(records, user, each, later_sizes=False)
     ]
 
 

@@ -69,6 +69,21 @@ def test_two_people_are_warned_of(pipeline):
     assert "different people" in found.warnings[0]
 
 
+def test_two_people_get_no_change_even_where_their_heads_register(pipeline):
+    earlier, later = (outlined(pipeline, *head([(*LEFT, radius)])) for radius in (12, 16))
+    roughly = Registration(later.scan, earlier.scan, np.eye(4), Fit(0.29, 1, 1))
+    found = follow(earlier, later, roughly)
+    assert (roughly.is_good, found.different_people) == (True, True)
+    assert (found.compared, found.lesions) == (False, ())
+
+
+def test_beside_a_studys_table_a_change_gives_no_second_size_for_today(followed):
+    found = followed(head([(*LEFT, 12)]), head([(*LEFT, 16)], MOVED))
+    (change,), (_, line, *_) = found.lesions, follow_up_lines(found, later_sizes=False)
+    assert f"Volume from {change.earlier_ml:.1f} ml ({change.volume_change:+.0%}," in line
+    assert f"{change.later_ml:.1f}" not in line
+
+
 def test_an_unchanged_lesion_is_within_noise(followed):
     found = followed(head([(*LEFT, 12)]), head([(*LEFT, 12)], MOVED))
     assert list(follow_up_lines(found))[1].count("within measurement noise") == 2
