@@ -9,7 +9,15 @@ from playwright.sync_api import expect
 
 from candidscan.data.tables.manifest import read_manifest
 from tests.builders import dicom_files, head_volume, sample_png, zip_bytes
-from tests.pages.driving import click, download, expect_heading, expect_slice, expect_text, upload
+from tests.pages.driving import (
+    click,
+    download,
+    drag,
+    expect_heading,
+    expect_slice,
+    expect_text,
+    upload,
+)
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +59,20 @@ def test_a_study_sets_aside_what_has_no_answer_and_does_not_fuse_a_poor_fit(visi
     page.locator(".st-key-row-0").get_by_role("button", name="Open").click()
     expect_heading(page, "No model covers this sequence")
     expect(page.get_by_role("button", name="Whole study")).to_be_in_viewport()
+
+
+def test_a_ruler_outlasts_opening_its_series(visit, server, flair):
+    page = visit(server.url)
+    localizer = (head_volume(3), {"SeriesDescription": "localizer"})
+    upload(page, {"study.zip": study_zip((flair, {"SeriesDescription": "FLAIR"}), localizer)})
+    expect(page.locator("canvas[data-shown]")).to_have_count(1)
+    click(page, "Ruler")
+    drag(page, (0, 0), (90, 0))
+    expect(page.locator(".measured")).to_contain_text("mm")
+    measured = page.locator(".measured").inner_text()
+    click(page, "Open")
+    expect(page.get_by_role("button", name="Whole study")).to_be_visible()
+    expect(page.locator(".measured")).to_have_text(measured)
 
 
 def test_two_cases_are_kept_apart_compared_and_deleted(visit, server, flair):

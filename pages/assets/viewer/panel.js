@@ -1,12 +1,15 @@
 // One series: its views, its controls, and the voxel that all its planes pass through.
 
+// What the reader did to each scan in this tab. It outlasts a viewer, which Open or a new answer replaces.
+const READINGS = (window.candidscanReadings ??= new Map());
+
 function button(label, onclick) {
   return Object.assign(document.createElement("button"), { textContent: label, onclick });
 }
 
 class Panel {
-  // `earlier` showed the same scan with another answer, and hands on what the reader did to it.
-  constructor(viewer, series, volume, earlier) {
+  constructor(viewer, series, volume) {
+    const earlier = READINGS.get(series.scan);
     Object.assign(this, { viewer, series, volume, focus: series.opening, lesion: 0, views: [] });
     this.element = viewer.fromTemplate("panel");
     const find = (this.find = (selector) => this.element.querySelector(selector));
@@ -94,6 +97,7 @@ class Panel {
   }
 
   draw(settings) {
+    READINGS.set(this.series.scan, { rulers: this.rulers, window: this.window, focus: this.focus, chosen: this.chosen });
     this.views.forEach((view) => view.draw(settings));
     this.find("[name=slice]").value = this.views[0].slice;
     ["width", "level"].forEach((name, i) => {

@@ -6,11 +6,10 @@ const LINK_WORDS = {
 };
 
 class Viewer {
-  constructor(root, data, volumes, marks, earlier) {
+  constructor(root, data, volumes, marks) {
     Object.assign(this, { root, marks, link: data.link, tool: "window" });
     const find = (this.find = (selector) => root.querySelector(selector));
-    const panelOf = ({ scan }) => earlier?.panels.find((panel) => panel.series.scan === scan);
-    this.panels = data.series.map((series, i) => new Panel(this, series, volumes[i], panelOf(series)));
+    this.panels = data.series.map((series, i) => new Panel(this, series, volumes[i]));
     find(".panels").replaceChildren(...this.panels.map((panel) => panel.element));
     const [hasLesions, hasDoubtful] = ["lesions", "doubtful"].map((kind) => data.series.some((series) => series[kind].length));
     find(".outlining").hidden = !hasLesions && !hasDoubtful;
@@ -131,5 +130,5 @@ function rebuild(root, state, data) {
   });
   state.volumes = new Map(data.series.map((series, i) => [series.url, volumes[i]]));
   state.viewer?.resizing.disconnect();
-  state.viewer = new Viewer(root, data, volumes, data.marks ? new Marks(data.marks) : state.own, state.viewer);
+  state.viewer = new Viewer(root, data, volumes, data.marks ? new Marks(data.marks) : state.own);
 }
