@@ -27,6 +27,8 @@ BASIS_WORDS = {
 TICKS = {"after_treatment": AFTER_TREATMENT, "child": CHILD}
 SCALE = {"pixel_mm", "slice_mm", "plane"}
 """Like the keys of `TICKS`, these are fields of `Supplied`."""
+SEQUENCE_HELP = "T1c is T1 after contrast. If this is wrong, choose the right one to analyse again."
+PACS_KEEPS = "Everyone who opens this case sees the new answer. The PACS keeps the earlier one."
 NOT_APPLIED = "**The answer below does not follow your last change.** {}"
 NOT_BUILT = "**This case's result could not be brought up to date.** {}"
 
@@ -47,14 +49,20 @@ def catch_up(site: Site, user: User, case: UserCase) -> str | None:
 
 
 def offer_context(site: Site, case: UserCase) -> None:
-    for field, choice in TICKS.items():
-        ticked, save = case.is_ticked(field), partial(_correct, site, case.series, field)
-        options = bound(site, f"{field}-{case.row.id}", ticked, save)
+    """Offer the ticks about the patient. Loose pictures have their own, once they are opened."""
+    opened = case.numbered(st.query_params.get("series", ""))
+    series = case.of_one_patient(opened)
+    for field, choice in TICKS.items() if series else ():
+        ticked, save = case.is_ticked(field, opened), partial(_correct, site, series, field)
+        options = bound(site, f"{field}-{series[0].scan_id}", ticked, save)
         st.checkbox(choice.label, ticked, help=choice.help, **options)
 
 
-def offer_sequences(site: Site, stored: StoredAnalysis) -> None:
-    analysis, save = stored.analysis, partial(_correct, site, [stored], "sequence")
+def offer_sequences(site: Site, case: UserCase, stored: StoredAnalysis) -> None:
+    def save(sequence: Sequence, user: User) -> None:
+        site.analyses.correct_sequence(user, stored, sequence)
+
+    analysis = stored.analysis
     question, basis = sequence_question(analysis), analysis.sequence_basis or SequenceBasis.PIXELS
     shown = stored.supplied.sequence or (None if question else analysis.sequence)
     st.segmented_control(
@@ -62,7 +70,7 @@ def offer_sequences(site: Site, stored: StoredAnalysis) -> None:
         list(Sequence),
         default=shown,
         required=True,
-        help="T1c is T1 after contrast. If this is wrong, choose the right one to analyse again.",
+        help=f"{SEQUENCE_HELP} {PACS_KEEPS}" if case.is_received else SEQUENCE_HELP,
         **bound(site, f"sequence-{stored.scan_id}", shown, save),
     )
 

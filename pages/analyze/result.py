@@ -101,8 +101,8 @@ def _show_series(site: Site, case: UserCase, stored: StoredAnalysis) -> object:
     marking = not hidden and is_reporting(case)
     marks = show_viewer(site, {"": stored}, hidden=hidden, marking=marking)
     with st.container(horizontal=True, vertical_alignment="bottom", key="series-line"):
-        if not (case.is_received or hidden or stored.analysis.verdict is Verdict.REFUSED):
-            offer_sequences(site, stored)
+        if not (hidden or stored.analysis.verdict is Verdict.REFUSED):
+            offer_sequences(site, case, stored)
         st.text(series_line(stored), width="stretch")
     return marks
 
@@ -133,7 +133,7 @@ def _show_study(site: Site, case: UserCase, result: StoredResult, main: list[int
 
 def _ask_for_sequences(case: UserCase, main: list[StoredAnalysis], place: str) -> None:
     unsure = [case.series_names[each.position] for each in main if each.analysis.sequence_choices]
-    if unsure and not case.is_received:
+    if unsure:
         names = " and ".join(unsure)
         st.markdown(f":orange-badge[Which sequence is this?] {names}: please choose, {place}.")
 

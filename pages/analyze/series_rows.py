@@ -52,9 +52,9 @@ def _show_row(site: Site, case: UserCase, index: int) -> None:
         with st.container(gap=None, key=f"outcome-{index}"):
             if not hidden:
                 _show_outcome(site, case, index)
-        if stored.analysis.verdict is not Verdict.REFUSED and not case.is_received:
+        if stored.analysis.verdict is not Verdict.REFUSED:
             with st.container(width=350):
-                offer_sequences(site, stored)
+                offer_sequences(site, case, stored)
         link = {"series": index + 1}
         st.button("Open", f"open-{index}", on_click=st.query_params.update, kwargs=link)
 

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, delete, func, select
 
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.scan import Scan
+from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Analysis, Result, Verdict
 from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.pipeline import Pipeline
@@ -19,8 +20,8 @@ from candidscan.models.card import ModelCard
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.intake import profiles
-from candidscan.service.intake.access import Access, access_of
-from candidscan.service.storage.audit_log import note
+from candidscan.service.intake.access import Access, access_of, may_open
+from candidscan.service.storage.audit_log import note, series_subject
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import is_disk_full
 from candidscan.service.storage.scans import ScanHeader, ScanStore
@@ -100,10 +101,20 @@ class Analyses:
         is gone.
         """
         with self._database.writing() as session:
-            for latest in (_latest(session, stored) for stored in series):
-                wanted = Supplied.model_validate(latest.supplied.model_dump() | changes)
-                is_answered = changes and wanted == latest.analysis.supplied
-                latest.wanted = None if is_answered else wanted.model_dump(mode="json")
+            for stored in series:
+                _ask_for(_latest(session, stored), changes)
+
+    def correct_sequence(self, user: User, stored: StoredAnalysis, sequence: Sequence) -> None:
+        """As `correct`, for anyone who may open the case. The audit log says who it was.
+
+        Raises PermissionError for anyone else.
+        """
+        with self._database.writing() as session:
+            if not may_open(session, user, existing_case(session, stored.case_id)):
+                raise PermissionError("only those who may open a case can correct it")
+            _ask_for(_latest(session, stored), {"sequence": sequence})
+            subject = f"{series_subject(session, stored)}: {sequence}"
+            note(session, user, "corrected a sequence", subject)
 
     def catch_up(self, stored: StoredAnalysis) -> StoredAnalysis:
         """Analyse a series with every correction so far, in a worker. Earlier analyses stay.
@@ -228,6 +239,12 @@ def existing_case(session: Session, case_id: str) -> StoredCase:
     if case := session.get(StoredCase, case_id):
         return case
     raise SiteError(GONE)
+
+
+def _ask_for(latest: StoredAnalysis, changes: dict[str, object]) -> None:
+    wanted = Supplied.model_validate(latest.supplied.model_dump() | changes)
+    is_answered = changes and wanted == latest.analysis.supplied
+    latest.wanted = None if is_answered else wanted.model_dump(mode="json")
 
 
 def _latest(session: Session, stored: StoredAnalysis) -> StoredAnalysis:

@@ -74,7 +74,7 @@ class UserCase:
 
     @property
     def is_received(self) -> bool:
-        """Whether a PACS sent it, in which case those who open it cannot change it."""
+        """Whether a PACS sent it, in which case those who open it can change only a sequence."""
         return self.row.owner_id == PACS.id
 
     @cached_property
@@ -141,9 +141,19 @@ class UserCase:
             return self.series[0]
         return next((each for each in self.series if str(each.position + 1) == number), None)
 
-    def is_ticked(self, field: str) -> bool:
-        """Whether a flag of `Supplied` holds for every series."""
-        return all(getattr(stored.supplied, field) for stored in self.series)
+    def of_one_patient(self, opened: StoredAnalysis | None) -> list[StoredAnalysis]:
+        """The series that a fact about the patient on the screen holds for.
+
+        That is an opened picture alone, or else every series that is not a picture.
+        """
+        if opened and opened.analysis.facts.file_kind is FileKind.PICTURE:
+            return [opened]
+        return [self.series[index] for index in self.volumes]
+
+    def is_ticked(self, field: str, opened: StoredAnalysis | None = None) -> bool:
+        """Whether a flag of `Supplied` holds for all that is `of_one_patient`."""
+        series = self.of_one_patient(opened) or self.series
+        return all(getattr(stored.supplied, field) for stored in series)
 
     def comparable(self, sequence: str | None = None) -> list[int]:
         """The series to offer for a comparison, by index: the best of `sequence` comes first."""

@@ -14,9 +14,10 @@ from candidscan.pages.admin.settings import show_settings
 from candidscan.pages.analyze.page import analyze_page
 from candidscan.pages.reviewing.queue import show_queue
 from candidscan.review.reports.decisions import Seen
+from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, ReportStatus, Role
-from tests.builders import dicom_files, head_volume, redo, zip_bytes
+from tests.builders import dicom_files, head_volume, redo, with_result, zip_bytes
 from tests.pages.driving import click, drag, expect_slice, expect_text, upload, wait_until_idle
 from tests.received import work_while_waiting
 from tests.scripted import Clinic
@@ -75,6 +76,17 @@ def test_a_click_in_an_older_tab_undoes_nothing_and_brings_it_up_to_date(clinic,
     assert named(older.text_input, "Label").value == "baseline"
     named(older.checkbox, "After treatment").uncheck().run()
     assert not named(newer.run().checkbox, "After treatment").value
+
+
+def test_a_tick_on_one_picture_does_not_reach_the_others_of_its_upload(clinic, open_tab):
+    intake = Intake(clinic.site.analyses, clinic.clinician)
+    pictures = [intake.add(clinic.scan()) for _ in "12"]
+    case_id = with_result(clinic.site, pictures[0]).case_id
+    assert not open_tab(clinic.clinician, analyze_page, case=case_id).checkbox
+    second = open_tab(clinic.clinician, analyze_page, case=case_id, series="2")
+    named(second.checkbox, "Under 18").check().run()
+    case = clinic.site.cases.get(clinic.clinician, case_id)
+    assert [each.analysis.supplied.child for each in case.series] == [False, True]
 
 
 def test_a_report_and_its_reply_stay_after_a_new_analysis_until_withdrawn(clinic, open_tab):

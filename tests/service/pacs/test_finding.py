@@ -1,7 +1,7 @@
 import pytest
 
 from candidscan.data.readers.files import InputFile
-from candidscan.data.vocabulary import Label
+from candidscan.data.vocabulary import Label, Sequence
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.receiving import Intake, receive
 from candidscan.service.policy import Accessions
@@ -106,3 +106,17 @@ def test_turning_accession_numbers_down_removes_their_hashes(clinic, case):
     site.finder.set_accessions(admin, Accessions.NONE)
     assert site.finder.find(admin, accession=NUMBER) == []
     assert site.hashes.of_accession(NUMBER).encode() not in clinic.written()
+
+
+def test_whoever_has_found_a_received_case_can_correct_its_sequence(clinic, case):
+    site, clinician = clinic.site, clinic.clinician
+    clinic.set(send_to=SENDING)
+    stored = site.cases.open(clinic.admin, case.case_id).series[0]
+    with pytest.raises(PermissionError):
+        site.analyses.correct_sequence(clinician, stored, Sequence.T2)
+    site.finder.find(clinician, accession=NUMBER)
+    site.analyses.correct_sequence(clinician, stored, Sequence.T2)
+    assert site.analyses.catch_up(stored).analysis.supplied.sequence == "T2"
+    site.results.update(case.case_id)
+    assert site.cases.open(clinic.admin, case.case_id).current_result.version == 2
+    assert len(site.audit_log.search(clinic.admin, "corrected a sequence")) == 1
