@@ -91,17 +91,14 @@ def verdict_error_brief(card: ModelCard, verdict: str) -> str:
 def figures_for(card: ModelCard, sequence: Sequence, verdict: str) -> list[Metric]:
     """What speaks for an answer: whole studies, the errors under its verdict, then its sequence.
 
-    A figure from several sequences stands in only where a tier lacks one that another tier has.
+    A figure from mixed sequences never stands in for one that this sequence lacks. It is given only
+    by a card that has no figure by sequence.
     """
     first = [metric for metric in card.metrics if metric.heads_card]
     shown = [metric for metric in card.metrics if metric.beside_result and not metric.heads_card]
-    general = [metric for metric in shown if metric.verdict is None]
-    own = [metric for metric in general if metric.sequence is sequence]
-    mixed = [metric for metric in general if metric.sequence is None]
-    if any(metric.sequence for metric in card.metrics):
-        names, taken = {m.name for m in own}, {(m.name, m.tier) for m in own}
-        mixed = [m for m in mixed if m.name in names and (m.name, m.tier) not in taken]
-    figures = [*first, *(metric for metric in shown if metric.verdict == verdict), *own, *mixed]
+    wanted = sequence if any(metric.sequence for metric in card.metrics) else None
+    own = [metric for metric in shown if metric.verdict is None and metric.sequence is wanted]
+    figures = [*first, *(metric for metric in shown if metric.verdict == verdict), *own]
     order = [metric.name for metric in figures]
     return sorted(figures, key=lambda metric: (order.index(metric.name), metric.tier))
 
@@ -155,7 +152,7 @@ def mark_meaning_words(card: ModelCard) -> str:
 def _general(figures: list[Metric]) -> list[Metric]:
     """Those that have a value and hold under any verdict: whole studies, then its sequence."""
     told = [metric for metric in figures if metric.verdict is None and metric.value is not None]
-    return sorted(told, key=lambda metric: (not metric.heads_card, metric.sequence is None))
+    return sorted(told, key=lambda metric: not metric.heads_card)
 
 
 def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:

@@ -4,18 +4,20 @@ from collections.abc import Iterable
 
 import streamlit as st
 
-from candidscan.bench.cards.evidence import statements
-from candidscan.bench.cards.evidence.stored import Evidence
-from candidscan.inference.analysis import Verdict
-from candidscan.models.figures import mark_meaning_words
+from candidscan.bench.cards.evidence import headline, statements
+from candidscan.bench.cards.evidence.stored import TITLES, Evidence, figure_words
+from candidscan.models.card import Metric
+from candidscan.models.figures import mark_meaning_words, population_words
+from candidscan.models.tier import Tier
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.cards import FIELD_CELL, TIER_COLUMNS, show_cards
 from candidscan.pages.transparency.charts import show_charts
 from candidscan.pages.transparency.field import public_field, show_field
 from candidscan.pages.transparency.files import show_files
+from candidscan.pages.widgets.markup import escaped
 from candidscan.review.field_accuracy.accuracy import PublishedField
 
-BY_VERDICT = {statements.IN_SCOPE_ROW: Verdict.IN_SCOPE, statements.CAUTION_ROW: Verdict.CAUTION}
+SEVERAL_MODELS = "An added model serves here, and whole studies were not measured with it."
 TIERS = (
     "**Development:** unseen patients of the training sources, a best case. **External:** sources "
     "that nothing was trained or tuned on. **Field:** this site's reviewed uploads. Brackets hold "
@@ -24,7 +26,8 @@ TIERS = (
 
 
 def transparency_page(site: Site) -> None:
-    evidence = Evidence(site.pipeline.bundles)
+    added = {sequence: model.card for sequence, model in site.pipeline.added().items()}
+    evidence = Evidence(site.pipeline.bundles, serving=added)
     with st.container(horizontal_alignment="center"), st.container(width=1100):
         _show_summary(evidence, public_field(site), site.pipeline.tumour.card.short_name)
         tabs = {
@@ -43,17 +46,32 @@ def _show_summary(evidence: Evidence, field: PublishedField, serving: str) -> No
     st.header("How far can these models be trusted?", anchor=False)
     show_field(field, serving)
     st.markdown(_bullets(statements.IN_BRIEF))
-    own = {name: field.group(serving, verdict) for name, verdict in BY_VERDICT.items()}
-    cells = {name: str(accuracy.error) for name, accuracy in own.items() if accuracy}
-    rows = [(*row, cells.get(row[0], FIELD_CELL)) for row in statements.headline_rows(evidence)]
-    columns = dict(zip(TIER_COLUMNS, zip(*rows, strict=True), strict=True))
-    st.table(columns, hide_index=True, border="horizontal")
-    st.markdown(mark_meaning_words(evidence.cards[0]))
+    rows = headline.study_rows(evidence)
+    groups = (row.verdict and field.group(serving, row.verdict) for row in rows)
+    cells = [str(accuracy.error) if accuracy else FIELD_CELL for accuracy in groups]
+    st.table(_columns(rows) | {TIER_COLUMNS[-1]: cells}, hide_index=True, border="horizontal")
+    is_measured = any(row.metrics for row in rows)
+    st.markdown(mark_meaning_words(evidence.cards[0]) if is_measured else SEVERAL_MODELS)
     st.caption(TIERS)
-    for card in evidence.cards:
-        if card.description:
-            served = ", ".join(card.description.sequences)
-            st.info(f"The added model {card.name} reads {served}. Only its own card speaks for it.")
+    by_sequence = headline.sequence_rows(evidence)
+    titles = [TITLES.get(sequence, str(sequence)) for sequence in by_sequence]
+    for tab, (sequence, own) in zip(st.tabs(titles), by_sequence.items(), strict=True):
+        if added := evidence.serving.get(sequence):
+            tab.info(
+                f"The added model {escaped(added.name)} reads {sequence}. These are its figures."
+            )
+        tab.table(_columns(own), hide_index=True, border="horizontal")
+
+
+def _columns(rows: list[headline.HeadlineRow]) -> dict[str, list[str]]:
+    tiers = zip(TIER_COLUMNS[1:], Tier, strict=False)
+    cells = {name: [_cell(row.of_tier(tier)) for row in rows] for name, tier in tiers}
+    return {TIER_COLUMNS[0]: [row.name for row in rows]} | cells
+
+
+def _cell(metrics: list[Metric]) -> str:
+    lines = (f"{figure_words(m)} :small[on {escaped(population_words(m))}]" for m in metrics)
+    return "  \n".join(lines) or FIELD_CELL
 
 
 def _show_reasons(evidence: Evidence) -> None:

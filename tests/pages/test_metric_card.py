@@ -44,7 +44,7 @@ def test_no_population_is_shown_by_a_datasets_code_name():
         assert not CODE_NAMES & set(re.findall(r"[\w-]+", words)), words
 
 
-def test_only_this_sequence_is_drawn_and_a_mixed_figure_only_fills_a_gap(drawn):
+def test_only_this_sequence_is_drawn_and_no_mixed_figure_fills_a_gap(drawn):
     card = drawn(
         metric("sensitivity", "external", None, 0.6),
         metric("sensitivity", "development", None, 0.5),
@@ -54,7 +54,7 @@ def test_only_this_sequence_is_drawn_and_a_mixed_figure_only_fills_a_gap(drawn):
         metric("wrong", "development", None, 0.2, verdict="caution"),
     )
     dots = [(dot.tier, dot.words, dot.is_mixed) for dot in card.rows.pop("Sensitivity")]
-    assert (dots, card.rows) == ([("development", "90%", False), ("external", "60%", True)], {})
+    assert (dots, card.rows) == ([("development", "90%", False)], {})
     assert "not measured" in card.legend["field"]
 
 

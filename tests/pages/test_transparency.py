@@ -29,7 +29,7 @@ def test_anyone_can_read_the_whole_page_and_download_its_evidence(visit, tmp_pat
         expect_text(visit(server.url), "Sign in to analyse a scan")
         page = visit(f"{server.url}/transparency")
         expect_text(page, "No field accuracy has been measured yet")
-        row = page.get_by_role("row").filter(has_text="Type named correctly, contrast T1")
+        row = page.get_by_role("row").filter(has_text="Type named correctly").first
         expect(row).to_contain_text(f"{accuracy.value:.1%}")
         expect_heading(page, "How to read each metric")
         page.get_by_role("radio", name="Input check").click()

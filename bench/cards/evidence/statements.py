@@ -19,41 +19,6 @@ from candidscan.bench.stored_results import (
 )
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 
-IN_SCOPE_ROW, CAUTION_ROW = "Wrong answers when in scope", "Wrong answers under caution"
-HEADLINES = {
-    "Tumour studies found": (("tumour_studies_found", ""), ("africa_studies_found", "all glioma")),
-    # The corpus has no whole tumour-free study from a source that was not trained on.
-    "Tumour-free studies marked": (("free_studies_marked", ""), ("external_studies_marked", "")),
-    "Type named correctly, contrast T1": (
-        ("cheng_type_accuracy", "of slices"),
-        ("africa_t1c_type_accuracy", "of series, all glioma"),
-    ),
-    "Outline overlap (Dice), contrast T1": (
-        ("cheng_dice", "by slice"),
-        ("africa_t1c_dice_3d", "by series"),
-    ),
-    "Outline overlap (Dice), FLAIR": (
-        ("lgg_flair_dice_3d", "by series"),
-        ("africa_flair_dice_3d", "by series"),
-    ),
-    "Tumour slices marked": (
-        ("lgg_flair_sensitivity", "on FLAIR"),
-        ("web_sensitivity", "of web pictures"),
-    ),
-    "Tumour-free slices marked or unanswered": (
-        ("lgg_flair_false_alarms", "on FLAIR"),
-        ("web_false_alarms", "of web pictures"),
-    ),
-    "The error risk ranks wrong findings (AUROC; 0.5 is chance)": (
-        ("patients_risk_auroc", ""),
-        ("external_risk_auroc", ""),
-    ),
-    IN_SCOPE_ROW: (
-        ("patients_wrong_in_scope", ""),
-        ("external_wrong_in_scope", ""),
-    ),
-    CAUTION_ROW: (("patients_wrong_caution", ""), ("external_wrong_caution", "")),
-}
 IN_BRIEF = (
     "There are **two models**. The input check refuses what is not brain MRI and recognizes the "
     "sequence. The tumour model then outlines lesions and gives their type.",
@@ -80,15 +45,6 @@ class Reason:
     title: str
     why: str
     measured: tuple[str, ...]
-
-
-def headline_rows(evidence: Evidence) -> list[tuple[str, str, str]]:
-    """Each measure, with its development and its external figure."""
-
-    def cell(key: str, basis: str) -> str:
-        return f"{evidence.card_figure(key)} {basis}" if evidence.metric(key) else NOT_MEASURED
-
-    return [(name, cell(*own), cell(*other)) for name, (own, other) in HEADLINES.items()]
 
 
 def reasons(evidence: Evidence) -> tuple[Reason, ...]:

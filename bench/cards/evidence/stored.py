@@ -1,7 +1,8 @@
 """Looking up stored figures. What is absent, or was measured on other weights, says so."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +25,8 @@ class Evidence:
     bundles: tuple[Bundle, ...]
     """The tumour model, the input check, then any added models."""
     results: Path = RESULTS
+    serving: Mapping[Sequence, ModelCard] = field(default_factory=dict)
+    """The cards of the added models, by the sequences that they serve."""
 
     @property
     def cards(self) -> tuple[ModelCard, ...]:

@@ -5,10 +5,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from candidscan.bench.cards.evidence import confidence, statements
+from candidscan.bench.cards.evidence import confidence, headline, statements
 from candidscan.bench.cards.evidence.downloads import public_files
 from candidscan.bench.cards.evidence.stored import NOT_MEASURED, Evidence, side_by_side
 from candidscan.bench.stored_results import RESULTS
+from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 
 BUNDLES = tuple(Bundle.open(SHIPPED / name) for name in (TUMOUR, GATE))
@@ -21,17 +22,33 @@ def changed(**fields):
 
 def sentences(evidence):
     reasons = [line for reason in statements.reasons(evidence) for line in reason.measured]
-    cells = [cell for row in statements.headline_rows(evidence) for cell in row]
-    return [*reasons, *cells, *statements.learned(evidence)]
+    return [*reasons, *statements.learned(evidence)]
 
 
 def test_each_of_eight_reasons_has_a_figure_and_every_lookup_finds_one():
     reasons = statements.reasons(Evidence(BUNDLES))
     assert [bool(FIGURE.search(" ".join(each.measured))) for each in reasons] == [True] * 8
     unmeasured = [line for line in sentences(Evidence(BUNDLES)) if NOT_MEASURED in line]
-    unmeasured.remove(NOT_MEASURED)  # tumour-free studies of an external source
     assert all(line.endswith(f": {NOT_MEASURED}.") for line in unmeasured)
     assert len(unmeasured) == 6
+
+
+def test_each_sequence_has_all_its_own_main_figures_and_no_other():
+    tables = headline.sequence_rows(Evidence(BUNDLES))
+    keys = {name: {m.key for row in rows for m in row.metrics} for name, rows in tables.items()}
+    assert {"lgg_t1c_sensitivity", "africa_t1c_dice_3d", "africa_t1c_map50"} <= keys["T1c"]
+    assert not {key for own in keys.values() for key in own if key.startswith("web")}
+    assert all(row.metrics for row in headline.study_rows(Evidence(BUNDLES)))
+
+
+def test_the_headline_describes_only_the_models_that_serve():
+    tumour = BUNDLES[0].card
+    own = next(m for m in tumour.metrics if m.key == "lgg_flair_sensitivity")
+    added = tumour.model_copy(update={"metrics": (own.model_copy(update={"value": 0.1}),)})
+    evidence = Evidence(BUNDLES, serving={Sequence.FLAIR: added})
+    rows = headline.sequence_rows(evidence)[Sequence.FLAIR]
+    assert [m.value for row in rows for m in row.metrics] == [0.1]
+    assert not any(row.metrics for row in headline.study_rows(evidence))
 
 
 def test_without_stored_results_the_page_states_no_figure(tmp_path):
