@@ -17,9 +17,11 @@ from candidscan.models.card import FEWEST_PATIENTS
 STUDY_SENSITIVITY = 0.97
 FEWEST_STUDY_SLICES = 5
 """A patient with fewer slices through their tumour does not stand for a study."""
-SLICE_SENSITIVITY = 0.8
+SLICE_SENSITIVITY, LEAST_SLICE_SENSITIVITY = 0.85, 0.75
 """The corpus has few small tumours. Single slices through its large ones stand in for them."""
-FALSE_SERIES, DOUBTFUL_SERIES = 0.03, 0.07
+ALONE_SENSITIVITY, DOUBT_SENSITIVITY = 0.92, 0.94
+"""A lower threshold gains few tumour slices, and other hospitals' scans would often pass it."""
+FALSE_SERIES, DOUBTFUL_SERIES = 0.03, 0.05
 """A study has about three series, so that under one tumour-free study in ten is marked."""
 FALSE_SLICES, DOUBTFUL_SLICES = 0.015, 0.03
 
@@ -27,9 +29,10 @@ FALSE_SLICES, DOUBTFUL_SLICES = 0.015, 0.03
 def chosen_thresholds(slices: pd.DataFrame) -> dict[str, float]:
     """From the `slices` of `scored_regions`. Empty with too few patients with a tumour or without.
 
-    A series' threshold is the highest that keeps both sensitivities. It is raised for a sequence
-    on which more than `FALSE_SERIES` of tumour-free series reach it, as far as the sensitivity for
-    studies allows.
+    A series' threshold is the highest that keeps the sensitivities for studies and for slices. It
+    is raised for a sequence on which more than `FALSE_SERIES` of tumour-free series reach it, but
+    not past `LEAST_SLICE_SENSITIVITY`. Each other threshold is the higher of two: that which keeps
+    its sensitivity, and that which spares its share of what has no tumour.
     """
     free, tumours = slices[~slices.patient_has_tumour], slices[slices.has_tumour]
     by_patient = tumours.groupby("patient_id").score
@@ -37,14 +40,19 @@ def chosen_thresholds(slices: pd.DataFrame) -> dict[str, float]:
     if min(free.patient_id.nunique(), len(studies)) < FEWEST_PATIENTS:
         return {}
     series = free.groupby(["sequence", "series"]).score.max()
-    highest = studies.quantile(1 - STUDY_SENSITIVITY)
-    usual = min(highest, tumours.score.quantile(1 - SLICE_SENSITIVITY))
+
+    def keeping(sensitivity: float) -> float:
+        return float(tumours.score.quantile(1 - sensitivity))
+
+    highest = min(studies.quantile(1 - STUDY_SENSITIVITY), keeping(LEAST_SLICE_SENSITIVITY))
+    usual = min(highest, keeping(SLICE_SENSITIVITY))
+    doubt = max(keeping(ALONE_SENSITIVITY), series.quantile(1 - DOUBTFUL_SERIES))
     thresholds = {
         MARK_STRONGEST_FROM: usual,
         MARK_FROM: usual,
-        DOUBT_FROM: min(usual, series.quantile(1 - DOUBTFUL_SERIES)),
-        MARK_ALONE_FROM: _sparing(free, FALSE_SLICES),
-        DOUBT_ALONE_FROM: _sparing(free, DOUBTFUL_SLICES),
+        DOUBT_FROM: min(usual, doubt),
+        MARK_ALONE_FROM: max(keeping(ALONE_SENSITIVITY), _sparing(free, FALSE_SLICES)),
+        DOUBT_ALONE_FROM: max(keeping(DOUBT_SENSITIVITY), _sparing(free, DOUBTFUL_SLICES)),
     }
     for sequence, own in series.groupby("sequence"):
         name = on_sequence(MARK_STRONGEST_FROM, Sequence(sequence))

@@ -15,17 +15,20 @@ def slices(free, tumour, people=20):
     return table.assign(series=table.patient_id, patient_has_tumour=table.has_tumour, dataset="one")
 
 
-TUMOUR = [0.1, 0.8, 0.8, 0.9, 0.9, 0.95]
+TUMOUR = np.linspace(0, 1, 101)
+"""A threshold of 0.15 keeps 85% of these slices."""
 
 
-def test_a_sequence_with_false_marks_gets_a_higher_threshold_that_still_finds_the_studies():
-    chosen = chosen_thresholds(slices({"FLAIR": 0.5, "T1": 0.85, "T2": 0.99}, TUMOUR))
+def test_a_sequence_with_false_marks_gets_a_higher_threshold_that_still_finds_most_slices():
+    chosen = chosen_thresholds(slices({"FLAIR": 0.1, "T1": 0.2, "T2": 0.99}, TUMOUR))
     by_sequence = [chosen[f"mark_strongest_from_on_{name}"] for name in ("flair", "t1", "t2")]
-    assert (chosen["mark_strongest_from"], by_sequence) == (0.8, [0.8, 0.85, 0.95])
+    assert (chosen["mark_strongest_from"], by_sequence) == (0.15, [0.15, 0.2, 0.25])
 
 
-def test_what_few_tumour_free_series_reach_is_doubtful():
-    assert chosen_thresholds(slices({"FLAIR": 0.5}, TUMOUR))["doubt_from"] == 0.5
+@pytest.mark.parametrize(("free", "doubt", "alone"), [(0.12, 0.12, 0.12), (0.01, 0.08, 0.08)])
+def test_a_lower_threshold_spares_the_tumour_free_and_is_no_lower_than_it_needs(free, doubt, alone):
+    chosen = chosen_thresholds(slices({"FLAIR": free}, TUMOUR))
+    assert (chosen["doubt_from"], chosen["mark_alone_from"]) == (doubt, alone)
 
 
 def test_too_few_patients_choose_no_threshold():
