@@ -127,6 +127,11 @@ class Analysis(_Frozen):
     """The estimated chance that `finding` is wrong. None from a model without such an estimate."""
     expected_dice: float | None = None
     """The estimated overlap of the outline with the true one, if there is a tumour."""
+    unmeasured_on: str | None = None
+    """Such as "children", if the model's errors were never measured on scans like this one.
+
+    Then it gives no error risk, for the finding or for a mark, and no expected overlap.
+    """
     outline: Outline | None = None
     lesions: tuple[Lesion, ...] = ()
     doubtful: tuple[Lesion, ...] = ()

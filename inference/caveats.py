@@ -32,7 +32,7 @@ def _of_finding(analysis: Analysis) -> Iterator[str]:
         )
     elif analysis.label in TUMOUR_TYPES:
         yield (
-            "The model can name no other type. A metastasis or an abscess often gets one of these "
+            "A tumour of another kind, such as a metastasis, or an abscess often gets one of these "
             "three names too."
         )
         if len(analysis.lesions) > 1:

@@ -81,6 +81,8 @@ class Pipeline:
         novelty, sized = gate_output.novelty, scope.has_possible_scale
         marked = mark(model, scan, checked, progress, novelty=novelty, sized=sized)
         analysis = _typed(_cautioned(marked.analysis), marked.type_scores, model.card)
+        if scope.unmeasured_on:
+            analysis = _without_estimates(analysis, scope.unmeasured_on)
         explained = analysis.model_copy(update={"caveats": caveats(analysis)})
         cards = (self.gate.card, model.card)
         return replace(marked, analysis=explained, cards=cards, embedding=gate_output.embedding)
@@ -93,6 +95,15 @@ def _cautioned(analysis: Analysis) -> Analysis:
         return analysis
     doubted = {"verdict": Verdict.CAUTION, "reasons": (UNSURE_FINDING, *analysis.reasons)}
     return analysis.model_copy(update=doubted)
+
+
+def _without_estimates(analysis: Analysis, unmeasured_on: str) -> Analysis:
+    marks = {
+        field: tuple(each.model_copy(update={"error_risk": None}) for each in own)
+        for field, own in {"lesions": analysis.lesions, "doubtful": analysis.doubtful}.items()
+    }
+    withheld = {"error_risk": None, "expected_dice": None, "unmeasured_on": unmeasured_on}
+    return analysis.model_copy(update=marks | withheld)
 
 
 def _typed(analysis: Analysis, types: Mapping[Label, float] | None, card: ModelCard) -> Analysis:

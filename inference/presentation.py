@@ -1,10 +1,12 @@
 """What is said of a study, the same on the page, in the terminal and in every export."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+from candidscan.data.vocabulary import Purpose
 from candidscan.inference.analysis import Analysis, Lesion, Outline, Side, Verdict
 from candidscan.inference.fusion.alone import answer_alone
 from candidscan.inference.fusion.answer import StudyAnswer, StudyLesion, StudyResult
@@ -17,9 +19,11 @@ from candidscan.inference.wording import (
     score_lines,
     series_name,
     series_words,
+    unmeasured_words,
 )
 
 NOT_GIVEN = "not given"
+NAMED_REFUSALS = 3
 RISK = "Chance not a tumour"
 RISK_NOTE = f"Each chance {ASSUMED_PREVALENCE}."
 DOUBTFUL_NOTE = "A doubtful mark is not counted in the finding or a volume, and is in no mask."
@@ -114,7 +118,9 @@ class Presentation:
         """The finding's error risk, the expected overlap, and how the series agree, where given."""
         risk = self.answer.error_risk
         dice = None if self.is_fused else self.main_analyses[0].expected_dice
+        unmeasured = dict.fromkeys(each.unmeasured_on for each in self.main_analyses)
         lines = [
+            *(unmeasured_words(each) for each in unmeasured if each),
             None if risk is None else risk_words(risk),
             None if dice is None else overlap_words(dice),
             self.answer.reliability,
@@ -127,14 +133,25 @@ class Presentation:
         answer, reasons = self.answer, list(self.answer.warnings)
         is_unexplained = answer.verdict is Verdict.CAUTION and not reasons
         if answer.reference is not None and not is_unexplained:
-            return reasons
+            return [*reasons, *self._refusals()]
         if len(self.series) == 1:
             return list(dict.fromkeys([*self.series[0].reasons, *reasons]))
-        return reasons + [
+        reasons += [
             f"{self.name_of(index)}: {' '.join(each.reasons)}"
             for index, each in enumerate(self.series)
             if each.reasons and (answer.finding is None or each.finding is not None)
         ]
+        return reasons if answer.finding is None else [*reasons, *self._refusals()]
+
+    def _refusals(self) -> Iterator[str]:
+        """Yield a sentence for each cause for which series were left out as not brain MRI."""
+        names = defaultdict(list)
+        for index, each in enumerate(self.series):
+            if each.verdict is Verdict.REFUSED and each.facts.purpose is not Purpose.LOCALIZER:
+                names[" ".join(each.reasons)].append(self.name_of(index))
+        for cause, own in names.items():
+            which = ", ".join(own) if len(own) <= NAMED_REFUSALS else f"{len(own)} series"
+            yield f"Refused, and left out of this answer: {which}. {cause}"
 
     @property
     def caveats(self) -> list[str]:
@@ -198,10 +215,13 @@ class Presentation:
     def _row(self, lesion: StudyLesion, middle: dict[str, str]) -> dict[str, str]:
         return {
             "Location": lesion.location or _side_words(lesion.side),
-            "Size": _size_words(self.mark_of(lesion)),
+            "Size": _size_words(self.mark_of(lesion)) + ", cut off" * self._is_cut_off(lesion),
             **middle,
             RISK: chance_words(lesion.error_risk),
         }
+
+    def _is_cut_off(self, lesion: StudyLesion) -> bool:
+        return lesion.reaches_edge or self.mark_of(lesion).reaches_edge
 
     def _extent(self, lesion: StudyLesion) -> dict[str, str]:
         if not self.is_fused:
@@ -249,12 +269,10 @@ def _side_words(side: Side | None) -> str:
 
 def _size_words(mark: Lesion) -> str:
     """Give the two diameters, or without a scale the box in pixels."""
-    if mark.longest_mm is None:
-        box = mark.box
-        size = f"{box.last_col - box.first_col + 1} × {box.last_row - box.first_row + 1} px"
-    else:
-        size = f"{mark.longest_mm:.0f} × {mark.perpendicular_mm:.0f} mm"
-    return size + (", cut off" if mark.reaches_edge else "")
+    if mark.longest_mm is not None:
+        return f"{mark.longest_mm:.0f} × {mark.perpendicular_mm:.0f} mm"
+    box = mark.box
+    return f"box of {box.last_col - box.first_col + 1} × {box.last_row - box.first_row + 1} px"
 
 
 def volume_words(volume_ml: float | None) -> str:

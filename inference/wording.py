@@ -83,6 +83,10 @@ def risk_words(risk: float) -> str:
     )
 
 
+def unmeasured_words(unmeasured_on: str) -> str:
+    return f"How often the model is wrong has not been measured on {unmeasured_on}."
+
+
 def chance_words(risk: float | None) -> str:
     """Word one mark's risk for a table, whose note must give `ASSUMED_PREVALENCE`."""
     return "" if risk is None else _one_in(risk).lower().replace("fewer than", "under")

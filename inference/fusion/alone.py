@@ -63,5 +63,6 @@ def _lesion(analysis: Analysis, index: int, mark: Lesion) -> StudyLesion:
         viewer_slice=mark.viewer_slice,
         longest_mm=mark.longest_mm,
         perpendicular_mm=mark.perpendicular_mm,
+        reaches_edge=mark.reaches_edge,
         error_risk=mark.error_risk,
     )

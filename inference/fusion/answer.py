@@ -50,6 +50,8 @@ class StudyLesion(_Frozen):
     viewer_slice: int
     longest_mm: float | None
     perpendicular_mm: float | None
+    reaches_edge: bool = False
+    """Whether its core or its abnormality is cut off by the edge of what was scanned."""
     note: str | None = None
     """Says so if it is a core with no abnormality around it, or the reverse."""
     error_risk: float | None = None

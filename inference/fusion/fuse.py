@@ -119,7 +119,7 @@ def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], ...]:
         is_outvoted = is_beside_confirmed and lesion.support is Support.CONTRADICTED
         if kept and is_dropped(lesion.support, lesion.volume_ml):
             dropped.append(lesion)
-        elif lesion.error_risk is not None and (is_outvoted or lesion.is_overruled):
+        elif lesion.is_rated and (is_outvoted or lesion.is_overruled):
             doubtful.append(lesion)
         else:
             kept.append(lesion)

@@ -95,6 +95,13 @@ class FusedLesion:
         risks = [mark.lesion.error_risk for mark in self.marks]
         return min((each for each in risks if each is not None), default=None)
 
+    @property
+    def is_rated(self) -> bool:
+        """Whether its model gives each mark a risk, even if none was given on this scan."""
+        analysis = self.layers[self.marks[0].series].result.analysis
+        is_withheld = bool(analysis.unmeasured_on) and not analysis.by_added_model
+        return self.error_risk is not None or is_withheld
+
     def holds(self, mark: Mark) -> bool:
         """Whether the middle of another series' mark lies in the box around this lesion."""
         others = [each.points for each in self.marks if each.series != mark.series]
@@ -135,6 +142,7 @@ class FusedLesion:
             viewer_slice=main.lesion.viewer_slice,
             longest_mm=main.lesion.longest_mm,
             perpendicular_mm=main.lesion.perpendicular_mm,
+            reaches_edge=any(each.lesion.reaches_edge for each in (*self.core, *self.abnormality)),
             note=self._note(),
             error_risk=self.error_risk,
         )

@@ -7,7 +7,7 @@ from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Purpose, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, SequenceBasis, Verdict
 from candidscan.inference.gate.model import GateOutput
-from candidscan.inference.gate.sequence import SequenceChoice, choose_sequence
+from candidscan.inference.gate.sequence import UNLIKELY_SCORE, SequenceChoice, choose_sequence
 from candidscan.inference.measure.head_size import impossible_scale
 from candidscan.inference.supplied import Supplied
 
@@ -47,6 +47,8 @@ class Scope:
     has_possible_scale: bool = True
     """False if no head could be of the stated size, so that no size may be given."""
     choices: tuple[Sequence, ...] = ()
+    unmeasured_on: str | None = None
+    """As in `Analysis`."""
 
 
 def judge(
@@ -86,8 +88,24 @@ def judge(
     verdict = Verdict.CAUTION if reasons else Verdict.IN_SCOPE
     open_choices = gate_output.sequence_choices if choice.basis is SequenceBasis.PIXELS else ()
     choices = tuple(dict.fromkeys((choice.sequence, *open_choices))) if open_choices else ()
-    sequence, basis = choice.sequence, choice.basis
-    return Scope(verdict, reasons, gate_output.ood_score, sequence, basis, not wrong_scale, choices)
+    sequence, basis, score = choice.sequence, choice.basis, gate_output.ood_score
+    unmeasured_on = _unmeasured_on(scan, supplied, choice, gate_output)
+    return Scope(verdict, reasons, score, sequence, basis, not wrong_scale, choices, unmeasured_on)
+
+
+def _unmeasured_on(
+    scan: Scan, supplied: Supplied, choice: SequenceChoice, gate_output: GateOutput
+) -> str | None:
+    if _is_child(scan, supplied):
+        return "children"
+    if supplied.after_treatment:
+        return "scans from after treatment"
+    is_unlikely = gate_output.sequence_scores.get(choice.sequence, 1) < UNLIKELY_SCORE
+    return "scans that may be read as the wrong sequence" if choice.doubt and is_unlikely else None
+
+
+def _is_child(scan: Scan, supplied: Supplied) -> bool:
+    return supplied.child or (scan.age_years is not None and scan.age_years < ADULT_YEARS)
 
 
 def _ruled_out(scan: Scan, gate_output: GateOutput) -> str | None:
@@ -125,7 +143,7 @@ def _image_doubts(
 
 def _patient_doubts(scan: Scan, supplied: Supplied) -> list[str]:
     doubts = []
-    if supplied.child or (scan.age_years is not None and scan.age_years < ADULT_YEARS):
+    if _is_child(scan, supplied):
         doubts.append("The patient is a child, and the model was not tested on children.")
     if supplied.after_treatment:
         doubts.append(

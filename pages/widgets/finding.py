@@ -53,7 +53,7 @@ def show_glance(site: Site, words: Presentation) -> None:
 def trust_lines(site: Site, words: Presentation) -> list[str]:
     """Say how reliable an answer is. For a model that gives no error risk, its card says that."""
     analysis = words.main_analyses[0]
-    if analysis.error_risk is not None:
+    if analysis.error_risk is not None or analysis.unmeasured_on:
         return words.reliability
     card = analysis.card_among(site.analyses.cards_of(analysis))
     return [verdict_error_brief(card, analysis.verdict), *words.reliability]

@@ -12,8 +12,9 @@ from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.pipeline import UNSURE_FINDING
 from candidscan.inference.presentation import Presentation
+from candidscan.inference.supplied import Supplied
 from candidscan.inference.wording import study_headline
-from tests.builders import marked_result, noise, plain_scan
+from tests.builders import marked_result, noise, plain_scan, sample_scan
 from tests.inference.answers import answer
 from tests.studies import LEFT_FRONTAL, RIGHT_PARIETAL, answered, ball, head_scan
 
@@ -78,7 +79,7 @@ def test_two_series_give_the_core_and_the_whole(series):
 def test_a_picture_is_sized_in_pixels_as_a_study_too(pipeline):
     mask = np.pad(np.ones((1, 10, 20), bool), ((0, 0), (20, 20), (20, 20)))
     study = fuse([marked_result(pipeline, plain_scan(noise(*mask.shape)), mask)])
-    assert cells(Presentation.of(study).lesions) == {"Lesion": "1", "Size": "20 × 10 px"}
+    assert cells(Presentation.of(study).lesions) == {"Lesion": "1", "Size": "box of 20 × 10 px"}
 
 
 def test_a_study_without_an_answer_gives_each_series_reason(pipeline):
@@ -105,3 +106,38 @@ def test_loose_pictures_are_counted_since_they_may_be_of_different_people():
         study_headline(pictures, [0, 1, 2], pictures[0]) == "A lesion is marked on 2 of 3 pictures"
     )
     assert study_headline(pictures, [0], pictures[0]) == "Tumour; if one of three types, glioma"
+
+
+def test_a_refused_series_is_named_beside_the_answer_of_the_others(series, pipeline):
+    ct = pipeline.analyze(replace(head_scan(), modality="CT"))
+    said = " ".join(Presentation.of(fuse([series("T1c"), ct], locate=False)).lines())
+    assert "Refused, and left out of this answer: file 2." in said
+    assert "a CT scan, not an MRI" in said
+
+
+def test_a_lesion_is_cut_off_if_only_its_abnormality_is(series, pipeline):
+    scan = head_scan(inverted=True)
+    mask = ball(scan, LEFT_FRONTAL, 20)
+    mask[:, *np.argwhere(mask).mean(axis=0).astype(int)[1:]] = True
+    study = fuse([series("T1c"), answered(pipeline, scan, "FLAIR", mask)], locate=False)
+    sizes = [cells(Presentation.of(study).lesions, row)["Size"] for row in (0, 1)]
+    assert [each.endswith(", cut off") for each in sizes] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("given", "age_years", "whom"),
+    [
+        ({"child": True}, None, "children"),
+        ({}, 9, "children"),
+        ({"after_treatment": True}, None, "scans from after treatment"),
+        ({"sequence": "T2"}, None, "scans that may be read as the wrong sequence"),
+    ],
+)
+def test_no_risk_is_stated_where_none_was_measured(pipeline, given, age_years, whom):
+    scan = sample_scan()
+    usual = pipeline.analyze(scan).analysis
+    assert "like this one was wrong" in Presentation.of_series(usual).reliability[0]
+    analysis = pipeline.analyze(replace(scan, age_years=age_years), Supplied(**given)).analysis
+    assert (analysis.error_risk, analysis.expected_dice) == (None, None)
+    said = f"How often the model is wrong has not been measured on {whom}."
+    assert Presentation.of_series(analysis).reliability == [said]

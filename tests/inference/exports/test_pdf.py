@@ -94,4 +94,4 @@ def test_a_picture_without_a_scale_gets_one_plane_and_no_calipers(pipeline):
     picture = marked_result(pipeline, plain_scan(noise(*mask.shape)), mask)
     (plane,) = sections(picture.scan)
     assert calipers(key_images(study_alone(picture))[0], plane) == []
-    assert "20 × 10 px" in pages(picture, pipeline)[0]
+    assert "box of 20 × 10 px" in pages(picture, pipeline)[0]
