@@ -12,6 +12,16 @@ class Role(StrEnum):
     ADMIN = "admin"
 
 
+class TokenScope(StrEnum):
+    """What an API token may do, within its account's role."""
+
+    FULL = "full"
+    READ = "read"
+    """Read and search, and change nothing."""
+    STORE = "store"
+    """Send by STOW-RS, and nothing else."""
+
+
 class Consent(StrEnum):
     """What a case may be kept for."""
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.vocabulary import Role
+from candidscan.service.vocabulary import Role, TokenScope
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
@@ -35,6 +35,16 @@ def reset(name: str) -> None:
     _print_link("reset", Accounts(Settings().open_database()).offer_reset(OPERATOR, name))
 
 
+@app.command()
+@failures_named()
+def disable(name: str) -> None:
+    """Disable an account, which ends its logins and tokens at once."""
+    from candidscan.service.accounts.accounts import Accounts
+
+    Accounts(Settings().open_database()).disable(OPERATOR, name)
+    tell("Disabled. An admin can make it active again under Admin, People.")
+
+
 @tokens.command()
 @failures_named()
 def create(
@@ -45,6 +55,13 @@ def create(
     ] = None,
     name: Annotated[str, Option(help="What the token is for.")] = "command line",
     days: Annotated[int, Option(min=1, max=365, help="How long it lasts.")] = 90,
+    scope: Annotated[
+        TokenScope,
+        Option(
+            case_sensitive=False,
+            help="With store it only sends by STOW-RS; with read it changes nothing.",
+        ),
+    ] = TokenScope.FULL,
 ) -> None:
     """Print a new API token, and nothing else."""
     from candidscan.service.accounts.accounts import Accounts
@@ -54,8 +71,9 @@ def create(
         raise typer.BadParameter("say what the token is for", param_hint="--name")
     database = Settings().open_database()
     holder = Accounts(database).for_token(OPERATOR, account, role)
-    print_lines(Logins(database).new_api_token(holder, name, days, admin=OPERATOR))
-    tell(f"It acts as {holder.name} ({holder.role}) for {days} days, and is not shown again.")
+    print_lines(Logins(database).new_api_token(holder, name, days, scope, admin=OPERATOR))
+    acts_as = f"{holder.name} ({holder.role}) with the scope {scope}"
+    tell(f"It acts as {acts_as} for {days} days, and is not shown again.")
 
 
 @tokens.command("list")
@@ -68,10 +86,11 @@ def list_tokens(as_json: AsJson = False) -> None:
     for login, holder in live:
         code, name, until = token_id(login), login.token_name, login.expires_at
         if as_json:
-            whose = {"account": holder.name, "role": holder.role}
+            whose = {"account": holder.name, "role": holder.role, "scope": login.scope}
             print_json({"id": code, **whose, "name": name, "expires_at": until.isoformat()})
         else:
-            print_lines(f"{code}  until {until:%Y-%m-%d}  {holder.name} ({holder.role}): {name}")
+            holder_words = f"{holder.name} ({holder.role}, {login.scope})"
+            print_lines(f"{code}  until {until:%Y-%m-%d}  {holder_words}: {name}")
     if not live:
         tell("There is no live API token.")
 

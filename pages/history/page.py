@@ -15,6 +15,7 @@ from candidscan.pages.widgets.review_words import outcome_words, time_words
 from candidscan.pages.widgets.user import ask_to_sign_in, current_user
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
 from candidscan.service.accounts.user import User
+from candidscan.service.errors import ThrottledError
 from candidscan.service.intake.cases import UserCase
 from candidscan.service.pacs.finding import FoundStudy
 from candidscan.service.patients.pseudonyms import LOST_SECRET
@@ -65,7 +66,11 @@ def history_page(open_case: Callable[[str], None], site: Site) -> None:
             )
             if has_own:
                 _offer_comparison(site, user)
-        received = site.finder.find(user, accession=words, reference=words, code=words)
+        try:
+            received = site.finder.find(user, accession=words, reference=words, code=words)
+        except ThrottledError as error:  # one's own cases are still searched
+            received = []
+            st.warning(str(error))
         _show_received(received, open_case)
         rows, total = st.container(), site.cases.count(user, words)
         page = st.pagination(math.ceil(total / CASES_PER_PAGE)) if total > CASES_PER_PAGE else 1

@@ -1,6 +1,7 @@
 """Authentication: guest cookies, and the paths that need someone behind them."""
 
 import ipaddress
+import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -16,7 +17,7 @@ from candidscan.pages.site import Site
 from candidscan.service.accounts.accounts import new_token
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.database import Unavailable
-from candidscan.service.vocabulary import Role
+from candidscan.service.vocabulary import Role, TokenScope
 
 LOGIN_COOKIE = "candidscan_login"
 GUEST_COOKIE = "candidscan_guest"
@@ -27,6 +28,7 @@ PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"
 NEEDS_LOGIN = ("/api/", "/media/")
 API_DESCRIPTION = "/api/v1/openapi.json"
 NEEDS_USER = ("/scans/", "/_stcore/upload_file/")
+STOW_PATH, SEARCH_PATH = re.compile(r"/api/v1/dicomweb/studies(/[^/]*)?"), "/api/v1/cases/search"
 
 
 def identify(site: Site, cookies: Mapping[str, str], headers: Mapping[str, str]) -> User | None:
@@ -54,6 +56,13 @@ def from_this_site(site: Site, connection: HTTPConnection) -> bool:
     origin = connection.headers.get("origin")
     own = {connection.url.netloc, urlsplit(site.public_url or str(connection.url)).netloc}
     return origin is None or urlsplit(origin).netloc in own
+
+
+def is_in_scope(scope: TokenScope, method: str, path: str) -> bool:
+    """Whether a token may make a request. A new route is closed to a store token."""
+    if scope is TokenScope.STORE:
+        return method == "POST" and STOW_PATH.fullmatch(path) is not None
+    return scope is TokenScope.FULL or method in ("GET", "HEAD") or path == SEARCH_PATH
 
 
 def is_loopback(host: str | None) -> bool:
@@ -101,6 +110,10 @@ class Authentication:
         path, reads = connection.scope["path"], connection.scope["method"] in ("GET", "HEAD")
         if user is None or (user.role is Role.GUEST and path.startswith(NEEDS_LOGIN)):
             return JSONResponse({"detail": "Sign in first."}, 401, {"WWW-Authenticate": "Bearer"})
+        if not is_in_scope(user.scope, connection.scope["method"], path):
+            detail = f"This token's scope is {user.scope}, which does not allow this."
+            challenge = {"WWW-Authenticate": 'Bearer error="insufficient_scope"'}
+            return JSONResponse({"detail": detail}, 403, challenge)
         if (
             path.startswith(NEEDS_LOGIN)
             and not reads

@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from candidscan.inference.product import VERSION
-from candidscan.pages.http.authentication import bearer_token
+from candidscan.pages.http.authentication import bearer_token, is_in_scope
 from candidscan.pages.http.faults import fault_response
 from candidscan.pages.http.request_log import ANSWERED, SECONDS
 from candidscan.pages.site import Site
@@ -106,4 +106,5 @@ def _unless_admin(site: Site, token: str | None) -> Response | None:
         return fault_response(error)
     if user is None:
         return JSONResponse({"detail": NEEDS_TOKEN}, 401, {"WWW-Authenticate": "Bearer"})
-    return None if user.is_at_least(Role.ADMIN) else JSONResponse({"detail": NEEDS_TOKEN}, 403)
+    may_read = user.is_at_least(Role.ADMIN) and is_in_scope(user.scope, "GET", "/metrics")
+    return None if may_read else JSONResponse({"detail": NEEDS_TOKEN}, 403)

@@ -23,6 +23,8 @@ from candidscan.service.vocabulary import Role
 TEMPLATES = Jinja2Templates(Path(__file__).parents[1] / "assets")
 HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Referrer-Policy": "same-origin"}
 LARGEST_FORM_BYTES = 8192
+BROWSER_COOKIE, BROWSER_SECONDS = "candidscan_browser_", 365 * 24 * 3600
+"""Followed by the start of an account's ID, since people share workstations."""
 LANDING = {Role.ADMIN: "/admin", Role.REVIEWER: "/review"}
 
 Fields = Mapping[str, str]
@@ -59,6 +61,14 @@ def signed_in(site: Site, user: User) -> Response:
         LOGIN_COOKIE,
         site.logins.start(user),
         max_age=int(LOGIN_LIFETIME.total_seconds()),
+        httponly=True,
+        secure=site.is_secure,
+    )
+    response.set_cookie(
+        BROWSER_COOKIE + user.id[:8],
+        site.logins.browser_proof(user),
+        max_age=BROWSER_SECONDS,
+        path="/login",
         httponly=True,
         secure=site.is_secure,
     )
@@ -99,8 +109,9 @@ def _address(request: Request) -> str:
 
 
 def _login(site: Site, request: Request) -> Form:
+    proofs = [value for name, value in request.cookies.items() if name.startswith(BROWSER_COOKIE)]
     return {"form": "login"}, lambda f: site.logins.prove(
-        f["name"], f["password"], _address(request)
+        f["name"], f["password"], _address(request), proofs
     )
 
 
@@ -127,7 +138,9 @@ def _change(site: Site, request: Request) -> Form:
         return _login(site, request)
 
     def change(fields: Fields) -> User:
-        proven = site.logins.prove(user.name, fields["old"], _address(request))
+        proven = site.logins.prove(
+            user.name, fields["old"], proofs=[site.logins.browser_proof(user)]
+        )
         return site.accounts.change_password(proven, fields["password"])
 
     return {"form": "password", "name": user.name}, change

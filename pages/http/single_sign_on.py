@@ -74,9 +74,14 @@ def single_sign_on_routes(site: Site, provider: Provider) -> list[Route]:
     def enter(request: Request, claims: Mapping[str, Any]) -> Response:
         name = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])
         identity = f"{claims['iss']} {claims['sub']}"
-        invitation, admit = request.session.pop("invitation", ""), provider.admits(claims)
         try:
-            user = site.accounts.of_identity(identity, name, invitation=invitation, admit=admit)
+            user = site.accounts.of_identity(
+                identity,
+                name,
+                invitation=request.session.pop("invitation", ""),
+                admit=provider.admits(claims),
+                is_member=provider.is_member(claims),
+            )
             return signed_in(site, user)
         except FAULTS as error:
             return form_page(site, request, 403, form="login", error=fault_words(error))

@@ -20,6 +20,10 @@ RESET_LIFETIME = timedelta(hours=24)
 SHORTEST_PASSWORD = 10
 LONGEST_NAME = 60
 SPENT = "This link has been used or replaced, or has expired."
+NO_LONGER_A_MEMBER = (
+    "Your organization no longer counts you among those who may use this site. Ask an admin for "
+    "an invitation."
+)
 HASHER = PasswordHasher()
 SERVICE = "!"
 """In place of the password's hash, for an account that acts only through API tokens."""
@@ -146,23 +150,44 @@ class Accounts:
             raise SiteError(f"That account exists, with the role {account.role}.")
         return as_user(account)
 
-    def of_identity(self, identity: str, name: str, *, invitation: str, admit: bool) -> User:
-        """Return the user behind a single sign-on identity.
+    def of_identity(
+        self,
+        identity: str,
+        name: str,
+        *,
+        invitation: str,
+        admit: bool,
+        is_member: bool | None = None,
+    ) -> User:
+        """Return the user whom the single sign-on provider has just vouched for.
 
         It is known by issuer and subject alone, since a provider's names and addresses can change
-        hands.
+        hands. `is_member` is None where the site does not say who its members are. Someone who
+        has ceased to be one loses all access, and needs an invitation like any outsider.
         """
         with self._database.writing() as session:
-            if known := session.exec(select(Account).where(Account.identity == identity)).first():
-                return as_user(known)
-            if not invitation and not admit:
-                raise SiteError("You have no account here. Ask an admin for an invitation.")
-            role = _redeem(session, invitation) if invitation else Role.CLINICIAN
-            stem = canonical("".join(filter(str.isprintable, name)))[: LONGEST_NAME - 5] or "user"
-            names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
-            name = next(each for each in names if not _is_taken(session, each))
-            account = Account(name=name, role=role, password_hash="", identity=identity)
-            return _create(session, account)
+            account = session.exec(select(Account).where(Account.identity == identity)).first()
+            if account is None:
+                if not invitation and not admit:
+                    raise SiteError("You have no account here. Ask an admin for an invitation.")
+                role = _redeem(session, invitation) if invitation else Role.CLINICIAN
+                name = _free_name(session, name)
+                account = Account(name=name, role=role, password_hash="", identity=identity)
+                _create(session, account)
+            has_left = account.is_member and is_member is False
+            if has_left:
+                account.password_hash = ""
+                _end_access(session, account)
+                note(session, as_user(account), "was refused as no longer a member", account.name)
+            if has_left and (invited_as := _invitation(session, invitation)[1]):
+                _redeem(session, invitation)
+                account.role, account.is_member, has_left = invited_as, False, False
+                note(session, as_user(account), "joined", invited_as)
+            if not has_left:
+                account.vouched_at, account.is_member = now(), account.is_member or bool(is_member)
+        if has_left:
+            raise SiteError(NO_LONGER_A_MEMBER)
+        return as_user(account)
 
     def reset(self, token: str, password: str) -> User:
         """Set a password with a reset link, which ends the account's logins and tokens."""
@@ -195,6 +220,12 @@ class Accounts:
             state = f"{account.name}: {role}, {'active' if active else 'disabled'}"
             note(session, admin, "changed an account", state)
 
+    def disable(self, admin: User, name: str) -> None:
+        """Disable an account, and keep its role. Raises as `change` does."""
+        with self._database.session() as session:
+            role = Role(_named(session, name).role)
+        self.change(admin, name, role=role, active=False)
+
     def sign_out_everywhere(self, admin: User, name: str) -> None:
         """End the account's logins, API tokens and reset links."""
         admin.require(Role.ADMIN)
@@ -225,6 +256,12 @@ def _for_account(role: Role) -> Role:
 
 def _is_taken(session: Session, name: str) -> bool:
     return session.exec(select(Account.id).where(Account.name == name)).first() is not None
+
+
+def _free_name(session: Session, wanted: str) -> str:
+    stem = canonical("".join(filter(str.isprintable, wanted)))[: LONGEST_NAME - 5] or "user"
+    names = (stem if number == 1 else f"{stem} {number}" for number in count(1))
+    return next(each for each in names if not _is_taken(session, each))
 
 
 def _named(session: Session, name: str) -> Account:

@@ -49,14 +49,20 @@ class Provider:
         return first in SHARED_ENDPOINTS and rest in ([], ["v2.0"])
 
     def admits(self, claims: Mapping[str, Any]) -> bool:
-        """Whether a verified ID token's claims match one entry of each list that is set."""
+        """Whether a verified ID token's holder may join without an invitation."""
+        return self.admits_all and bool(self.is_member(claims))
+
+    def is_member(self, claims: Mapping[str, Any]) -> bool | None:
+        """Whether the claims match one entry of each list that is set, or None if none is."""
+        if not (self.domains or self.groups or self.tenants):
+            return None
         groups = claims.get("groups")
         bounds = (
             ([each.lower().removeprefix("@") for each in self.domains], [_domain(claims)]),
             (self.groups, groups if isinstance(groups, list) else [groups]),
             ([each.lower() for each in self.tenants], [str(claims.get("tid", "")).lower()]),
         )
-        return self.admits_all and all(
+        return all(
             any(each and each in allowed for each in held) for allowed, held in bounds if allowed
         )
 

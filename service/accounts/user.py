@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from candidscan.service.vocabulary import Role
+from candidscan.service.vocabulary import Role, TokenScope
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,8 @@ class User:
     name: str = ""
     guest_id: str | None = None
     """Set for someone signed in whose browser also uploaded as a guest."""
+    scope: TokenScope = TokenScope.FULL
+    """That of the API token with which they came."""
 
     @property
     def owner_ids(self) -> list[str]:

@@ -27,6 +27,7 @@ from candidscan.service.jobs.queues import LIMITS
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.pacs.received_studies import describe_study, enter_study, series_hash
 from candidscan.service.pacs.rules import reason_to_skip
+from candidscan.service.pacs.sources import claim_study, source_of
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy
@@ -124,12 +125,19 @@ class Inbox:
         return job
 
     def take_image(
-        self, content: bytes, channel: Channel, quiet: timedelta, *, reference: str = ""
+        self,
+        content: bytes,
+        channel: Channel,
+        quiet: timedelta,
+        *,
+        reference: str = "",
+        account: User | None = None,
     ) -> Taken:
         """Take one DICOM file of a study, or count it as skipped, and put the study's job off.
 
         Raises UnreadableError for a bad file, OSError or ServerError for a fault of the data
         folder, and `Unavailable` for one of the database. Call `transfer_ended` after the last.
+        An `account` that sends to another source's study gets ForeignStudyError.
         """
         hashes = self._hashes
         hashes.prepare()  # or a fault of its secret would be blamed on the file
@@ -142,11 +150,14 @@ class Inbox:
             series = series_hash(hashes, dataset)
             skipped = reason_to_skip(dataset)
             seen = describe_study(dataset, hashes, channel, reference)
+            uid_hash = hashes.of("study UID", text(dataset, "StudyInstanceUID"))
         image = f"{series}-{hashes.of('image', uids[1])}"
+        seen.source = source_of(account)
         # A new job is committed before its first file is written, so that a crash orphans none.
         while True:
-            with self._jobs.writing(seen.study_hash or "") as session:
+            with self._jobs.writing(seen.study_hash or "", uid_hash) as session:
                 study, job = enter_study(session, seen)
+                claim_study(session, study, uid_hash, account)
                 if skipped:
                     study.reasons = sorted({*study.reasons, skipped})
                 if not (skipped and study.outcome):

@@ -75,7 +75,7 @@ def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
     """Strip received studies to an anonymous count. Sent again, each is a new study."""
     studies = select(ReceivedStudy.id).where(which)
     session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
-    hashes = ("study_hash", "accession_hash", "reference_hash")
+    hashes = ("study_hash", "uid_hash", "accession_hash", "reference_hash")
     personal = dict.fromkeys((*hashes, "case_id", "age_years", "sex"))
     session.exec(update(ReceivedStudy).where(which).values(personal))
 

@@ -66,6 +66,13 @@ class ReceivedStudy(SQLModel, table=True):
     """Keyed, of the study's UID and its patient, like the other hashes."""
     accession_hash: str | None = Field(default=None, index=True)
     reference_hash: str | None = Field(default=None, index=True)
+    uid_hash: str | None = Field(default=None, index=True)
+    """Of the study's UID alone."""
+    source: str | None = None
+    """Who may add to it: `sources.SITE`, or the ID of the account that sent it.
+
+    None if it came by STOW-RS before senders were recorded.
+    """
     channel: str
     received_at: datetime = Field(default_factory=now, index=True)
     last_image_at: datetime = Field(default_factory=now)

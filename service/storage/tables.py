@@ -12,7 +12,7 @@ from sqlmodel import Field, SQLModel
 from candidscan.inference.analysis import Analysis
 from candidscan.inference.fusion.answer import StudyAnswer
 from candidscan.inference.supplied import Supplied
-from candidscan.service.vocabulary import Consent
+from candidscan.service.vocabulary import Consent, TokenScope
 
 # SQLite can only alter a constraint that has a name.
 SQLModel.metadata.naming_convention = {
@@ -53,6 +53,10 @@ class Account(SQLModel, table=True):
     active: bool = True
     identity: str | None = Field(default=None, unique=True, index=True)
     """The provider's issuer and subject."""
+    vouched_at: datetime | None = None
+    """When the provider last signed them in."""
+    is_member: bool = False
+    """Whether they have matched the allowed domains, groups and tenants, and so must go on to."""
 
 
 class Login(SQLModel, table=True):
@@ -62,6 +66,7 @@ class Login(SQLModel, table=True):
     created_at: datetime | None = Field(default_factory=now)
     token_name: str | None = None
     """Set for an API token, which opens no page."""
+    scope: str = TokenScope.FULL
 
 
 class Link(SQLModel, table=True):
@@ -79,6 +84,16 @@ class Attempt(SQLModel, table=True):
     id: str = Field(default_factory=new_id, primary_key=True)
     name_hash: str = Field(index=True)
     address_hash: str = Field(index=True)
+    at: datetime = Field(default_factory=now)
+
+
+class MissedSearch(SQLModel, table=True):
+    """A search for a received study that found none. The same words count once."""
+
+    __tablename__ = "missed_search"
+
+    account_id: str = Field(primary_key=True)
+    words_hash: str = Field(primary_key=True)
     at: datetime = Field(default_factory=now)
 
 

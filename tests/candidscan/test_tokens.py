@@ -60,3 +60,12 @@ def test_a_service_does_not_stand_in_for_the_admin(pipeline, tmp_path):
     admin = make_admin(site)
     with pytest.raises(SiteError, match="needs one active admin"):
         site.accounts.change(admin, admin.name, role=Role.CLINICIAN, active=True)
+
+
+def test_a_token_has_the_scope_that_was_asked_for_and_ends_with_its_account(pipeline, tmp_path):
+    made = token("create", "pacs", "--role", "clinician", "--scope", "store").stdout.strip()
+    site = open_site(pipeline, tmp_path)
+    (listed,) = json_lines(token("list", "--json"))
+    assert site.logins.bearer(made).scope == listed["scope"] == "store"
+    assert [run("accounts", "disable", name).exit_code for name in ("pasc", "pacs")] == [1, 0]
+    assert site.logins.bearer(made) is None

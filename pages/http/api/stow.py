@@ -57,7 +57,12 @@ async def store_instances_of_study(
 async def _store(call: Caller, request: Request, reference: str, study: str | None) -> Response:
     site, is_whole = call.site, False
     transfer = Transfer(
-        site.inbox, Channel.STOW, site.quiet, sender=call.user.id, reference=reference
+        site.inbox,
+        Channel.STOW,
+        site.quiet,
+        sender=call.user.id,
+        reference=reference,
+        account=call.user,
     )
     store = StoreRequest(transfer, study)
     try:

@@ -7,8 +7,10 @@ from datetime import timedelta
 from enum import IntEnum
 
 from candidscan.data.errors import UnreadableError
+from candidscan.service.accounts.user import User
 from candidscan.service.errors import ServerError
 from candidscan.service.jobs.inbox import Inbox, Taken
+from candidscan.service.pacs.sources import ForeignStudyError
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import is_disk_full
 from candidscan.service.vocabulary import Channel
@@ -23,6 +25,7 @@ class Status(IntEnum):
 
     SUCCESS = 0x0000
     UNEXPECTED = 0x0110
+    NOT_AUTHORIZED = 0x0124
     DISK_FULL = 0xA700
     DATABASE_DOWN = 0xA701
     DATA_FOLDER_FAULT = 0xA702
@@ -40,7 +43,7 @@ class Failure:
     @property
     def is_ours(self) -> bool:
         """Whether the same file may be taken later."""
-        return self.status < Status.UNREADABLE
+        return self.status < Status.UNREADABLE and self.status is not Status.NOT_AUTHORIZED
 
 
 TOO_LARGE = Failure(Status.TOO_LARGE, f"it is over the limit of {MAX_OBJECT_BYTES >> 20} MB")
@@ -57,8 +60,9 @@ class Transfer:
         *,
         sender: str = "",
         reference: str = "",
+        account: User | None = None,
     ) -> None:
-        self.sender = sender
+        self.sender, self._account = sender, account
         self._inbox, self._channel, self._quiet, self._reference = inbox, channel, quiet, reference
         self._started = time.monotonic()
         self.open_studies: set[str] = set()
@@ -71,7 +75,11 @@ class Transfer:
         """Hand in one DICOM file. `Taken` means that it is on disk, or counted as skipped."""
         try:
             taken = self._inbox.take_image(
-                content, self._channel, self._quiet, reference=self._reference
+                content,
+                self._channel,
+                self._quiet,
+                reference=self._reference,
+                account=self._account,
             )
         except Exception as error:
             return self.refuse(_failure_of(error))
@@ -114,6 +122,8 @@ class Transfer:
 def _failure_of(error: Exception) -> Failure:
     if isinstance(error, UnreadableError):
         return Failure(Status.UNREADABLE, error.cause)
+    if isinstance(error, ForeignStudyError):
+        return Failure(Status.NOT_AUTHORIZED, str(error))
     if is_disk_full(error):
         return Failure(Status.DISK_FULL, "the disk is full")
     if is_database_fault(error):

@@ -61,6 +61,11 @@ def test_only_the_allowed_domain_needs_no_invitation(enter):
     assert enter(sub="anyone", email="a@gmail.example", email_verified=True) == UNKNOWN
 
 
+def test_a_member_who_no_longer_matches_the_lists_is_refused(enter):
+    assert enter(sub="leaver", **COLLEAGUE) == ADMITTED
+    assert enter(sub="leaver", email="a@gmail.example", email_verified=True) == UNKNOWN
+
+
 def test_it_needs_the_browser_that_began_it(enter, server):
     assert enter(finishing=server.client(None), sub="colleague", **COLLEAGUE) == FAILED
 

@@ -5,7 +5,7 @@ from requests import Session
 
 from candidscan.pages.http.api import stow
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.vocabulary import Role
+from candidscan.service.vocabulary import Role, TokenScope
 from tests.builders import dicom_bytes, noise, open_site
 from tests.orthanc import orthanc, upload  # noqa: F401
 from tests.received import PLANTED, due_jobs, new_study, received_studies, series_of, spooled
@@ -24,7 +24,7 @@ def site(pipeline, tmp_path_factory):
 def server(site):
     with serve(site.spool.folder.parent, workers=0, CANDIDSCAN_QUIET_SECONDS="0.001") as running:
         account = site.accounts.for_token(OPERATOR, "pacs", Role.CLINICIAN)
-        running.token = site.logins.new_api_token(account, "test", 1)
+        running.token = site.logins.new_api_token(account, "test", 1, TokenScope.STORE)
         yield running
     log = running.log.read_text()
     assert [

@@ -148,3 +148,56 @@ def test_a_providers_user_never_takes_over_an_account_by_its_name(clinic):
     assert enter("one") == first
     with pytest.raises(SiteError, match="is wrong"):
         clinic.site.logins.prove("admin 2", "")
+
+
+def test_knowing_a_name_does_not_lock_its_owner_out(site, monkeypatch):
+    monkeypatch.setattr(logins, "FAILURES_BY_NAME", 10)
+    proof = site.logins.browser_proof(admin := make_admin(site))
+
+    def attempt(password, address, *proofs):
+        try:
+            return site.logins.prove("admin", password, address, proofs)
+        except SiteError as error:
+            return type(error)
+
+    assert [attempt("guess", "one") for _ in range(20)] == [SiteError] * 5 + [ThrottledError] * 15
+    assert (attempt(PASSWORD, "own"), attempt(PASSWORD, "one")) == (admin, ThrottledError)
+    assert [attempt("guess", "two") for _ in range(5)] == [SiteError] * 5
+    assert attempt(PASSWORD, "three", "a made-up proof") is ThrottledError
+    assert attempt(PASSWORD, "one", proof) == admin
+    assert [attempt("guess", "", proof) for _ in range(6)] == [SiteError] * 5 + [ThrottledError]
+    site.accounts.change_password(admin, NEW_PASSWORD)
+    assert site.logins.browser_proof(admin) != proof
+
+
+def test_tokens_rest_once_the_provider_has_not_vouched_for_a_week(site, monkeypatch):
+    def enter():
+        return site.accounts.of_identity("subject", "name", invitation="", admit=True)
+
+    person, admin = enter(), make_admin(site)
+    tokens = [site.logins.new_api_token(each, "script", 365) for each in (person, admin)]
+    later(monkeypatch, days=6)
+    assert list(map(site.logins.bearer, tokens)) == [person, admin]
+    later(monkeypatch, days=7)
+    assert list(map(site.logins.bearer, tokens)) == [None, admin]
+    assert enter() == site.logins.bearer(tokens[0])
+
+
+def test_a_former_member_loses_all_access_until_they_are_invited(site):
+    def enter(is_member, invitation=""):
+        return site.accounts.of_identity(
+            "subject", "name", invitation=invitation, admit=bool(is_member), is_member=is_member
+        )
+
+    person, admin = enter(True), make_admin(site)
+    site.accounts.reset(site.accounts.offer_reset(admin, "name"), PASSWORD)
+    login, token = site.logins.start(person), site.logins.new_api_token(person, "script", 365)
+    assert enter(None) == site.logins.bearer(token)
+    for invitation in ("", "made up"):
+        with pytest.raises(SiteError, match="no longer counts you"):
+            enter(False, invitation)
+    assert (holder(site, login), site.logins.bearer(token)) == (None, None)
+    with pytest.raises(SiteError, match="is wrong"):
+        site.logins.prove("name", PASSWORD)
+    assert enter(False, site.accounts.invite(admin, Role.CLINICIAN)) == enter(False) == person
+    assert site.logins.bearer(token) is None

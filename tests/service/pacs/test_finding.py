@@ -1,10 +1,15 @@
+from datetime import timedelta
+
 import pytest
 
 from candidscan.data.readers.files import InputFile
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.service.accounts.user import User
+from candidscan.service.errors import ThrottledError
 from candidscan.service.intake.receiving import Intake, receive
+from candidscan.service.pacs import finding
 from candidscan.service.policy import Accessions
+from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Outcome, Role
 from tests.builders import dicom_bytes, head_volume
 from tests.received import PLANTED, new_study, run_due_jobs, series_of, take
@@ -120,3 +125,23 @@ def test_whoever_has_found_a_received_case_can_correct_its_sequence(clinic, case
     site.results.update(case.case_id)
     assert site.cases.open(clinic.admin, case.case_id).current_result.version == 2
     assert len(site.audit_log.search(clinic.admin, "corrected a sequence")) == 1
+
+
+def test_counting_up_accession_numbers_is_stopped_and_logged(clinic, case, monkeypatch):
+    find, guesser = clinic.site.finder.find, clinic.clinician
+    clinic.set(send_to=SENDING)
+    take(clinic.site, series_of(new_study(AccessionNumber="WAITING")))
+    for polled in ("NOT YET", "WAITING") * 25:
+        assert find(guesser, accession=polled) == []
+    for number in range(19):
+        assert find(guesser, accession=NUMBER) == [case]
+        assert find(guesser, accession=f"GUESS{number}") == []
+    for asked in ({"accession": "GUESS19"}, {"accession": NUMBER}, {"code": case.case_code}):
+        with pytest.raises(ThrottledError):
+            find(guesser, **asked)
+    log = clinic.site.audit_log.search(clinic.admin).to_csv()
+    assert [log.count(words) for words in ("found none", "refused a search", "GUESS")] == [20, 1, 0]
+    assert find(clinic.reviewer, accession=NUMBER) == [case]
+    assert not any(find(clinic.admin, accession=f"GUESS{number}") for number in range(25))
+    monkeypatch.setattr(finding, "now", lambda: now() + timedelta(hours=1))
+    assert find(guesser, accession=NUMBER) == [case]
