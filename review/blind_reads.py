@@ -11,7 +11,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from candidscan.review.readings import Reading, readings_conflict
 from candidscan.review.statistics.studies import PATIENT
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ConflictError
+from candidscan.service.errors import AlreadyDoneError, ConflictError
 from candidscan.service.policy import read_policy
 from candidscan.service.storage.audit_log import SAW_ANSWER, note
 from candidscan.service.storage.database import Database
@@ -100,6 +100,9 @@ class BlindReads:
             waiting = select(Report).where(_WAITING, col(Report.result_id).in_(results))
             reports = session.exec(waiting).all()
             if not (is_audit or reports):
+                same = select(Read).filter_by(reader_id=reader.id, label=shows)
+                if session.exec(same.where(col(Read.result_id).in_(results))).first():
+                    raise AlreadyDoneError("Your read is recorded.")
                 raise ConflictError("This study no longer needs a read. Nothing was overwritten.")
             if session.exec(results.where(~_blind_for(reader))).first():
                 raise PermissionError("You uploaded this study, or have seen the model's answer.")

@@ -11,6 +11,10 @@ class ConflictError(SiteError):
     """Someone else got there first, and their work stands."""
 
 
+class AlreadyDoneError(ConflictError):
+    """What was asked is so already, as after a double click."""
+
+
 class ServerError(SiteError):
     """The server could not do it, through no fault of the request."""
 

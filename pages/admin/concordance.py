@@ -11,7 +11,12 @@ from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import act
-from candidscan.review.diagnoses.concordance import APART, by_source, read_diagnosed
+from candidscan.review.diagnoses.concordance import (
+    APART,
+    by_source,
+    diagnosed_by_model,
+    read_diagnosed,
+)
 from candidscan.review.diagnoses.importing import Summary
 from candidscan.review.diagnoses.rows import MOST_BYTES, read_entries
 from candidscan.review.diagnoses.wording import (
@@ -56,10 +61,10 @@ def _show_figures(site: Site) -> None:
         st.info("No diagnosis has been imported yet.")
         st.caption(APART)
         return
-    models = list(rows.model[rows.answered].unique())[::-1]
+    by_model = diagnosed_by_model(site.database, results)
+    models = list(by_model)
     model = st.selectbox("Model", [ALL_MODELS, *models], width=320) if models[1:] else ALL_MODELS
-    chosen = results if model == ALL_MODELS else results[results.model == model]
-    figures = by_source(read_diagnosed(site.database, chosen))
+    figures = by_source(by_model.get(model, rows))
     st.table(
         pd.DataFrame({SOURCES[s]: concordance_words(c) for s, c in figures.items() if c.cases})
     )

@@ -26,7 +26,10 @@ def show_overview(site: Site, admin: User) -> None:
     shifts = sum(len(each.drift.shifts) for each in watched)
     is_tested = any(each.drift.found is not None for each in watched)
     figures = {
-        "Unread reports": (f"{backlog.unread:,}", f"{backlog.undecided:,} undecided"),
+        "Unread reports": (
+            f"{backlog.unread:,}",
+            f"{backlog.undecided:,} undecided, of which {backlog.disputed:,} disputed",
+        ),
         "Oldest undecided": ((_age(oldest), time_words(oldest)) if oldest else ("None", "")),
         "Blind reads owed": (f"{site.reads.owed(admin)[0]:,}", "Audit and second reads"),
         "Drift alarms": (str(shifts) if is_tested else "Too few", "In the last four weeks"),

@@ -32,7 +32,10 @@ def show_settings(site: Site, admin: User) -> None:
         _offer_linking(site, admin, policy.linking)
         _offer_accessions(site, admin, policy.accessions)
         st.subheader("Delete a case", anchor=False)
-        st.caption("Anyone's, for good, with its reports, reads and place in any training set.")
+        st.caption(
+            "Anyone's, for good, with its reports, reads and place in any training set. "
+            "The site's figures keep an anonymous count of it."
+        )
         with (
             st.form("deletion", border=False),
             st.container(horizontal=True, vertical_alignment="bottom"),

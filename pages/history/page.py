@@ -151,7 +151,7 @@ def _answer_words(case: UserCase) -> str:
 def _confirm_deletion(site: Site, case: UserCase) -> None:
     st.markdown(
         f"Case **{case.row.code}** goes for good, with its scans, results and reports, "
-        "and leaves any training set."
+        "and leaves any training set. This site's figures keep an anonymous count of it."
     )
     if st.button("Delete for good", type="primary") and (user := current_user(site)):
         site.cases.delete(user, case.row.id)

@@ -13,7 +13,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import act
 from candidscan.review.reports.decisions import Seen, change_each
-from candidscan.review.reports.queue import NOBODY, Filters
+from candidscan.review.reports.queue import NOBODY, Backlog, Filters
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import DECIDED, Priority, ReportKind, ReportStatus
 
@@ -32,13 +32,14 @@ COLUMNS = {
     "No.": st.column_config.TextColumn(width=54, help="● unread"),
     "Kind": st.column_config.TextColumn(width=112, help="↓ from an imported diagnosis"),
     "Priority": st.column_config.TextColumn(width=58),
-    "Risk": st.column_config.TextColumn(width=48),
+    "Risk": st.column_config.TextColumn(width=54),
 }
 Action = Callable[[User, Seen], object]
 
 
 def show_queue(site: Site, reviewer: User) -> None:
     filters = _ask_for_filters(site, reviewer)
+    _show_backlog(site.queue.backlog(reviewer))
     total = site.queue.count(reviewer, filters)
     listing, detail = st.container(key="queue").columns([6, 19])
     with listing:
@@ -65,7 +66,7 @@ def show_queue(site: Site, reviewer: User) -> None:
 
 def _ask_for_filters(site: Site, reviewer: User) -> Filters:
     people = {"Me": reviewer.id, "Nobody": NOBODY}
-    people |= {name: each.id for name, each in site.triage.assignable(reviewer).items()}
+    people |= {name: each.id for name, each in site.triage.assignees(reviewer).items()}
 
     def choose(label: str, options: list[str]) -> str | None:
         return st.selectbox(
@@ -93,6 +94,19 @@ def _ask_for_filters(site: Site, reviewer: User) -> Filters:
         sequence=sequence,
         imported=ORIGINS[origin] if origin else None,
     )
+
+
+def _show_backlog(backlog: Backlog) -> None:
+    """The list shows one status, so this tells of the undecided reports that are not open."""
+    place = st.empty()  # so that what follows keeps its place, and its viewer
+    badges = {
+        f":orange-badge[{backlog.disputed:,} disputed]": backlog.disputed,
+        f":gray-badge[{backlog.awaiting_second_read:,} awaiting a second read]": (
+            backlog.awaiting_second_read
+        ),
+    }
+    if any(badges.values()):
+        place.markdown(" ".join(badge for badge, count in badges.items() if count))
 
 
 def _open(number: int | None = None) -> None:

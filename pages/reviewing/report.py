@@ -1,6 +1,7 @@
 """One report: the study with the reporter's marks, the model's answer, and the decision."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
@@ -11,11 +12,13 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
 from candidscan.pages.widgets.review_words import READINGS, shows_words, time_words
 from candidscan.pages.widgets.user import act
-from candidscan.review.reports.decisions import Seen, implied_reading
+from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import LONGEST_COMMENT, NO_RESULT
 from candidscan.review.reports.identifiers import identifiers_in, redacted
+from candidscan.review.reports.implications import implied_reading
 from candidscan.review.reports.subjects import subject_words
 from candidscan.service.accounts.user import User
+from candidscan.service.errors import AlreadyDoneError
 from candidscan.service.storage.review_tables import Report
 from candidscan.service.storage.tables import StoredResult
 from candidscan.service.vocabulary import DECIDED, Priority, ReportStatus, Role
@@ -97,7 +100,12 @@ def _key(name: str, report: Report) -> str:
 
 
 def _offer_routing(site: Site, reviewer: User, report: Report) -> None:
-    people, seen = site.triage.assignable(reviewer), Seen.of(report)
+    assignable, seen = site.triage.assignable(reviewer), Seen.of(report)
+    people = {
+        name: each
+        for name, each in site.triage.assignees(reviewer).items()
+        if name in assignable or each.id == report.assignee_id
+    }
     held = next(
         (i for i, each in enumerate(people.values()) if each.id == report.assignee_id), None
     )
@@ -134,10 +142,13 @@ def _offer_decision(
     def decide(status: ReportStatus, by: User) -> str:
         state = st.session_state
         found = READINGS[state[shows]] if state[shows] else implied_reading(report, result, status)
-        settle = site.triage.ask_second_read if state.get(second) else site.triage.decide
-        changed = settle(by, Seen.of(report), status, found, state[reply])
+        is_proposal = state.get(second)
+        settle = site.triage.ask_second_read if is_proposal else site.triage.decide
+        with suppress(AlreadyDoneError):  # a second click can end the first one's run just here
+            settle(by, Seen.of(report), status, found, state[reply])
         go_on()
-        return f"Report {report.id}: {changed.status}. The study shows: {shows_words(found)}."
+        outcome = ReportStatus.SECOND_READ if is_proposal else status
+        return f"Report {report.id}: {outcome}. The study shows: {shows_words(found)}."
 
     st.selectbox("The study shows", list(READINGS), None, key=shows, placeholder="Choose")
     if report.status == ReportStatus.OPEN:

@@ -9,6 +9,7 @@ from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
 from candidscan.service.accounts.user import User
+from candidscan.service.errors import AlreadyDoneError
 from candidscan.service.vocabulary import Role
 
 
@@ -31,6 +32,8 @@ def act(site: Site, deed: Callable[[User], object]) -> Callable[[], None]:
         try:
             user = current_user(site)
             done = deed(user) if user else "Your login has ended. Sign in again."
+        except AlreadyDoneError as done_before:
+            st.toast(escaped(str(done_before)))
         except FAULTS as error:
             st.toast(escaped(fault_words(error)), icon=":material/error:", duration="infinite")
         else:

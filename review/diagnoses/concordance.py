@@ -46,6 +46,21 @@ def read_diagnosed(database: Database, results: pd.DataFrame | None = None) -> p
     )
 
 
+def diagnosed_by_model(database: Database, results: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return `read_diagnosed` for each model that answered a diagnosed case, the newest first.
+
+    The input check is no such model. The cases that it refused stand beside each model's own.
+    """
+    every = read_diagnosed(database, results)
+    refused = results.result_id.isin(every.result_id[~every.answered])
+    answered = (results.answer != UNANSWERED) & results.case_id.isin(every.case_id)
+    by_model = {
+        str(model): read_diagnosed(database, results[refused | answered & (results.model == model)])
+        for model in results.model[answered].unique()[::-1]
+    }
+    return {model: rows for model, rows in by_model.items() if rows.answered.any()}
+
+
 @dataclass(frozen=True)
 class Tally:
     agreeing: int

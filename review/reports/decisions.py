@@ -1,19 +1,19 @@
 """Deciding reports. A change names the version that it saw, so nobody overwrites anyone."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
-from candidscan.data.vocabulary import Label
 from candidscan.review.blind_reads import read_of, reads_agree
-from candidscan.review.readings import Reading, as_reading
+from candidscan.review.readings import Reading
 from candidscan.review.reports.filing import storable
+from candidscan.review.reports.implications import check_consistent, implied_reading
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import ConflictError, SiteError
+from candidscan.service.errors import AlreadyDoneError, ConflictError, SiteError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import Read, Report
@@ -22,12 +22,12 @@ from candidscan.service.vocabulary import (
     DECIDED,
     Priority,
     ReadPurpose,
-    ReportKind,
     ReportStatus,
     Role,
 )
 
-IMPLIED = {ReportKind.MISSED_TUMOUR: Label.TUMOUR, ReportKind.NORMAL_MARKED: Label.NONE}
+IsDone = Callable[[Session, Report], bool]
+"""Whether a report is as a change would leave it."""
 
 
 class Seen(NamedTuple):
@@ -42,39 +42,13 @@ class Seen(NamedTuple):
         return cls(report.id, report.version)
 
 
-def implied_reading(
-    report: Report, result: StoredResult | None, status: ReportStatus
-) -> Reading | None:
-    """Return what the study shows if the decision is all that is known, or None if it is unclear.
-
-    Raises SiteError for a disputed report, whose adjudicator has to say.
-    """
-    if report.status == ReportStatus.DISPUTED:
-        raise SiteError(f"Report {report.id} is disputed: say what the study shows.")
-    if status is ReportStatus.CONFIRMED and report.stated_label:
-        return as_reading(report.stated_label)
-    if status is ReportStatus.DISMISSED or report.kind == ReportKind.POOR_OUTLINE:
-        return Label(result.label) if result and result.label else None
-    if report.kind == ReportKind.NORMAL_MARKED and result and _leaves_a_lesion(report, result):
-        return None
-    return IMPLIED.get(ReportKind(report.kind))
-
-
-def _leaves_a_lesion(report: Report, result: StoredResult) -> bool:
-    """Return whether the result marks a lesion beyond the one, or the series, that is named."""
-    lesions = result.answer.lesions
-    if report.lesion:
-        return len(lesions) > 1
-    marking = {result.analysis_ids[index] for lesion in lesions for index in lesion.series}
-    return report.analysis_id is not None and bool(marking - {report.analysis_id})
-
-
 def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: User) -> str:
     """Change what can be changed, and say so. Raises SiteError, with causes, if any is left."""
     left = []
     for each in seen:
         try:
-            change(by, each)
+            with suppress(AlreadyDoneError):
+                change(by, each)
         except SiteError as error:
             left.append(str(error))
     done = f"Changed {len(seen) - len(left)} of {len(seen)} reports."
@@ -85,7 +59,8 @@ def change_each(change: Callable[[User, Seen], object], seen: list[Seen], by: Us
 
 class Triage:
     """Every change raises PermissionError below the role of reviewer, ConflictError if the report
-    is no longer as it was seen, and SiteError if its status does not allow the change.
+    is no longer as it was seen, and SiteError if its status does not allow the change or a
+    decision contradicts itself. The conflict is an AlreadyDoneError if the same change was made.
     """
 
     def __init__(self, database: Database) -> None:
@@ -106,15 +81,27 @@ class Triage:
         reply: str = "",
     ) -> Report:
         """Confirm or dismiss a report. `shows` is None when the reviewer cannot tell."""
-        with self._changing(reviewer, seen, status) as (session, report):
+
+        def is_done(_: Session, report: Report) -> bool:
+            is_same = (report.true_label, report.reply) == (shows, storable(reply))
+            return is_same and (report.status, report.decided_by) == (status, reviewer.id)
+
+        with self._changing(reviewer, seen, status, is_done) as (session, report):
             _decide(session, reviewer, report, status, shows, reply)
         return report
 
     def decide_as_implied(self, reviewer: User, seen: Seen, status: ReportStatus) -> Report:
         """Decide a report with its `implied_reading`, and without a reply."""
-        with self._changing(reviewer, seen, status) as (session, report):
-            result = session.get(StoredResult, report.result_id) if report.result_id else None
-            _decide(session, reviewer, report, status, implied_reading(report, result, status))
+
+        def implied(session: Session, report: Report) -> Reading | None:
+            return implied_reading(report, _result_of(session, report), status)
+
+        def is_done(session: Session, report: Report) -> bool:
+            is_own = (report.status, report.decided_by) == (status, reviewer.id)
+            return is_own and report.true_label == implied(session, report)
+
+        with self._changing(reviewer, seen, status, is_done) as (session, report):
+            _decide(session, reviewer, report, status, implied(session, report))
         return report
 
     def ask_second_read(
@@ -126,9 +113,17 @@ class Triage:
         reply: str = "",
     ) -> Report:
         """Propose a decision. It stands if a blind reader finds the same, or else is disputed."""
-        with self._changing(reviewer, seen, "asked for a second read of") as (session, report):
+
+        def is_done(session: Session, report: Report) -> bool:
+            own = select(Read).filter_by(report_id=report.id, reader_id=reviewer.id, label=shows)
+            is_asked = (report.status, report.proposed) == (ReportStatus.SECOND_READ, status)
+            return is_asked and report.reply == storable(reply) and bool(session.exec(own).first())
+
+        action = "asked for a second read of"
+        with self._changing(reviewer, seen, action, is_done) as (session, report):
             if report.status != ReportStatus.OPEN or status not in DECIDED:
                 raise SiteError("Only an open report can go to a second read.")
+            check_consistent(report, _result_of(session, report), status, shows)
             session.exec(delete(Read).where(_is_read_of(report)))
             session.add(read_of(report, ReadPurpose.FIRST, reviewer, shows))
             report.status, report.proposed = ReportStatus.SECOND_READ, status
@@ -138,7 +133,8 @@ class Triage:
     def call_off_second_read(self, admin: User, seen: Seen) -> Report:
         """Reopen a report that nobody is left to read blind, and drop its first read."""
         admin.require(Role.ADMIN)
-        with self._changing(admin, seen, "called off the second read of") as (session, report):
+        action, is_done = "called off the second read of", _has(status=ReportStatus.OPEN)
+        with self._changing(admin, seen, action, is_done) as (session, report):
             if report.status != ReportStatus.SECOND_READ:
                 raise SiteError(f"Report {report.id} awaits no second read.")
             session.exec(delete(Read).where(_is_read_of(report)))
@@ -147,7 +143,10 @@ class Triage:
 
     def reopen(self, reviewer: User, seen: Seen) -> Report:
         """Undo a decision. An adjudicated report is disputed again, so no reader settles it."""
-        with self._changing(reviewer, seen, "reopened") as (session, report):
+        with self._changing(reviewer, seen, "reopened", _has(decided_at=None, proposed=None)) as (
+            session,
+            report,
+        ):
             if report.status not in DECIDED:
                 raise SiteError(f"Report {report.id} is not decided.")
             labels = session.exec(select(Read.label).where(_is_read_of(report))).all()
@@ -164,8 +163,17 @@ class Triage:
             accounts = session.exec(select(Account).order_by(Account.name))
             return {each.name: each for each in accounts if _reviews(each)}
 
+    def assignees(self, reviewer: User) -> dict[str, Account]:
+        """Return the assignable accounts, and those that hold a report but no longer review."""
+        people = self.assignable(reviewer)
+        holders = select(Account).where(col(Account.id).in_(select(Report.assignee_id)))
+        with self._database.session() as session:
+            former = (a for a in session.exec(holders.order_by(Account.name)) if not _reviews(a))
+            return people | {f"{each.name} (no longer reviews)": each for each in former}
+
     def prioritize(self, reviewer: User, seen: Seen, priority: Priority) -> Report:
-        with self._changing(reviewer, seen, f"gave {priority} priority to") as (_, report):
+        action = f"gave {priority} priority to"
+        with self._changing(reviewer, seen, action, _has(priority=priority)) as (_, report):
             report.priority = priority
         return report
 
@@ -173,34 +181,47 @@ class Triage:
         if assignee and not _reviews(assignee):
             raise SiteError("Only a reviewer or an admin can be given a report.")
         action = f"assigned {assignee.name if assignee else 'nobody'} to"
-        with self._changing(reviewer, seen, action) as (_, report):
-            report.assignee_id = assignee.id if assignee else None
+        assignee_id = assignee.id if assignee else None
+        with self._changing(reviewer, seen, action, _has(assignee_id=assignee_id)) as (_, report):
+            report.assignee_id = assignee_id
         return report
 
     def redact(self, admin: User, seen: Seen, comment: str, reply: str) -> Report:
         """Replace a report's comment and reply. The earlier text is kept nowhere."""
         admin.require(Role.ADMIN)
-        with self._changing(admin, seen, "redacted") as (_, report):
-            report.comment, report.reply = storable(comment), storable(reply)
+        comment, reply = storable(comment), storable(reply)
+        is_done = _has(comment=comment, reply=reply)
+        with self._changing(admin, seen, "redacted", is_done) as (_, report):
+            report.comment, report.reply = comment, reply
         self._database.forget_old_pages()
         return report
 
     @contextmanager
     def _changing(
-        self, reviewer: User, seen: Seen, action: str
+        self, reviewer: User, seen: Seen, action: str, is_done: IsDone
     ) -> Iterator[tuple[Session, Report]]:
         reviewer.require(Role.REVIEWER)
         with self._database.writing() as session:
             report = session.get(Report, seen.number)
             if report is None:
                 raise ConflictError(f"Report {seen.number} has been withdrawn or deleted.")
+            if report.version == seen.version + 1 and is_done(session, report):
+                raise AlreadyDoneError(f"That change to report {seen.number} is saved already.")
             if report.version != seen.version:
                 raise ConflictError(
-                    f"Someone else changed report {seen.number} meanwhile. Nothing was overwritten."
+                    f"Report {seen.number} was changed meanwhile. Nothing was overwritten."
                 )
             yield session, report
             report.version += 1
             note(session, reviewer, action, f"report {report.id}", report.analysis_id)
+
+
+def _has(**values: object) -> IsDone:
+    return lambda _, report: report.model_dump(include=set(values)) == values
+
+
+def _result_of(session: Session, report: Report) -> StoredResult | None:
+    return session.get(StoredResult, report.result_id) if report.result_id else None
 
 
 def _reviews(account: Account) -> bool:
@@ -230,6 +251,7 @@ def _decide(
         readers = session.exec(select(Read.reader_id).where(_is_read_of(report))).all()
         if reviewer.id in readers:
             raise SiteError("You were one of the two readers. A third, or an admin, adjudicates.")
+    check_consistent(report, _result_of(session, report), status, shows)
     report.status, report.true_label, report.unread = status, shows, False
     report.decided_by, report.decided_at, report.reply = reviewer.id, now(), storable(reply)
     involved = {session.get_one(StoredCase, report.case_id).owner_id, report.reporter_id}

@@ -34,6 +34,7 @@ class Filters:
     kinds: tuple[ReportKind, ...] = ()
     priorities: tuple[Priority, ...] = ()
     assignee_id: str | None = None
+    """`NOBODY` also finds the reports of someone who can no longer review."""
     factors: tuple[tuple[Factor, str], ...] = ()
     sequence: str | None = None
     """One that the study holds, maybe among others."""
@@ -47,7 +48,11 @@ class Filters:
             Report.priority: self.priorities,
         }
         found = [col(column).in_(values) for column, values in among.items() if values]
-        assigned = func.coalesce(Report.assignee_id, NOBODY) == self.assignee_id
+        assigned = col(Report.assignee_id) == self.assignee_id
+        if self.assignee_id == NOBODY:
+            may_review = col(Account.active) & col(Account.role).in_((Role.REVIEWER, Role.ADMIN))
+            reviewers = select(Account.id).where(may_review).correlate(None)
+            assigned = func.coalesce(Report.assignee_id, NOBODY).not_in(reviewers)
         alike = [FACTOR_COLUMNS[factor] == value for factor, value in self.factors]
         if self.sequence:
             alike.append(
@@ -62,6 +67,8 @@ class Backlog:
     unread: int
     undecided: int
     oldest: datetime | None
+    disputed: int
+    awaiting_second_read: int
 
 
 class Queue:
@@ -115,11 +122,16 @@ class Queue:
     def backlog(self, reviewer: User) -> Backlog:
         """Count the reports that are not decided."""
         reviewer.require(Role.REVIEWER)
-        sums = select(
-            func.count().filter(col(Report.unread)), func.count(), func.min(Report.created_at)
+        status = col(Report.status)
+        sums = select_columns(
+            func.count().filter(col(Report.unread)),
+            func.count(),
+            func.min(Report.created_at),
+            func.count().filter(status == ReportStatus.DISPUTED),
+            func.count().filter(status == ReportStatus.SECOND_READ),
         )
-        with self._database.session() as session:
-            return Backlog(*session.exec(sums.where(col(Report.status).not_in(DECIDED))).one())
+        with self._database.engine.connect() as connection:
+            return Backlog(*connection.execute(sums.where(status.not_in(DECIDED))).one())
 
     def by_kind(self, reviewer: User) -> pd.DataFrame:
         """Count people's reports, with a row for each kind, and a column for each status."""

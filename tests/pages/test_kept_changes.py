@@ -157,7 +157,7 @@ def test_the_queue_opens_no_report_unasked(clinic, open_tab):
     assert "Confirm" not in [each.label for each in tab.button]
 
 
-@pytest.mark.parametrize(("chosen", "recorded"), [(None, "none"), ("Glioma", "glioma")])
+@pytest.mark.parametrize(("chosen", "recorded"), [(None, "none"), ("Stroke", "stroke")])
 def test_dismissing_records_the_finding_that_was_chosen(clinic, open_tab, chosen, recorded):
     report = clinic.report(stated_label=Label.GLIOMA)
     tab = open_tab(clinic.reviewer, show_queue, report=str(report.id))
@@ -220,3 +220,28 @@ def test_choices_outlast_a_reload_and_a_second_click_and_rulers_a_new_answer(vis
     page.get_by_role("button", name="New upload").click()
     expect_text(page, "Try the built-in sample")
     expect(page.get_by_role("checkbox", name="Under 18")).not_to_be_checked()
+
+
+def test_a_second_click_on_confirm_is_no_conflict(clinic, open_tab):
+    report, following = clinic.report(), clinic.report()
+    tab = open_tab(clinic.reviewer, show_queue, report=str(report.id))
+    clinic.site.triage.decide_as_implied(clinic.reviewer, Seen.of(report), ReportStatus.CONFIRMED)
+    press(tab, "Confirm")
+    assert ["confirmed" in each.value for each in tab.toast] == [True]
+    assert any(f"Report {following.id}:" in each.value for each in tab.markdown)
+
+
+def test_the_queue_counts_disputes_and_names_a_disabled_reviewer(clinic, open_tab):
+    site, triage = clinic.site, clinic.site.triage
+    disputed = clinic.report(stored := clinic.upload())
+    triage.ask_second_read(clinic.reviewer, Seen.of(disputed), ReportStatus.CONFIRMED, Label.GLIOMA)
+    clinic.read(stored, Label.NONE, clinic.colleague)
+    colleague = triage.assignable(clinic.admin)["colleague"]
+    held = triage.assign(clinic.admin, Seen.of(clinic.report()), colleague)
+    site.accounts.change(clinic.admin, "colleague", role=Role.REVIEWER, active=False)
+    tab = open_tab(clinic.reviewer, show_queue, report=str(held.id))
+    assert any("1 disputed" in each.value for each in tab.markdown)
+    among, own = (each for each in tab.selectbox if each.label == "Assigned to")
+    assert own.value == "colleague (no longer reviews)"
+    among.select(own.value).run()
+    assert "**1 open**" in [each.value for each in tab.markdown]

@@ -69,7 +69,7 @@ def test_triage_by_keys_with_a_clash_a_second_read_and_a_bulk_action(clinic, ope
     page.get_by_role("button", name="Next").click()
     expect_text(page, f"Report {first.id}: normal tissue marked")
     expect_slice(page, 0)
-    clinic.confirm(first, by=clinic.colleague)
+    clinic.confirm(first, Label.NONE, by=clinic.colleague)
     page.keyboard.press("x")
     expect_text(page, "Nothing was overwritten")
     assert site.reports.numbered(first.id).status == "confirmed"

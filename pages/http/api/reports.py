@@ -99,7 +99,7 @@ def withdraw_report(call: Call, number: Number) -> None:
 
 @router.post("/reports/{number}/decision")
 def decide_report(call: Call, number: Number, decision: Decision) -> ReportOut:
-    """For reviewers. It answers 422 while the report awaits its blind second read."""
+    """For reviewers. It answers 422 while a second read is awaited, or if it contradicts itself."""
     _visible(call, number)
     seen = Seen(number, decision.version)
     return _out(

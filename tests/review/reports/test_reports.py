@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.reports.decisions import Seen, change_each, implied_reading
+from candidscan.review.reports.decisions import Seen, change_each
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.identifiers import identifiers_in, redacted
+from candidscan.review.reports.implications import implied_reading
 from candidscan.review.reports.queue import NOBODY, Filters
 from candidscan.review.reports.subjects import Loop, Marks, Point, subjects_of
 from candidscan.review.statistics.drift import recent_drift
@@ -148,7 +149,7 @@ def test_confirming_records_what_the_reporter_stated_and_says_what_it_left(clini
 
 
 def test_of_reviewers_who_decide_at_once_exactly_one_succeeds(clinic):
-    report = clinic.report()
+    report = clinic.report(kind=ReportKind.OTHER)
 
     def decide(label):
         try:

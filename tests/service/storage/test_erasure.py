@@ -16,7 +16,7 @@ from candidscan.review.reports.subjects import Loop, Marks
 from candidscan.review.reports.training_sets import export_set
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now
-from candidscan.service.vocabulary import Consent, SetPart
+from candidscan.service.vocabulary import Consent, ReportKind, SetPart
 from tests.scripted import SQUARE
 
 CORNER = Marks(loops=[Loop(slice=0, corners=[(0.5, 0.5), (3.5, 0.5), (3.5, 3.5), (0.5, 3.5)])])
@@ -85,7 +85,8 @@ def test_withdrawing_consent_takes_a_scan_out_of_exported_sets(clinic):
 
 
 def test_a_diagnosis_is_exported_beside_its_label_until_its_report_is_withdrawn(clinic):
-    report = clinic.report(clinic.upload(Label.GLIOMA, consent=Consent.TRAINING), marks=CORNER)
+    stored = clinic.upload(Label.GLIOMA, consent=Consent.TRAINING)
+    report = clinic.report(stored, ReportKind.WRONG_TYPE, marks=CORNER)
     clinic.confirm(report, Diagnosis.ABSCESS)
     (part,) = listed(folder := export(clinic, "set")).values()
     (case,) = read_manifest(folder / f"{part}.csv")
