@@ -34,7 +34,7 @@ SUMMARY_COLUMNS = (
     *("source", "description", "series_number", "verdict", "sequence", "finding", "label"),
     *("score", "lesion_count", "side", "longest_mm", "volume_ml", "reasons", "caveats", "error"),
     *FILE_FIELDS,
-    *("notice", "doubtful_count"),
+    *("notice", "doubtful_count", "complete"),
 )
 
 

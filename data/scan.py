@@ -98,6 +98,8 @@ class Scan:
     evenly_spaced: bool = True
     slice_depths_mm: tuple[float, ...] | None = None
     """Where slices are missing: how far each of the source's slices lies from the first."""
+    missing: tuple[str, ...] = ()
+    """A sentence for each sign in its files, or in how they came, that images are lacking."""
     nifti_forms: NiftiForms | None = None
     coloured: NDArray[np.bool_] | None = None
     """Where the first slice was coloured before conversion to grey."""

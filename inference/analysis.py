@@ -110,6 +110,10 @@ class Analysis(_Frozen):
     facts: SeriesFacts
     verdict: Verdict
     reasons: tuple[str, ...]
+    complete: bool | None = None
+    """False if images are missing or part of the brain is left out. None for a lone picture."""
+    missing: tuple[str, ...] = ()
+    """Why it is not complete. Unless it is refused, these sentences are among the reasons."""
     sequence: Sequence
     sequence_basis: SequenceBasis | None
     sequence_choices: tuple[Sequence, ...] = ()

@@ -6,7 +6,6 @@ from candidscan.data.vocabulary import TUMOUR_TYPES, FileKind, Label, Purpose
 from candidscan.inference.analysis import Analysis, Outline
 
 CLEAR_SCORE = 0.7
-FEW_SLICES = 10
 SMALL_LESION_MM = 10
 THICK_SLICE_MM = 6
 
@@ -46,11 +45,8 @@ def _of_finding(analysis: Analysis) -> Iterator[str]:
 
 
 def _of_input(analysis: Analysis) -> Iterator[str]:
-    slices = analysis.facts.slices
-    if slices == 1:
+    if analysis.facts.slices == 1:
         yield "One slice only: the rest of the brain was not seen."
-    elif slices < FEW_SLICES:
-        yield f"Only {slices} slices: parts of the brain were not seen."
     if analysis.facts.purpose is Purpose.DERIVED:
         yield "A reformat, projection or screen capture. The original series is a better input."
     if choices := analysis.sequence_choices:

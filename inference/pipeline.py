@@ -11,6 +11,7 @@ from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Result, Verdict
 from candidscan.inference.caveats import caveats
+from candidscan.inference.gate.coverage import signs_of_missing
 from candidscan.inference.gate.model import Gate
 from candidscan.inference.gate.scope import judge
 from candidscan.inference.marking import LesionModel, mark
@@ -61,10 +62,13 @@ class Pipeline:
         gate_output = self.gate.assess(scan)
         limits, has_risk = self.gate.card.thresholds, tumour.card.reliability is not None
         scope = judge(scan, gate_output, supplied, limits, added, has_error_risk=has_risk)
+        missing = signs_of_missing(scan)
         checked = Analysis(
             facts=SeriesFacts.of(scan),
             verdict=scope.verdict,
             reasons=scope.reasons,
+            complete=not missing if missing or len(scan.voxels) > 1 else None,
+            missing=missing,
             sequence=scope.sequence,
             sequence_basis=scope.basis,
             sequence_choices=scope.choices,
@@ -75,7 +79,9 @@ class Pipeline:
         covered = scope.sequence in (*added, *OUTLINE_ON)
         if gate_output is None or scope.verdict is Verdict.REFUSED or not covered:
             embedding = gate_output.embedding if gate_output else None
-            return Result(checked, scan, cards=(self.gate.card,), embedding=embedding)
+            return Result(
+                _warned_of_missing(checked), scan, cards=(self.gate.card,), embedding=embedding
+            )
         model: LesionModel = added.get(scope.sequence, tumour)
         checked = checked.model_copy(update={"models": (*checked.models, _used(model.card))})
         novelty, sized = gate_output.novelty, scope.has_possible_scale
@@ -83,6 +89,8 @@ class Pipeline:
         analysis = _typed(_cautioned(marked.analysis), marked.type_scores, model.card)
         if scope.unmeasured_on:
             analysis = _without_estimates(analysis, scope.unmeasured_on)
+
+        analysis = _warned_of_missing(analysis)
         explained = analysis.model_copy(update={"caveats": caveats(analysis)})
         cards = (self.gate.card, model.card)
         return replace(marked, analysis=explained, cards=cards, embedding=gate_output.embedding)
@@ -104,6 +112,17 @@ def _without_estimates(analysis: Analysis, unmeasured_on: str) -> Analysis:
     }
     withheld = {"error_risk": None, "expected_dice": None, "unmeasured_on": unmeasured_on}
     return analysis.model_copy(update=marks | withheld)
+
+
+def _warned_of_missing(analysis: Analysis) -> Analysis:
+    """With the verdict `caution` if the series is incomplete.
+
+    Its type keeps any probability, which is calibrated on a few slices through each tumour.
+    """
+    if not analysis.missing or analysis.verdict is Verdict.REFUSED:
+        return analysis
+    reasons = (*analysis.reasons, *analysis.missing)
+    return analysis.model_copy(update={"verdict": Verdict.CAUTION, "reasons": reasons})
 
 
 def _typed(analysis: Analysis, types: Mapping[Label, float] | None, card: ModelCard) -> Analysis:

@@ -6,7 +6,7 @@ from typing import Self
 
 from candidscan.data.vocabulary import FileKind, Plane, Purpose, Sequence
 from candidscan.inference.analysis import Analysis, Verdict
-from candidscan.inference.caveats import FEW_SLICES
+from candidscan.inference.gate.coverage import FEW_SLICES
 
 TESTED_SEQUENCES = (Sequence.T1C, Sequence.FLAIR)
 DERIVED = "A derived series (reformat, projection or screen capture); the originals are shown."
@@ -61,11 +61,18 @@ def _rank(analysis: Analysis) -> tuple[object, ...]:
     return (
         facts.slices >= FEW_SLICES,
         facts.file_kind is not FileKind.PICTURE,
+        analysis.complete is not False,
         analysis.verdict is Verdict.IN_SCOPE,
         facts.plane is Plane.AXIAL,
         not facts.warnings,
         facts.slices,
     )
+
+
+def is_complete(series: Series[Analysis]) -> bool | None:
+    """Whether the best series are all complete. A slab beside a whole series takes nothing away."""
+    known = {series[index].complete for index in SeriesChoice.of(series).best} - {None}
+    return all(known) if known else None
 
 
 def best_of_each_sequence(series: Series[Analysis]) -> dict[Sequence, int]:

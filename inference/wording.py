@@ -6,6 +6,7 @@ from candidscan.data.facts import SeriesFacts
 from candidscan.data.vocabulary import TUMOUR_TYPES, FileKind, Label
 from candidscan.inference.analysis import Analysis, Verdict
 from candidscan.inference.networks.probability import COVERAGE
+from candidscan.inference.series_choice import is_complete
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
@@ -24,7 +25,7 @@ def study_headline(
     if not shown:
         return headline(series[0]) if len(series) == 1 else "No series could be given a finding"
     if basis is None:
-        return _no_lesion_headline(doubtful)
+        return _no_lesion_headline(doubtful, is_complete(series))
     if len(shown) > 1 and all(series[i].facts.file_kind is FileKind.PICTURE for i in shown):
         marked = sum(bool(series[index].finding) for index in shown)
         return f"A lesion is marked on {marked} of {len(shown)} pictures"
@@ -37,7 +38,7 @@ def headline(analysis: Analysis) -> str:
     if analysis.label is None:
         return "No model covers this sequence"
     if analysis.label is Label.NONE:
-        return _no_lesion_headline(len(analysis.doubtful))
+        return _no_lesion_headline(len(analysis.doubtful), analysis.complete)
     if analysis.other_kind:
         return "Tumour; a tumour of another kind is likely"
     if analysis.label is Label.TUMOUR:
@@ -45,9 +46,10 @@ def headline(analysis: Analysis) -> str:
     return f"Tumour; if one of three types, {analysis.label}"
 
 
-def _no_lesion_headline(doubtful: int) -> str:
+def _no_lesion_headline(doubtful: int, complete: bool | None) -> str:
+    unmarked = "No lesion marked" + (" on an incomplete series" if complete is False else "")
     marks = "1 doubtful mark" if doubtful == 1 else f"{doubtful} doubtful marks"
-    return f"No lesion marked, but {marks} to look at" if doubtful else "No lesion marked"
+    return f"{unmarked}, but {marks} to look at" if doubtful else unmarked
 
 
 def score_lines(analysis: Analysis) -> Iterator[str]:

@@ -51,6 +51,7 @@ class SeriesResult(Fields):
     source: str
     verdict: str
     reasons: list[str]
+    complete: bool | None
     sequence: str
     finding: bool | None
     label: str | None

@@ -31,6 +31,7 @@ def answer_alone(analysis: Analysis) -> StudyAnswer:
         finding=analysis.finding,
         label=analysis.label,
         verdict=analysis.verdict,
+        complete=analysis.complete,
         error_risk=analysis.error_risk,
         volumes_ml=_volumes(analysis, analysis.volume_ml),
         lesions=marks[: len(analysis.lesions)],

@@ -74,6 +74,8 @@ class StudyAnswer(_Frozen):
     finding: bool | None = None
     label: Label | None = None
     verdict: Verdict = Verdict.REFUSED
+    complete: bool | None = None
+    """False if the best contrast T1 or FLAIR, or else the best series, is incomplete."""
     error_risk: float | None = None
     """Only for a study of one series. No risk has been fitted for several series together."""
     reliability: str | None = None

@@ -32,7 +32,7 @@ from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration, register
 from candidscan.inference.registration.volume import why_unplaced
 from candidscan.inference.reliability import CAUTION_FROM
-from candidscan.inference.series_choice import SeriesChoice
+from candidscan.inference.series_choice import SeriesChoice, is_complete
 from candidscan.inference.wording import series_name, study_headline
 
 NO_LOCATION = "No lobe or region is named, since the scan does not fit the template well enough."
@@ -154,12 +154,14 @@ def _finding(
     risk = min((each.error_risk for each in basis if each.error_risk is not None), default=None)
     is_unsure = Support.CONTRADICTED in supports or (risk or 0) >= CAUTION_FROM
     is_disputed = not kept and (doubtful > 0 or 0 < len(unmarked) < len(shown))
-    is_doubted = all(_input_doubts(each) for each in basis)
+    complete = is_complete(analyses)
+    is_doubted = complete is False or all(_input_doubts(each) for each in basis)
     return {
         "headline": study_headline(analyses, shown, basis[0] if marking else None, doubtful),
         "finding": bool(marking),
         "label": basis[0].label if marking else Label.NONE,
         "verdict": Verdict.CAUTION if is_unsure or is_disputed or is_doubted else Verdict.IN_SCOPE,
+        "complete": complete,
         "error_risk": risk if len(shown) == 1 else None,
         "reliability": RELIABILITY[support],
     }

@@ -66,6 +66,7 @@ class ScanHeader(BaseModel):
     named_sequence: Sequence | None = None
     contrast: ContrastClues = ContrastClues()
     slice_depths_mm: tuple[float, ...] | None = None
+    missing: tuple[str, ...] = ()
     nifti_forms: NiftiForms | None = None
     preview: bool = False
     """Whether this is only a thinned copy, which is for looking at and never for analysing."""

@@ -21,7 +21,14 @@ from candidscan.data.readers.dicom.header import (
 )
 from candidscan.data.readers.dicom.jpeg import check_codestreams
 from candidscan.data.readers.dicom.origin import SourceImage
-from candidscan.data.readers.dicom.values import decimal, decimals, text, whole_number
+from candidscan.data.readers.dicom.values import (
+    calendar_date,
+    clock_time,
+    decimal,
+    decimals,
+    text,
+    whole_number,
+)
 from candidscan.data.readers.picture import to_grey
 from candidscan.data.scan import Intensities
 
@@ -54,8 +61,12 @@ class DicomFrame:
     spacing_mm: tuple[float, float] | None
     """Between rows, then between columns."""
     number: int | None
+    acquisition: tuple[int, int]
+    """The temporal position (PS3.3 C.7.6.16.2.2) and the AcquisitionNumber; 0 where unstated."""
+    time: str
+    """When it was acquired, as text that sorts. It can differ from slice to slice."""
     volume_order: tuple[float, ...]
-    """Of several frames at one position, the lowest belongs to the first volume."""
+    """Of frames at one position that agree in the two above, the lowest is the first volume's."""
     step_mm: float | None
     """The stated distance between slices, which the positions may belie."""
     thickness_mm: float | None
@@ -127,6 +138,8 @@ def _frame(
         placement=placement,
         spacing_mm=spacing_mm,
         number=number,
+        acquisition=_acquisition(dataset, content),
+        time=_time(dataset),
         volume_order=_volume_order(dataset, content),
         step_mm=abs(decimal(measures, "SpacingBetweenSlices") or 0) or None,
         thickness_mm=abs(decimal(measures, "SliceThickness") or 0) or None,
@@ -165,16 +178,22 @@ def _factor(source: str, holder: Dataset, keyword: str, unstated: float) -> floa
     return value
 
 
-def _volume_order(dataset: Dataset, content: Dataset) -> tuple[float, ...]:
-    """Return the frame's sort key among volumes.
+def _acquisition(dataset: Dataset, content: Dataset) -> tuple[int, int]:
+    position = whole_number(content, "TemporalPositionIndex")
+    position = position or whole_number(dataset, "TemporalPositionIdentifier")
+    return position or 0, whole_number(dataset, "AcquisitionNumber") or 0
 
-    It is the time (PS3.3 C.7.6.16.2.2), then the file, then the file's own other dimensions.
-    """
-    time = whole_number(content, "TemporalPositionIndex")
-    time = time or whole_number(dataset, "TemporalPositionIdentifier")
+
+def _time(dataset: Dataset) -> str:
+    day, time = calendar_date(dataset, "AcquisitionDate"), clock_time(dataset, "AcquisitionTime")
+    return f"{day or ''} {time}" if time else text(dataset, "AcquisitionDateTime")
+
+
+def _volume_order(dataset: Dataset, content: Dataset) -> tuple[float, ...]:
+    """Return the file's number, and then the frame's place in the file's own dimensions."""
     dimensions = text(content, "DimensionIndexValues").split("\\")
     indices = (int(index) for index in dimensions if index.isdecimal())
-    return (time or 0, whole_number(dataset, "InstanceNumber") or 0, *indices)
+    return (whole_number(dataset, "InstanceNumber") or 0, *indices)
 
 
 def _numbers(

@@ -9,6 +9,7 @@ from pydicom import Dataset
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_STACKS, DecodedSize, check_series
 from candidscan.data.readers.dicom import header, naming
+from candidscan.data.readers.dicom.counts import FileCounts, missing_images
 from candidscan.data.readers.dicom.frames import DicomFrame, read_frames
 from candidscan.data.readers.dicom.grouping import shared_name
 from candidscan.data.readers.dicom.origin import Origin
@@ -21,6 +22,7 @@ from candidscan.data.vocabulary import FileKind, Purpose, Sequence
 
 SAME_DIRECTION = 0.002
 MOST_LOCALIZER_SLICES = 9
+UNREAD = "Some of the series' images could not be read."
 
 
 def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
@@ -29,10 +31,11 @@ def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
     stacks: list[list[DicomFrame]] = []
     described: list[Scan] = []
     seen: set[int] = set()
+    counts: list[FileCounts] = []
     size, unread = DecodedSize(), 0
     for file in files:
         try:
-            description, frames = _read_file(source, file)
+            description, frames, count = _read_file(source, file)
         except UnreadableError as error:
             unread += 1
             yield error
@@ -40,6 +43,7 @@ def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
         identity = _identity(frames)
         if identity in seen:
             continue
+        counts.append(count)
         seen.add(identity)
         size += DecodedSize(images=len(frames), voxels=sum(each.values.size for each in frames))
         check_series(source, size)
@@ -47,14 +51,15 @@ def read_series(files: list[InputFile]) -> Iterator[Scan | UnreadableError]:
         described += [description] * (len(stacks) - len(described))
 
     warnings = (f"{unread} of this series' {len(files)} files could not be read.",)
+    missing = (UNREAD,) if unread else tuple(missing_images(counts))
     several_planes = len({_direction(stack[0]) for stack in stacks} - {None}) > 1
     for description, stack in zip(described, stacks, strict=True):
         for frames in [[frame] for frame in stack] if _are_re_encodings(stack) else [stack]:
-            warned = replace(description, warnings=warnings if unread else ())
+            warned = replace(description, warnings=warnings if unread else (), missing=missing)
             yield _finish(warned, frames, several_planes=several_planes)
 
 
-def _read_file(source: str, file: InputFile) -> tuple[Scan, list[DicomFrame]]:
+def _read_file(source: str, file: InputFile) -> tuple[Scan, list[DicomFrame], FileCounts]:
     """Read one file's facts and frames.
 
     The dataset, with its copy of the pixels, is freed when this returns.
@@ -63,7 +68,8 @@ def _read_file(source: str, file: InputFile) -> tuple[Scan, list[DicomFrame]]:
         dataset = header.read_dataset(file, pixels=True)
         sheets = list(read_frames(file.name, dataset))
         frames = [tile for sheet in sheets for tile in untile(file.name, dataset, sheet)]
-        return _describe(source, dataset), frames
+        counts = FileCounts.of(dataset, len(frames), is_placed=frames[0].placement is not None)
+        return _describe(source, dataset), frames, counts
 
 
 def _identity(frames: list[DicomFrame]) -> int:

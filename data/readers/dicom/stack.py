@@ -8,10 +8,15 @@ from numpy.typing import NDArray
 
 from candidscan.data.geometry import LPS_TO_RAS, Grid, Spacing
 from candidscan.data.limits import check_slices
+from candidscan.data.readers.dicom.acquisitions import (
+    MIXED,
+    at_each_depth,
+    first_volume,
+    may_be_mixed,
+)
 from candidscan.data.readers.dicom.frames import DicomFrame, Placement
 from candidscan.data.scan import Intensities, Scan, voxel_type
 
-SAME_POSITION_MM = 0.05
 EVEN_GAP_SHARE = 0.1
 # Without a stated step, slices this many thicknesses apart have room for another between them.
 WIDEST_USUAL_GAP = 1.9
@@ -31,7 +36,7 @@ def stack_frames(described: Scan, frames: list[DicomFrame]) -> Scan:
         warnings=described.warnings + ((BURNED_IN,) if burned_in else ()),
     )
     if first.placement and first.spacing_mm:
-        frames.sort(key=lambda frame: frame.volume_order)
+        frames.sort(key=lambda frame: (frame.acquisition, frame.time, frame.volume_order))
         return _by_position(scan, frames, first.placement, first.spacing_mm)
     check_slices(scan.source, len(frames))
     warnings = [
@@ -85,10 +90,9 @@ def _by_position(
 ) -> Scan:
     positions = np.array([frame.placement.position for frame in frames if frame.placement])
     depths = positions @ plane.normal
-    order = np.argsort(depths, kind="stable")
-    repeats = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_POSITION_MM) + 1)
-    chosen = [int(indices.min()) for indices in repeats]
-    check_slices(scan.source, len(chosen))
+    repeats = at_each_depth(depths)
+    check_slices(scan.source, len(repeats))
+    chosen = first_volume(frames, depths)
     slices = [frames[index] for index in chosen]
     counts = {len(indices) for indices in repeats}
     gaps = np.diff(depths[chosen])
@@ -96,8 +100,8 @@ def _by_position(
     missing = _missing_slices(gaps, gap_mm, slices[0]) if gap_mm else None
 
     warnings = list(scan.warnings)
-    if len(counts) > 1:
-        warnings.append("Some slices are repeated; the first image at each position is used.")
+    if len(counts) > 1 or len(chosen) < len(repeats):
+        warnings.append("Some slices are repeated; the first of the fullest acquisitions is used.")
     elif max(counts) > 1:
         warnings.append(f"The first of {max(counts)} volumes is used.")
     if missing:
@@ -130,7 +134,10 @@ def _by_position(
         volumes=min(counts),
         image_numbers=tuple(numbers.ravel()),
         evenly_spaced=not missing,
-        slice_depths_mm=tuple((depths[chosen] - depths.min()).tolist()) if missing else None,
+        slice_depths_mm=tuple((depths[chosen] - depths[chosen[0]]).tolist()) if missing else None,
         origin=origin,
+        missing=(*scan.missing, MIXED)
+        if gaps.size and may_be_mixed(frames, depths)
+        else scan.missing,
         warnings=tuple(warnings),
     )

@@ -140,4 +140,4 @@ def test_the_terminal_and_the_summary_show_doubtful_marks(pipeline, tmp_path, mo
         assert words in printed
     assert "Lesion 1" not in printed
     header, row = (tmp_path / "out/summary.csv").read_text("utf-8-sig").splitlines()
-    assert (header.split(",")[-1], row.split(",")[-1]) == ("doubtful_count", "1")
+    assert (header.split(",")[-2], row.split(",")[-2]) == ("doubtful_count", "1")
