@@ -13,7 +13,6 @@ from pydicom.uid import DeflatedExplicitVRLittleEndian, JPEG2000Lossless
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_FILES, MAX_UPLOAD_SERIES, DecodedSize
-from candidscan.data.readers.dicom import header
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import survey_upload
 from tests.builders import (
@@ -97,7 +96,7 @@ def test_a_file_past_a_limit_is_refused_by_name(name):
 
 
 def test_a_deflated_file_is_measured_before_it_is_inflated(monkeypatch):
-    monkeypatch.setattr(header, "MAX_INFLATED_BYTES", 1 << 20)
+    monkeypatch.setattr("candidscan.data.readers.dicom.deflated.MAX_INFLATED_BYTES", 1 << 20)
     (dataset,) = dicom_datasets(np.zeros((1, 1024, 1024), np.uint16))
     dataset.file_meta.TransferSyntaxUID = DeflatedExplicitVRLittleEndian
     (error,) = readings({"flat.dcm": dicom_bytes(dataset)})

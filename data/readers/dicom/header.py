@@ -2,20 +2,17 @@
 
 import math
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
 
 import pydicom
 from pydicom import Dataset
-from pydicom.filereader import read_dataset as read_elements
-from pydicom.filereader import read_preamble
-from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ImplicitVRLittleEndian
 from pydicom.values import convert_SQ
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.limits import MAX_BYTES, DecodedSize, check_size
+from candidscan.data.limits import DecodedSize, check_size
+from candidscan.data.readers.dicom.deflated import read_if_deflated
 from candidscan.data.readers.dicom.values import calendar_date, decimal, text, whole_number
 from candidscan.data.readers.files import InputFile
 
@@ -25,8 +22,6 @@ SECONDARY_CAPTURE_CLASSES = "1.2.840.10008.5.1.4.1.1.7"
 YEARS_PER_AGE_UNIT = {"D": 1 / 365, "W": 1 / 52, "M": 1 / 12, "Y": 1.0}
 PALETTE_VOXEL_BYTES = 6
 UIH_SLICE_SEQUENCE = (0x0065, 0x1051)
-# Inflating holds several copies at once.
-MAX_INFLATED_BYTES = MAX_BYTES // 4
 
 
 def looks_like_dicom(head: bytes) -> bool:
@@ -42,7 +37,7 @@ def damage_named(source: str) -> Iterator[None]:
     """
     try:
         yield
-    except UnreadableError:
+    except (UnreadableError, MemoryError):
         raise
     except Exception as error:
         raise UnreadableError(source, "the DICOM file is cut short or damaged") from error
@@ -51,30 +46,14 @@ def damage_named(source: str) -> Iterator[None]:
 def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
     """Read a DICOM file, with or without a preamble. Call it within `damage_named`."""
     with file.open() as stream:
-        _check_inflated_size(file.name, stream)
+        deflated = read_if_deflated(file.name, stream, pixels=pixels)
+        if deflated is not None:
+            return deflated
         stream.seek(0)
         dataset = pydicom.dcmread(stream, force=True, stop_before_pixels=not pixels)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # the default, PS3.5 10.1
     return dataset
-
-
-def _check_inflated_size(source: str, stream: IO[bytes]) -> None:
-    """Raise UnreadableError if a deflated file would inflate past the limit.
-
-    pydicom inflates a deflated file whole, before any of its sizes can be checked.
-    """
-    if DeflatedExplicitVRLittleEndian.encode() not in stream.read(1024):
-        return
-    stream.seek(0)
-    content: Any = stream
-    read_preamble(content, force=True)
-    read_elements(content, False, True, stop_when=lambda tag, _vr, _length: tag.group != 2)
-    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-    while not inflater.eof and (packed := stream.read(1 << 16)):
-        size += len(inflater.decompress(packed))
-        if size > MAX_INFLATED_BYTES:
-            raise UnreadableError(source, f"it inflates to more than {MAX_INFLATED_BYTES >> 20} MB")
 
 
 def storage_class(dataset: Dataset) -> UID:
