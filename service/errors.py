@@ -2,6 +2,8 @@
 
 from candidscan.data.errors import CandidScanError
 
+OUT_OF_MEMORY = "The server ran out of memory, so this was not done. Tell an admin, then try again."
+
 
 class SiteError(CandidScanError):
     """The site cannot do what was asked."""

@@ -51,7 +51,7 @@ class Records(SiteStorage):
         self.scans = ScanStore(self.scan_files)
         self.audit_log = AuditLog(database)
         self.accounts, self.logins = Accounts(database), Logins(database)
-        self.erasure = Erasure(database, self.scans.files)
+        self.erasure = Erasure(database, self.scans.files, self.jobs.sweep_spool)
         self.analyses = Analyses(database, self.scans, pipeline)
         self.results = Results(database, self.scans, self.analyses)
         self.cases = Cases(database, self.erasure, self.hashes)

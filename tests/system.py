@@ -31,6 +31,7 @@ LISTED = (
     "service/pacs/sending/test_transports.py",
     "service/pacs/test_finding.py",
     "service/pacs/test_studies.py",
+    "service/pacs/test_turned_away.py",
     # These upgrade or damage a whole site.
     "pages/http/test_faults.py",
     "review/test_earlier_releases.py",

@@ -57,10 +57,12 @@ def failures_named() -> Iterator[None]:
 
 
 def words_for(error: Exception) -> str | None:
-    """Return the message for a fault of the disk, settings or database, and else None."""
+    """Return the message for a fault of the disk, memory, settings or database, and else None."""
     if isinstance(error, OSError):
         cause = "The disk is full. Free some space." if is_disk_full(error) else error.strerror
         return f"{error.filename}: {cause}" if error.filename else cause or str(error)
+    if isinstance(error, MemoryError):
+        return "This machine ran out of memory. Free some, and try again."
     if isinstance(error, ValidationError) and error.title == "Settings":
         wrong = (f"CANDIDSCAN_{str(e['loc'][0]).upper()}: {e['msg']}." for e in error.errors())
         return " ".join(wrong)

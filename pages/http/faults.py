@@ -6,12 +6,18 @@ from anyio import from_thread
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from candidscan.service.errors import ConflictError, ServerError, SiteError, ThrottledError
+from candidscan.service.errors import (
+    OUT_OF_MEMORY,
+    ConflictError,
+    ServerError,
+    SiteError,
+    ThrottledError,
+)
 from candidscan.service.storage.database import Unavailable
 from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
 from candidscan.service.storage.scans import DamagedScanError
 
-FAULTS = (SiteError, OSError, Unavailable)
+FAULTS = (SiteError, OSError, Unavailable, MemoryError)
 NO_DATABASE = "The database did not answer. Try again in a minute; if it lasts, tell an admin."
 STATUSES = {
     ConflictError: 409,
@@ -28,6 +34,8 @@ def fault_words(error: Exception) -> str:
         return str(error)
     cause = getattr(error, "orig", error)
     logging.getLogger(__name__).error("%s: %s", type(cause).__name__, cause)
+    if isinstance(error, MemoryError):
+        return OUT_OF_MEMORY
     if is_disk_full(error):
         return DISK_FULL
     return NO_FILES if isinstance(error, OSError) else NO_DATABASE

@@ -15,6 +15,7 @@ from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.service.accounts.user import OPERATOR, PACS, User
+from candidscan.service.errors import ServerError
 from candidscan.service.intake.admission import (
     SMALL_VOXELS,
     Admission,
@@ -25,6 +26,7 @@ from candidscan.service.intake.admission import (
 from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.jobs.queues import LIMITS
 from candidscan.service.jobs.spool import Spool
+from candidscan.service.pacs import turned_away
 from candidscan.service.pacs.received_studies import describe_study, enter_study, series_hash
 from candidscan.service.pacs.rules import reason_to_skip
 from candidscan.service.pacs.sources import claim_study, source_of
@@ -74,6 +76,15 @@ class Taken:
     """Why the image was only counted, and not kept."""
     class_uid: str
     instance_uid: str
+
+
+@dataclass(frozen=True, repr=False)
+class _Image:
+    name: str
+    """In the spool."""
+    series_hash: str
+    instance_hash: str
+    content: bytes
 
 
 class Inbox:
@@ -151,20 +162,24 @@ class Inbox:
             skipped = reason_to_skip(dataset)
             seen = describe_study(dataset, hashes, channel, reference)
             uid_hash = hashes.of("study UID", text(dataset, "StudyInstanceUID"))
-        image = f"{series}-{hashes.of('image', uids[1])}"
         seen.source = source_of(account)
+        instance = hashes.of("image", uids[1])
+        image = _Image(f"{series}-{instance}", series, instance, content)
         # A new job is committed before its first file is written, so that a crash orphans none.
         while True:
+            refusal = None
             with self._jobs.writing(seen.study_hash or "", uid_hash) as session:
                 study, job = enter_study(session, seen)
                 claim_study(session, study, uid_hash, account)
                 if skipped:
                     study.reasons = sorted({*study.reasons, skipped})
                 if not (skipped and study.outcome):
-                    self._put_off(session, study, job, BROKEN_OFF_FACTOR * quiet)
+                    coming = None if skipped else image
+                    self._put_off(session, study, job, BROKEN_OFF_FACTOR * quiet, coming)
                 if job and not skipped:
-                    job.has_files, job.crashes, job.retries, job.problem = True, 0, 0, ""
-                    self._spool.write(job.id, image, content)
+                    refusal = self._keep(session, study, job, image)
+            if refusal:
+                raise refusal
             if job or skipped:
                 return Taken(study.id, skipped, *uids)
 
@@ -226,8 +241,29 @@ class Inbox:
                 self._jobs.add(session, job)
         return job
 
+    def _keep(
+        self, session: Session, study: ReceivedStudy, job: Job, image: _Image
+    ) -> Exception | None:
+        """Spool an image. Its error is returned, so that the record of it is still committed."""
+        refusal = turned_away.refusal_of_series(session, study, job, image.series_hash)
+        if refusal is None:
+            try:
+                self._spool.write(job.id, image.name, image.content)
+            except (OSError, ServerError, MemoryError) as fault:
+                if not (job.has_files and image.name in self._spool.names(job.id)):
+                    turned_away.note_lacking(study, job, image.instance_hash, fault)
+                return fault
+            job.has_files, job.crashes, job.retries = True, 0, 0
+        turned_away.note_settled(study, job, image.instance_hash)
+        return refusal
+
     def _put_off(
-        self, session: Session, study: ReceivedStudy, job: Job | None, delay: timedelta
+        self,
+        session: Session,
+        study: ReceivedStudy,
+        job: Job | None,
+        delay: timedelta,
+        coming: _Image | None,
     ) -> None:
         if study.case_id is None:
             study.last_image_at = now()
@@ -241,6 +277,7 @@ class Inbox:
             study_id=study.id,
             due_at=now() + delay,
             has_files=False,
+            lacking={coming.instance_hash: turned_away.BROKE_OFF} if coming else {},
         )
         self._jobs.add(session, new)
 

@@ -14,6 +14,7 @@ from candidscan.service.accounts.user import User
 from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.queues import Queues
 from candidscan.service.jobs.spool import Spool
+from candidscan.service.pacs.turned_away import lasting_reasons
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy, Worker
@@ -44,6 +45,11 @@ class OvertakenError(Exception):
 
 class TryLaterError(SiteError):
     """A job cannot be done now. The message is stored, so it must hold no identifier."""
+
+    def __init__(self, problem: str, *, pause_seconds: float = 0) -> None:
+        super().__init__(problem)
+        self.pause_seconds = pause_seconds
+        """The least that a peer has asked to be left alone."""
 
 
 def failure_of(job: Job) -> SiteError | None:
@@ -164,7 +170,7 @@ class Jobs:
         with self._changing(job_id) as (session, job):
             if not (job and job.can_run_again):
                 raise SiteError(NOT_SET_ASIDE)
-            job.crashes = job.retries = 0
+            job.crashes, job.retries, job.lacking = 0, 0, {}
             self.restart(session, job)
             note(session, admin, "tried a job again", f"{job.kind} {job.id[:8]}")
 
@@ -250,10 +256,10 @@ class Jobs:
         with self._changing(run.id) as (session, job):
             self._end(session, _current(job, run), state, problem)
 
-    def try_later(self, run: Job, problem: str) -> None:
+    def try_later(self, run: Job, problem: str, at_least_seconds: float = 0) -> None:
         """Queue the job after a pause that doubles each time, or after about a day set it aside."""
         with self._changing(run.id) as (session, job):
-            self._retry(session, _current(job, run), problem)
+            self._retry(session, _current(job, run), problem, at_least_seconds)
 
     def revive(self, job_id: str, turn: int) -> None:
         """As `try_later`, for a turn whose run could not record how it went."""
@@ -299,8 +305,9 @@ class Jobs:
         if job:
             self._release_files(job)
 
-    def _retry(self, session: Session, job: Job, problem: str) -> None:
-        pause = min(FIRST_PAUSE_SECONDS * 2**job.retries, LONGEST_PAUSE_SECONDS)
+    def _retry(self, session: Session, job: Job, problem: str, at_least_seconds: float = 0) -> None:
+        doubled = FIRST_PAUSE_SECONDS * 2**job.retries
+        pause = min(max(doubled, at_least_seconds), LONGEST_PAUSE_SECONDS)
         job.retries, job.problem = job.retries + 1, problem
         if job.retries > MOST_RETRIES:
             self._end(session, job, JobState.SET_ASIDE, problem)
@@ -308,7 +315,8 @@ class Jobs:
             self.restart(session, job, timedelta(seconds=pause))
 
     def _release_files(self, job: Job) -> None:
-        if not (job.state in OPEN_JOB or job.can_run_again):
+        may_get_images = job.kind == JobKind.STUDY and job.state == JobState.SET_ASIDE
+        if not (job.state in OPEN_JOB or job.can_run_again or may_get_images):
             self._spool.empty(job.id)
 
     def _end(self, session: Session, job: Job, state: JobState, problem: str = "") -> None:
@@ -321,7 +329,7 @@ class Jobs:
             if study.outcome in (None, Outcome.SKIPPED):
                 study.outcome, study.finished_at = Outcome.FAILED, now()
         elif study.outcome == Outcome.FAILED and job.has_files:
-            study.reasons = []  # they were those of its failure
+            study.reasons = lasting_reasons(study)  # the others were those of its failure
 
 
 def _current(job: Job | None, run: Job) -> Job:

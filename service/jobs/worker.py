@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from candidscan.data.process import release_freed_memory
 from candidscan.service.accounts.user import OPERATOR, PACS
-from candidscan.service.errors import ServerError, SiteError
+from candidscan.service.errors import OUT_OF_MEMORY, ServerError, SiteError
 from candidscan.service.jobs.analysis import (
     analyse_study,
     analyse_upload,
@@ -21,6 +21,7 @@ from candidscan.service.jobs.analysis import (
 )
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
 from candidscan.service.pacs.sending.delivering import deliver
+from candidscan.service.pacs.turned_away import why_lacking
 from candidscan.service.records import UPKEEP_SECONDS, Records
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
@@ -158,6 +159,9 @@ def _discard(records: Records, attempt: str) -> None:
 
 
 def _attempt(records: Records, run: Job) -> JobState:
+    if lacking := why_lacking(run):  # the images themselves will queue it again
+        records.jobs.stop(run, JobState.SET_ASIDE, lacking)
+        return JobState.SET_ASIDE
     try:
         HANDLERS[run.kind](records, run)
     except Exception as error:
@@ -166,7 +170,8 @@ def _attempt(records: Records, run: Job) -> JobState:
             raise
         state, problem = _judged(run, error)
         if state is JobState.WAITING:
-            records.jobs.try_later(run, problem)
+            asked_seconds = error.pause_seconds if isinstance(error, TryLaterError) else 0
+            records.jobs.try_later(run, problem, asked_seconds)
         else:
             records.jobs.stop(run, state, problem)
         return state
@@ -179,6 +184,8 @@ def _judged(run: Job, error: Exception) -> tuple[JobState, str]:
     for_server_fault = JobState.FAILED if has_user else JobState.WAITING
     if isinstance(error, OSError) or is_disk_full(error):
         return for_server_fault, DISK_FULL if is_disk_full(error) else NO_FILES
+    if isinstance(error, MemoryError):
+        return for_server_fault, OUT_OF_MEMORY
     if isinstance(error, TryLaterError | ServerError):
         return for_server_fault, str(error)
     if isinstance(error, SiteError):

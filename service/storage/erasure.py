@@ -1,6 +1,7 @@
 """Forgetting: a case with all that was made from it, by hand or when its time is up."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,7 +19,7 @@ from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.deleted_results import keep_count
 from candidscan.service.storage.disk import has_room
-from candidscan.service.storage.queue_tables import ReceivedSeries, ReceivedStudy
+from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.service.storage.review_tables import SetMember
 from candidscan.service.storage.reviews import (
     forget_diagnosis,
@@ -39,7 +40,7 @@ from candidscan.service.storage.tables import (
     now,
 )
 from candidscan.service.storage.training_set_files import remove_from_set
-from candidscan.service.vocabulary import REVIEWABLE, Consent, Role
+from candidscan.service.vocabulary import OPEN_JOB, REVIEWABLE, Consent, JobState, Role
 
 BRIEF_HOURS = 24
 EXPIRED = "deleted, its time being up"
@@ -59,9 +60,19 @@ def erase(session: Session, by: User, case: StoredCase, action: str = "deleted")
     session.exec(delete(StoredAnalysis).where(in_case))
     for of_case in (PatientLink, CaseGrant, StoredResult):
         session.exec(delete(of_case).where(col(of_case.case_id) == case.id))
+    _cancel_jobs(session, case.id)
     forget_studies(session, col(ReceivedStudy.case_id) == case.id)
     session.delete(case)
     note(session, by, action, f"case {case.code}")
+
+
+def _cancel_jobs(session: Session, case_id: str) -> None:
+    """End the jobs that hold late images or results of the case. A run finds itself overtaken."""
+    studies = select(ReceivedStudy.id).where(ReceivedStudy.case_id == case_id)
+    unended = col(Job.state).in_((*OPEN_JOB, JobState.SET_ASIDE))
+    own = update(Job).where(col(Job.study_id).in_(studies))
+    session.exec(own.where(unended).values(state=JobState.CANCELLED, finished_at=now()))
+    session.exec(own.values(problem="", series_hashes=[], lacking={}))
 
 
 def forget_comparisons(session: Session, case_id: str) -> None:
@@ -100,8 +111,10 @@ class CaseExtent:
 
 
 class Erasure:
-    def __init__(self, database: Database, files: ScanFiles) -> None:
-        self._database, self._files = database, files
+    def __init__(
+        self, database: Database, files: ScanFiles, sweep_spool: Callable[[], None]
+    ) -> None:
+        self._database, self._files, self._sweep_spool = database, files, sweep_spool
 
     def erase(self, session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
         """As `erase`. On a full disk the files go first, or the rows' removal might not fit."""
@@ -165,6 +178,7 @@ class Erasure:
             has_work = session.exec(due).first() or session.exec(withdrawn).first()
         if has_work:  # only then are the other writers held up
             self._remove(due, withdrawn)
+            self._sweep_spool()
         self._database.forget_old_pages()
 
     def _remove(self, due: SelectOfScalar[Leftover], withdrawn: SelectOfScalar[SetMember]) -> None:

@@ -36,6 +36,10 @@ class Job(SQLModel, table=True):
     """In our own words, never a file's or a peer's."""
     has_files: bool = True
     """Whether it has any in the spool. A study whose images were all skipped has none."""
+    series_hashes: list[str] = Field(default_factory=list, sa_type=JSON)
+    """Of the series that a study's job has taken, so that no image has to list the spool."""
+    lacking: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
+    """Why the site could not store an image of the study, by the hash of its UID."""
     series: int = 0
     slices_done: int = 0
     slices: int = 0

@@ -14,7 +14,13 @@ from starlette.responses import JSONResponse, Response
 from candidscan.data.limits import MAX_FILES
 from candidscan.pages.http.api.context import Call, Caller
 from candidscan.service.pacs.channels.store_request import StoreRequest
-from candidscan.service.pacs.channels.transfer import MAX_OBJECT_BYTES, Transfer
+from candidscan.service.pacs.channels.transfer import (
+    MAX_OBJECT_BYTES,
+    NO_MEMORY,
+    TOO_LARGE,
+    Failure,
+    Transfer,
+)
 from candidscan.service.vocabulary import Channel
 
 DICOM_JSON = "application/dicom+json"
@@ -97,15 +103,15 @@ class _Parts:
 
     def __init__(self, boundary: bytes) -> None:
         self.count, self.has_ended = 0, False
-        self._content: bytearray | None = bytearray()
-        self._completed: list[bytes | None] = []
+        self._content: bytearray | Failure = bytearray()
+        self._completed: list[bytes | Failure] = []
         self._parser = MultipartParser(
             boundary,
             {"on_part_data": self._extend, "on_part_end": self._complete, "on_end": self._end},
         )
 
-    def completed_by(self, chunk: bytes) -> Iterator[bytes | None]:
-        """None stands for a part over the limit."""
+    def completed_by(self, chunk: bytes) -> Iterator[bytes | Failure]:
+        """A Failure stands for a part that could not be held."""
         self._parser.write(chunk)
         while self._completed:
             if self.count == MAX_FILES:
@@ -114,14 +120,22 @@ class _Parts:
             yield self._completed.pop(0)
 
     def _extend(self, data: bytes, start: int, end: int) -> None:
-        if self._content is not None and len(self._content) + end - start <= MAX_OBJECT_BYTES:
+        if isinstance(self._content, Failure):
+            return
+        if len(self._content) + end - start > MAX_OBJECT_BYTES:
+            self._content = TOO_LARGE
+            return
+        try:
             self._content += data[start:end]
-        else:
-            self._content = None
+        except MemoryError:
+            self._content = NO_MEMORY
 
     def _complete(self) -> None:
-        self._completed.append(None if self._content is None else bytes(self._content))
-        self._content = bytearray()
+        content, self._content = self._content, bytearray()
+        try:
+            self._completed.append(content if isinstance(content, Failure) else bytes(content))
+        except MemoryError:
+            self._completed.append(NO_MEMORY)
 
     def _end(self) -> None:
         self.has_ended = True

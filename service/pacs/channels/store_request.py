@@ -11,7 +11,7 @@ from candidscan.data.readers.dicom import header
 from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.service.jobs.inbox import IMAGE
-from candidscan.service.pacs.channels.transfer import TOO_LARGE, Failure, Status, Transfer
+from candidscan.service.pacs.channels.transfer import Failure, Status, Transfer
 
 OTHER_STUDY = Failure(Status.OTHER_STUDY, "it is of another study than the URL names")
 
@@ -28,10 +28,10 @@ class StoreRequest:
         self._taken: list[Dataset] = []
         self._failed: list[Dataset] = []
 
-    def add(self, content: bytes | None) -> None:
-        """Take one file, and note how that went. None stands for a file over the limit."""
-        if content is None:
-            outcome = self._transfer.refuse(TOO_LARGE)
+    def add(self, content: bytes | Failure) -> None:
+        """Take one file, and note how that went. A Failure says why a file could not be held."""
+        if isinstance(content, Failure):
+            outcome, content = self._transfer.refuse(content), b""
         elif self._study_uid and _uids(content).study not in (self._study_uid, ""):
             outcome = self._transfer.refuse(OTHER_STUDY)
         elif isinstance(taken := self._transfer.take(content), Failure):
@@ -41,7 +41,7 @@ class StoreRequest:
             self._taken.append(item)
             item.RetrieveURL = None
             return
-        item = _item(_uids(content or b""))
+        item = _item(_uids(content))
         self._failed.append(item)
         item.FailureReason = int(outcome.status)
 
@@ -70,7 +70,7 @@ class StoreRequest:
 
 def _uids(content: bytes) -> _Uids:
     """Read a file's UIDs, which are empty where it does not tell."""
-    with suppress(UnreadableError), header.damage_named(IMAGE):
+    with suppress(UnreadableError, MemoryError), header.damage_named(IMAGE):
         dataset = header.read_dataset(InputFile.from_bytes(IMAGE, content), pixels=False)
         instance, study = text(dataset, "SOPInstanceUID"), text(dataset, "StudyInstanceUID")
         return _Uids(header.storage_class(dataset), instance, study)

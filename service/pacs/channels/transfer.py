@@ -11,6 +11,7 @@ from candidscan.service.accounts.user import User
 from candidscan.service.errors import ServerError
 from candidscan.service.jobs.inbox import Inbox, Taken
 from candidscan.service.pacs.sources import ForeignStudyError
+from candidscan.service.pacs.turned_away import TooManySeriesError
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import is_disk_full
 from candidscan.service.vocabulary import Channel
@@ -29,8 +30,10 @@ class Status(IntEnum):
     DISK_FULL = 0xA700
     DATABASE_DOWN = 0xA701
     DATA_FOLDER_FAULT = 0xA702
+    NO_MEMORY = 0xA703
     UNREADABLE = 0xC000
     TOO_LARGE = 0xC001
+    TOO_MANY_SERIES = 0xC002
     OTHER_STUDY = 0xC409
 
 
@@ -47,6 +50,7 @@ class Failure:
 
 
 TOO_LARGE = Failure(Status.TOO_LARGE, f"it is over the limit of {MAX_OBJECT_BYTES >> 20} MB")
+NO_MEMORY = Failure(Status.NO_MEMORY, "the server is short of memory")
 
 
 class Transfer:
@@ -120,10 +124,14 @@ class Transfer:
 
 
 def _failure_of(error: Exception) -> Failure:
+    if isinstance(error, TooManySeriesError):
+        return Failure(Status.TOO_MANY_SERIES, error.cause)
     if isinstance(error, UnreadableError):
         return Failure(Status.UNREADABLE, error.cause)
     if isinstance(error, ForeignStudyError):
         return Failure(Status.NOT_AUTHORIZED, str(error))
+    if isinstance(error, MemoryError):
+        return NO_MEMORY
     if is_disk_full(error):
         return Failure(Status.DISK_FULL, "the disk is full")
     if is_database_fault(error):

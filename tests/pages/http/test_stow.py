@@ -124,4 +124,4 @@ def test_parts_come_whole_however_they_are_cut_and_a_large_one_is_not_held(monke
     body, parts = body_of(tricky, bytes(41), bytes(40)), stow._Parts(b"edge")
     chunks = (body[start : start + size] for start in range(0, len(body), size))
     found = [part for chunk in chunks for part in parts.completed_by(chunk)]
-    assert (found, parts.has_ended) == ([tricky, None, bytes(40)], True)
+    assert (found, parts.has_ended) == ([tricky, stow.TOO_LARGE, bytes(40)], True)
