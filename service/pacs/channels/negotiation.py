@@ -1,6 +1,5 @@
 """Which SOP classes and transfer syntaxes a sender is granted."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from pydicom import uid
@@ -46,20 +45,22 @@ def is_storage(sop_class: UID) -> bool:
     return is_unknown or issubclass(service, StorageServiceClass)
 
 
-def granted(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
-    """Return for each class the proposed syntaxes that are taken, best first.
+def negotiate(proposed: Iterable[PresentationContext]) -> list[PresentationContext]:
+    """Narrow each proposed context to its best syntax, and return the contexts to support.
 
-    Among equals the sender's order holds, since it names first what it need not convert.
+    Among equals a context's own order holds, since a sender names first what it need not convert.
+    pynetdicom has only one order for all the contexts of a class.
     """
-    offers: dict[UID, dict[UID, None]] = defaultdict(dict)
+    chosen: dict[UID, list[UID]] = {}
     for context in proposed:
-        offers[UID(context.abstract_syntax or "")] |= dict.fromkeys(context.transfer_syntax)
-    contexts = []
-    for sop_class, syntaxes in offers.items():
+        sop_class = UID(context.abstract_syntax or "")
         if is_storage(sop_class) or uid_to_service_class(sop_class) is VerificationServiceClass:
-            taken = sorted((each for each in syntaxes if _is_taken(sop_class, each)), key=_rank)
-            contexts.append(build_context(sop_class, [*taken, uid.ImplicitVRLittleEndian]))
-    return contexts
+            taken = (each for each in context.transfer_syntax if _is_taken(sop_class, each))
+            best = sorted(taken, key=_rank)[:1]
+            chosen.setdefault(sop_class, [uid.ImplicitVRLittleEndian]).extend(best)
+            if best:
+                context.transfer_syntax = [*best]
+    return [build_context(sop_class, [*syntaxes]) for sop_class, syntaxes in chosen.items()]
 
 
 def _is_taken(sop_class: UID, syntax: UID) -> bool:

@@ -5,9 +5,10 @@ import re
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
+from select import select as select_sockets
 
 import pydicom
 import pytest
@@ -18,8 +19,9 @@ from sqlmodel import select
 
 from candidscan.service.errors import SiteError
 from candidscan.service.pacs import rules
+from candidscan.service.pacs.channels import association as caller
 from candidscan.service.pacs.channels import node
-from candidscan.service.pacs.channels.negotiation import DECODED, granted
+from candidscan.service.pacs.channels.negotiation import DECODED
 from candidscan.service.pacs.channels.node import Node, listening, tls_context
 from candidscan.service.pacs.channels.transfer import Status
 from candidscan.service.storage.database import Unavailable
@@ -145,15 +147,23 @@ def test_other_and_private_classes_are_accepted_and_only_counted(site, port):
     assert not spooled(site)
 
 
-def test_lossless_is_preferred_and_mri_that_cannot_be_decoded_is_declined():
-    def choices(sop_class, *proposed):
-        (context,) = granted([build_context(sop_class, list(proposed))])
-        return [each for each in context.transfer_syntax if each in proposed]
-
-    lossy, implicit, lossless = uid.JPEG2000, uid.ImplicitVRLittleEndian, uid.JPEGLSLossless
-    assert choices(uid.MRImageStorage, lossy, implicit, lossless) == [lossless, implicit, lossy]
-    assert choices(uid.MRImageStorage, uid.MPEG2MPML, uid.JPEG2000MC) == []
-    assert choices(uid.VideoEndoscopicImageStorage, uid.MPEG2MPML) == [uid.MPEG2MPML]
+def test_each_context_gets_its_own_first_lossless_syntax_and_what_cannot_be_decoded_none(port):
+    explicit, implicit = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
+    lossy, lossless = uid.JPEG2000, uid.JPEGLSLossless
+    offers = [
+        ([explicit, lossless], explicit),
+        ([lossless, explicit], lossless),
+        ([lossy, implicit, lossless], lossless),
+        ([lossy, implicit], implicit),
+        ([lossy], lossy),
+        ([uid.MPEG2MPML, uid.JPEG2000MC], None),
+    ]
+    contexts = [build_context(uid.MRImageStorage, offered) for offered, _ in offers]
+    contexts.append(build_context(uid.VideoEndoscopicImageStorage, uid.MPEG2MPML))
+    link = AE("PACS").associate("127.0.0.1", port, contexts, ae_title="CANDIDSCAN")
+    chosen = {each.context_id // 2: each.transfer_syntax[0] for each in link.accepted_contexts}
+    link.release()
+    assert [chosen.get(n) for n in range(7)] == [*(best for _, best in offers), uid.MPEG2MPML]
 
 
 def test_the_granted_syntaxes_are_those_with_a_decoder_and_the_statement_lists_them():
@@ -176,6 +186,7 @@ def test_the_granted_syntaxes_are_those_with_a_decoder_and_the_statement_lists_t
         (OSError(errno.ENOSPC, "No space left on device"), 0xA700),
         (Unavailable("BEGIN", None, Exception("connection refused")), 0xA701),
         (PermissionError(errno.EACCES, "Permission denied"), 0xA702),
+        (MemoryError(), 0xA703),
         (KeyError("Zebulon"), 0x0110),
     ],
 )
@@ -197,7 +208,7 @@ def test_a_fault_of_ours_is_answered_as_one_and_the_study_waits_for_the_rest(
 
 
 def test_a_bad_or_too_large_file_is_refused_and_the_next_is_taken(site, port, monkeypatch):
-    monkeypatch.setattr(node, "MAX_OBJECT_BYTES", 100_000)
+    monkeypatch.setattr(caller, "MAX_OBJECT_BYTES", 100_000)
     nameless, good = images(2)
     del nameless.StudyInstanceUID
     large, huge = (series_of(new_study(), noise(1, side, side))[0] for side in (300, 1300))
@@ -234,3 +245,107 @@ def test_a_port_in_use_is_named(site, port):
         listening(Node("127.0.0.1", port, "OTHER", ["PACS"]), site.inbox, QUIET),
     ):
         pass
+
+
+def request_pdu(calling=b"PACS", padding=b" "):
+    """An A-ASSOCIATE-RQ for C-ECHO, byte by byte as in PS3.8 9.3.2."""
+
+    def item(kind, content):
+        return bytes([kind, 0]) + len(content).to_bytes(2, "big") + content
+
+    context = b"\1\0\0\0" + item(0x30, b"1.2.840.10008.1.1") + item(0x40, b"1.2.840.10008.1.2")
+    user = item(0x51, (16384).to_bytes(4, "big")) + item(0x52, b"1.2.3")
+    items = item(0x10, b"1.2.840.10008.3.1.1.1") + item(0x20, context) + item(0x50, user)
+    titles = b"CANDIDSCAN".ljust(16, padding) + calling.ljust(16, padding)
+    body = b"\0\1\0\0" + titles + bytes(32) + items
+    return b"\1\0" + len(body).to_bytes(4, "big") + body
+
+
+def connect(port):
+    return socket.create_connection(("127.0.0.1", port), timeout=20)
+
+
+def answer_to(link, pdu):
+    """The type of the next PDU: 2 accepts, 3 rejects and 7 aborts."""
+    link.sendall(pdu)
+    head = link.recv(6, socket.MSG_WAITALL)
+    link.recv(int.from_bytes(head[2:], "big"), socket.MSG_WAITALL)
+    return head[0]
+
+
+@pytest.mark.parametrize(("calling", "answer"), [(b"PACS", 2), (b"PACS \0x", 2), (b"PAC\0S", 3)])
+def test_an_ae_title_ends_at_a_null(port, calling, answer):
+    with connect(port) as link:
+        assert answer_to(link, request_pdu(calling, padding=b"\0")) == answer
+
+
+@pytest.mark.parametrize("stays_open", [False, True])
+@pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.0\r\n\r\n", b"\1\0\0\0\0\4junk", b"\1\0"])
+def test_port_checks_hold_no_place(port, sent, stays_open):
+    with ExitStack() as checks:
+        for _ in range(2 * node.MAX_ASSOCIATIONS):
+            link = checks.enter_context(connect(port))
+            link.sendall(sent)
+            if not stays_open:
+                link.close()
+        with association(port) as pacs:
+            assert pacs.send_c_store(images()[0]).Status == 0
+
+
+def test_the_longest_silent_of_too_many_connections_is_closed(port, monkeypatch):
+    monkeypatch.setattr(node, "MAX_SILENT_CONNECTIONS", 1)
+    with connect(port) as one, connect(port) as other:
+        (closed,), _, _ = select_sockets([one, other], [], [], 20)
+        assert closed.recv(1) == b""
+        assert answer_to(other if closed is one else one, request_pdu()) == 2
+
+
+def test_a_full_node_rejects_as_transient_and_has_a_place_again_after_a_close(site, monkeypatch):
+    monkeypatch.setattr(node, "MAX_ASSOCIATIONS", 1)
+    with listening(Node("127.0.0.1", 0, "CANDIDSCAN", ["PACS"]), site.inbox, QUIET) as port:
+
+        def answer():
+            with connect(port) as link:
+                link.sendall(request_pdu())
+                return link.recv(10, socket.MSG_WAITALL)
+
+        with connect(port) as first:
+            assert answer_to(first, request_pdu()) == 2
+            assert answer() == bytes([3, 0, 0, 0, 0, 4, 0, 2, 3, 2])
+        assert wait_until(lambda: answer()[0] == 2, seconds=20)
+
+
+@pytest.mark.parametrize("is_associated", [False, True])
+def test_a_pdu_over_the_limit_is_aborted_from_its_header(port, is_associated):
+    with connect(port) as link:
+        if is_associated:
+            assert answer_to(link, request_pdu()) == 2
+        kind = b"\4\0" if is_associated else b"\1\0"
+        assert answer_to(link, kind + (2**20 + 1).to_bytes(4, "big")) == 7
+        assert link.recv(1) == b""
+
+
+def test_a_command_that_never_ends_is_cut_off(port):
+    fragment = (2**16 + 2).to_bytes(4, "big") + b"\1\1" + bytes(2**16)
+    pdu = b"\4\0" + len(fragment).to_bytes(4, "big") + fragment
+    with connect(port) as link:
+        assert answer_to(link, request_pdu()) == 2
+        with pytest.raises(ConnectionError):
+            list(map(link.sendall, [pdu] * 1000))
+
+
+def test_memory_that_runs_out_while_an_object_comes_is_ours_to_answer_for(site, port, monkeypatch):
+    monkeypatch.setattr(caller, "SPARE_BYTES", 2**60)
+    (large,) = series_of(new_study(), noise(1, 2000, 2000))
+    with association(port) as link:
+        assert [link.send_c_store(each).Status for each in (large, *images())] == [0xA703, 0]
+    assert len(spooled(site)) == 1
+
+
+def test_an_object_of_several_pdus_is_stored_whole(site, port):
+    (large,) = series_of(new_study(), noise(1, 1700, 1700))
+    with association(port) as link:
+        assert link.send_c_store(large).Status == 0
+    job_id = spooled(site)[0].parent.name
+    content = site.spool.read(job_id, *site.spool.names(job_id))
+    assert pydicom.dcmread(io.BytesIO(content)).PixelData == large.PixelData
