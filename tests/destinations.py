@@ -15,6 +15,7 @@ from candidscan.service.pacs.sending.c_store import CLASSES
 class Peer:
     answer: object
     url: str = ""
+    entity: AE | None = None
     seen: list = field(default_factory=list)
 
 
@@ -22,7 +23,7 @@ class Peer:
 def storage_node(kinds=tuple(CLASSES), *, tls=None, **context):
     """`answer` gives the status for pynetdicom's event. It has seen every dataset sent to it."""
     peer, ae = Peer(lambda _: 0), AE("PACS")
-    ae.require_called_aet = True
+    peer.entity, ae.require_called_aet = ae, True
     for each in (Verification, *(CLASSES[kind] for kind in kinds)):
         ae.add_supported_context(each, **context)
 
@@ -41,7 +42,7 @@ def storage_node(kinds=tuple(CLASSES), *, tls=None, **context):
 
 @contextmanager
 def web_service(*, tls=None):
-    """`answer` gives a status, headers and a body. It has seen every request's headers."""
+    """`answer` gives a status (None hangs up), headers and a body. It sees requests' headers."""
     peer = Peer(lambda: (200, {}, ""))
 
     class Handler(BaseHTTPRequestHandler):
@@ -49,6 +50,8 @@ def web_service(*, tls=None):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             peer.seen.append(self.headers)
             status, headers, body = peer.answer()
+            if status is None:
+                return
             self.send_response(status)
             for header in headers.items():
                 self.send_header(*header)

@@ -70,8 +70,6 @@ def _destination(records: Records, run: Job) -> Destination:
 
 
 def _connected(to: Destination, settings: SendSettings) -> AbstractContextManager[Store]:
-    from candidscan.service.pacs.sending import c_store, stow_rs  # a silent site needs neither
-
     return c_store.connected(to, settings) if to.ae_title else stow_rs.connected(to, settings)
 
 

@@ -30,6 +30,7 @@ BAD_AE_TITLE = (
 DUPLICATE, CLASS_NOT_SUPPORTED = 0x0111, 0x0122
 OUT_OF_RESOURCES = range(0xA700, 0xA800)
 """C-STORE and STOW-RS share these codes (PS3.4 B.2.3)."""
+BROKE_OFF = "it broke off, or did not answer in time"
 
 Store = Callable[[Dataset], None]
 """Returns once the PACS has the object. Raises RefusedError, or TryLaterError if none can go."""

@@ -9,11 +9,13 @@ from candidscan.data.vocabulary import Label
 from candidscan.inference.analysis import Verdict
 from candidscan.inference.exports.pacs import objects
 from candidscan.service.accounts.user import OPERATOR, PACS
+from candidscan.service.jobs import jobs
 from candidscan.service.jobs.worker import run_job
 from candidscan.service.pacs.sending.delivering import FILES_GONE, go_silent, undelivered
 from candidscan.service.storage.backup import back_up, restore
+from candidscan.service.storage.tables import now
 from tests.builders import noise, open_site, picture_bytes
-from tests.destinations import storage_node
+from tests.destinations import storage_node, web_service
 from tests.received import (
     PLANTED,
     new_study,
@@ -91,10 +93,10 @@ def test_a_retry_sends_only_what_was_not_acknowledged_under_the_same_uid(clinic,
     arrive(site := clinic.site)
     run_next(site)
     run_next(site)
-    assert (len(spooled(site)), len(problems(site)), is_delivered(site)) == (3, 1, False)
+    assert (len(spooled(site)), len(problems(site)), is_delivered(site)) == (1, 1, False)
     run_next(site)
-    assert modalities(pacs) == ["SEG", "SR", "SR", "DOC", "OT"]
-    assert pacs.seen[1].SOPInstanceUID == pacs.seen[2].SOPInstanceUID
+    assert modalities(pacs) == [*ALL, "SR"]
+    assert pacs.seen[1].SOPInstanceUID == pacs.seen[4].SOPInstanceUID
     assert (spooled(site), problems(site), is_delivered(site)) == ([], [], True)
 
 
@@ -170,17 +172,78 @@ def test_going_silent_stops_a_delivery_in_mid_association(clinic, pacs):
     assert (modalities(pacs), spooled(site), is_delivered(site)) == (["SEG"], [], False)
 
 
-@pytest.mark.parametrize("event", ["silent", "deleted"])
-def test_waiting_results_go_nowhere_once_silent_or_deleted(clinic, pacs, event):
+def test_waiting_results_go_nowhere_once_silent(clinic, pacs):
     arrive(site := clinic.site)
     run_next(site)
     assert len(spooled(site)) == 4
-    if event == "silent":
-        clinic.set(send_to=None)
-    else:
-        site.cases.delete(PACS, received_studies(site)[0].case_id)
+    clinic.set(send_to=None)
     run_next(site)
     assert (pacs.seen, spooled(site), site.jobs.open_of(PACS)) == ([], [], [])
+
+
+@pytest.mark.parametrize("is_set_aside", [False, True])
+def test_deleting_a_case_drops_its_results_and_its_late_images_at_once(
+    clinic, pacs, monkeypatch, is_set_aside
+):
+    monkeypatch.setattr(jobs, "MOST_RETRIES", 0 if is_set_aside else 9)
+    pacs.answer = lambda _: 0xA700
+    arrive(site := clinic.site, study := new_study())
+    run_next(site)
+    run_next(site)
+    arrive(site, study, seed=1)
+    assert (len(spooled(site)), len(problems(site))) == (4 + 3, 1)
+    pacs.seen.clear()
+    site.cases.delete(PACS, received_studies(site)[0].case_id)
+    assert (spooled(site), problems(site), site.jobs.open_of(PACS)) == ([], [], [])
+    run_due_jobs(site)
+    assert (pacs.seen, site.cases.search(PACS, "", skip=0, count=9)) == ([], [])
+
+
+def test_a_case_that_is_deleted_while_late_images_are_analysed_stays_deleted(
+    clinic, pacs, monkeypatch
+):
+    arrive(site := clinic.site, study := new_study())
+    run_due_jobs(site)
+    arrive(site, study, seed=1)
+    case_id = received_studies(site)[0].case_id
+    monkeypatch.setattr(objects, "result_pdf", lambda *_: bytes(site.cases.delete(PACS, case_id)))
+    run_due_jobs(site)
+    assert (modalities(pacs), spooled(site), site.jobs.open_of(PACS)) == (ALL, [], [])
+    assert site.cases.search(PACS, "", skip=0, count=9) == []
+
+
+def test_a_node_that_always_aborts_on_the_seg_gets_the_rest(clinic, pacs):
+    pacs.answer = lambda event: event.assoc.abort() if event.dataset.Modality == "SEG" else 0
+    arrive(site := clinic.site)
+    for _ in range(3):
+        run_next(site)
+    assert (modalities(pacs), len(spooled(site)), is_delivered(site)) == ([*ALL, "SEG"], 1, False)
+    assert problems(site) == ["The PACS refused the SEG: it broke off, or did not answer in time."]
+
+
+@pytest.mark.parametrize(
+    ("answer", "requests", "pause_seconds"),
+    [
+        ((None, {}, ""), 4, 2),
+        ((500, {}, ""), 4, 2),
+        ((200, {}, '{"00081199": {"vr": "SQ", "Value": []}}'), 4, 2),
+        ((429, {"Retry-After": "600"}, ""), 1, 600),
+        ((503, {"Retry-After": "99999999"}, ""), 1, 900),
+    ],
+)
+def test_a_web_service_is_offered_every_object_unless_it_asks_for_a_pause(
+    clinic, answer, requests, pause_seconds
+):
+    clinic.model.answer["label"] = Label.GLIOMA
+    with web_service() as pacs:
+        pacs.answer = lambda: answer
+        clinic.set(send_to=pacs.url)
+        arrive(site := clinic.site)
+        run_next(site)
+        run_next(site)
+    (waiting,) = undelivered(site.database)
+    assert (len(pacs.seen), len(spooled(site)), is_delivered(site)) == (requests, 4, False)
+    assert (waiting.due_at - now()).total_seconds() == pytest.approx(pause_seconds, abs=20)
 
 
 def test_a_restored_site_is_silent_and_knows_its_studies_again(clinic, pacs, tmp_path):

@@ -1,12 +1,15 @@
 """What counts as an acknowledgement, by C-STORE and by STOW-RS."""
 
 import json
+import socket
 import ssl
 import subprocess
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from candidscan.experiments.benchmark.orthanc import free_port
 from candidscan.inference.exports.pacs.objects import encapsulated_pdf
@@ -19,6 +22,7 @@ from tests.destinations import storage_node, web_service
 
 DOCUMENT = encapsulated_pdf(b"%PDF-")
 DICOM_JSON = {"Content-Type": "application/dicom+json; charset=utf-8"}
+DICOM_XML = {"Content-Type": "application/dicom+xml"}
 
 
 def send(url, **settings):
@@ -33,7 +37,18 @@ def listing(tag, reason=None, uid=DOCUMENT.SOPInstanceUID):
     return json.dumps({tag: {"vr": "SQ", "Value": [item]}})
 
 
-@pytest.mark.parametrize("status", [0x0000, 0xB000, 0xB006, 0xB007, 0x0111])
+def xml_listing(tag, reason=None):
+    def attribute(tag, content):
+        return f'<DicomAttribute tag="{tag}">{content}</DicomAttribute>'
+
+    item = attribute("00081155", f'<Value number="1">{DOCUMENT.SOPInstanceUID}</Value>')
+    item += attribute("00081197", f'<Value number="1">{reason}</Value>') if reason else ""
+    space = "http://dicom.nema.org/PS3.19/models/NativeDICOM"
+    sequence = attribute(tag, f'<Item number="1">{item}</Item>')
+    return f'<?xml version="1.0"?><NativeDicomModel xmlns="{space}">{sequence}</NativeDicomModel>'
+
+
+@pytest.mark.parametrize("status", [0x0000, 0xB000, 0xB006, 0xB007, 0xB00E, 0x0111])
 def test_warnings_and_duplicates_count_as_stored(status):
     with storage_node(transfer_syntax=ImplicitVRLittleEndian) as pacs:
         pacs.answer = lambda _: status
@@ -57,7 +72,7 @@ def test_a_node_that_rejects_or_takes_nothing_or_aborts_is_named_as_such():
             send(pacs.url, objects={"pdf"})
     with storage_node() as pacs:
         pacs.answer = lambda event: event.assoc.abort()
-        with pytest.raises(TryLaterError, match=c_store.NO_ANSWER):
+        with pytest.raises(RefusedError, match="broke off"):
             send(pacs.url)
 
 
@@ -83,8 +98,10 @@ def test_a_closed_port_is_tried_later(start):
     "answer",
     [
         (200, DICOM_JSON, listing("00081199")),
-        (200, {}, ""),
-        (200, {"Content-Type": "application/dicom+xml"}, "<NativeDicomModel/>"),
+        (200, DICOM_JSON, f"[{listing('00081199')}]"),
+        (200, DICOM_XML, xml_listing("00081199")),
+        (409, DICOM_JSON, listing("00081198", 0xB00E)),
+        (409, DICOM_XML, xml_listing("00081198", 0x0111)),
         (202, DICOM_JSON, listing("00081199")),
         (409, DICOM_JSON, listing("00081198", 0x0111)),
     ],
@@ -103,11 +120,23 @@ def test_stow_answers_that_acknowledge(answer):
         ((200, DICOM_JSON, listing("00081198", 0xA700)), "out of resources"),
         ((202, DICOM_JSON, listing("00081198", 0x0122)), "does not take this kind"),
         ((202, DICOM_JSON, listing("00081199", uid="1.2")), "HTTP 202"),
+        ((200, DICOM_JSON, listing("00081199", uid="1.2")), "does not list it"),
+        ((200, DICOM_JSON, '{"00081199": {"vr": "SQ", "Value": []}}'), "does not list it"),
+        ((200, DICOM_JSON, "{}"), "does not list it"),
+        ((200, DICOM_JSON, listing("00081199") + " " * 2**20), "does not list it"),
+        ((200, {}, ""), "does not list it"),
+        ((204, {}, ""), "does not list it"),
+        ((200, DICOM_XML, "<NativeDicomModel/>"), "does not list it"),
+        ((200, DICOM_XML, "<Native"), "does not list it"),
+        ((200, DICOM_XML, xml_listing("00081198", 0xA700)), "out of resources"),
+        ((409, DICOM_JSON, listing("00081198", 0xB00F)), "B00F"),
+        ((409, DICOM_JSON, listing("00081198", 0x0111, uid="1.2")), "HTTP 409"),
         ((409, DICOM_JSON, "[1]"), "HTTP 409"),
         ((401, {}, ""), "credentials"),
         ((307, {"Location": "/elsewhere"}, ""), "never followed"),
-        ((503, {}, "Zebulon is locked"), r"^The PACS is busy or has a fault \(HTTP 503\)\.$"),
+        ((503, {}, "Zebulon is locked"), r"^it is busy or has a fault \(HTTP 503\)$"),
     ],
+    ids=lambda each: str(each)[:30],
 )
 def test_stow_answers_that_do_not(answer, words):
     with web_service() as pacs:
@@ -132,6 +161,8 @@ def test_tls_checks_both_sides(peer, tmp_path):
         return peer(tls=context)
 
     with serving(right) as pacs:
+        if peer is web_service:
+            pacs.answer = lambda: (200, DICOM_JSON, listing("00081199"))
         for lacking in ({"ca_file": right}, {"certificate_file": right}):
             with pytest.raises(TryLaterError):
                 send(pacs.url, timeout_seconds=2, **lacking)
@@ -142,3 +173,46 @@ def test_tls_checks_both_sides(peer, tmp_path):
         assert len(pacs.seen) == 1
     with serving(wrong) as pacs, pytest.raises(TryLaterError, match="TLS"):
         send(pacs.url, ca_file=wrong, certificate_file=right)
+
+
+def test_a_busy_node_is_not_blamed_on_the_ae_titles():
+    with storage_node() as pacs:
+        pacs.entity.maximum_associations = 1
+        first = c_store.connected(Destination.parse(pacs.url), SendSettings())
+        with first, pytest.raises(TryLaterError, match=c_store.BUSY):
+            send(pacs.url)
+
+
+def test_a_node_that_takes_both_syntaxes_gets_the_explicit_one():
+    used = []
+    with storage_node(transfer_syntax=[ImplicitVRLittleEndian, ExplicitVRLittleEndian]) as pacs:
+        pacs.answer = lambda event: used.append(event.context.transfer_syntax) or 0
+        send(pacs.url)
+    assert used == [ExplicitVRLittleEndian]
+
+
+@pytest.mark.parametrize(("length", "timeout_seconds"), [(2**30, 60), (100, 0.5)])
+def test_a_node_whose_pdu_is_too_long_or_stalls_is_left(length, timeout_seconds):
+    def answer():
+        with server.accept()[0] as link:
+            link.sendall(b"\2\0" + length.to_bytes(4, "big"))
+            while link.recv(4096):
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, daemon=True).start()
+        url, started = f"dicom://PACS@127.0.0.1:{server.getsockname()[1]}", time.monotonic()
+        with pytest.raises(TryLaterError, match="did not answer as a DICOM node"):
+            send(url, timeout_seconds=timeout_seconds)
+    assert time.monotonic() - started < 30
+
+
+@pytest.mark.parametrize(("status", "as_date"), [(429, False), (503, False), (503, True)])
+def test_a_busy_web_service_is_left_alone_for_as_long_as_it_asks(status, as_date):
+    pause = formatdate(time.time() + 300, usegmt=True) if as_date else "300"
+    with web_service() as pacs:
+        pacs.answer = lambda: (status, {"Retry-After": pause}, "")
+        with pytest.raises(TryLaterError, match="busy") as caught:
+            send(pacs.url)
+    assert not isinstance(caught.value, RefusedError)
+    assert caught.value.pause_seconds == pytest.approx(300, abs=20)
