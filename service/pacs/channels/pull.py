@@ -30,6 +30,7 @@ from candidscan.service.pacs.channels.transfer import (
     Failure,
     Transfer,
 )
+from candidscan.service.pacs.channels.web_session import web_session
 from candidscan.service.pacs.received_studies import series_hash
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.keyed_hashes import plain
@@ -108,8 +109,7 @@ def dicomweb_client(
         raise ValueError("give the server's DICOMweb root, such as https://pacs/dicom-web")
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise ValueError("it must hold no user, password or query")
-    session = requests.Session()
-    session.trust_env, session.max_redirects = False, 0
+    session = web_session()
     session.verify = str(ca_file) if ca_file else True
     if token:
         session.headers["Authorization"] = f"Bearer {token}"

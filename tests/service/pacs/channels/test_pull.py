@@ -109,7 +109,7 @@ def test_a_series_that_we_cannot_decode_is_asked_for_uncompressed(site, pacs, mo
     [
         ((302, ""), "redirects"),
         ((401, ""), "Check the token"),
-        ((503, ""), "status 503"),
+        ((500, ""), "status 500"),
         ((200, "<html>Sign in</html>"), "not valid DICOMweb"),
     ],
 )
