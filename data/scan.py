@@ -92,6 +92,8 @@ class Scan:
     """The sequence, where the header settles it."""
     named_sequence: Sequence | None = None
     """What a NIfTI file's name says."""
+    subject: str = ""
+    """Whose a NIfTI file is, where the names in its folder show several people. Never store it."""
     contrast: ContrastClues = field(default_factory=ContrastClues)
     image_numbers: tuple[int | None, ...] | None = None
     """The scanner's number of each displayed slice."""

@@ -3,11 +3,9 @@
 import gzip
 import io
 import math
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePath
 from typing import IO, Any
 
 import nibabel
@@ -23,7 +21,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.geometry import Grid, NiftiForms, Spacing
 from candidscan.data.limits import MAX_PIXEL_ASPECT, DecodedSize, check_size, check_slices
 from candidscan.data.scan import Intensities, Scan, voxel_type
-from candidscan.data.vocabulary import FileKind, Plane, Sequence
+from candidscan.data.vocabulary import FileKind, Plane
 
 GZIP_MAGIC = b"\x1f\x8b"
 DEFLATE_BEST_RATIO = 1032
@@ -40,19 +38,6 @@ LARGEST_REGISTRATION_SCALE = 1.5
 THICK_AXIS_RATIO = 1.3
 DAMAGE = (OSError, EOFError, ValueError, KeyError, OverflowError, zlib.error)
 NIBABEL_DAMAGE = (ImageFileError, HeaderDataError, WrapStructError)
-
-# BIDS entities that name a person or a visit, as in `ses-t1`.
-LABELS = r"\b(sub|ses|run|task) \w+"
-CONTRAST = r"c|ce|gd|gad|km|contrast|post(?! (op|surg|rt|treat))"
-WORDS = {
-    Sequence.FLAIR: r"(t2w? ?)?flair|t2f",
-    Sequence.T1C: rf"t1w? ?({CONTRAST})|ce ?t1w?|ce .+ t1w",
-    Sequence.OTHER: r"t2 ?starw?|bold|swi|asl|angio|tof",
-    Sequence.DWI: r"dwi|adc|dti",
-    Sequence.T1: r"t1[wn]?|mprage",
-    Sequence.T2: r"t2w?",
-}
-"""Each takes its words out of the name, so the longer forms come first."""
 
 
 def nifti_size(source: str, stream: IO[bytes]) -> DecodedSize | None:
@@ -237,16 +222,3 @@ def _plane(affine: NDArray[np.float64], shape: tuple[int, ...]) -> Plane:
     if sizes_mm.max() > THICK_AXIS_RATIO * np.median(sizes_mm):
         return Grid.sliced_along(int(sizes_mm.argmax()), affine, shape).plane
     return Plane.AXIAL
-
-
-def named_sequence(source: str) -> Sequence | None:
-    """Return the sequence that a file's name gives, or None if it gives none or several.
-
-    A word such as `_flair` or `-t1c` counts, and so does a BIDS suffix.
-    """
-    name = re.sub(r"[\W_]+", " ", PurePath(source).name.lower())
-    name, named = re.sub(LABELS, " ", name), []
-    for sequence, words in WORDS.items():
-        name, count = re.subn(rf"\b({words})\b", " ", name)
-        named += [sequence] * bool(count)
-    return named[0] if len(named) == 1 else None

@@ -17,8 +17,9 @@ from candidscan.data.readers.dicom.grouping import (
 )
 from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.series import read_series
+from candidscan.data.readers.file_names import named_sequence, named_subjects
 from candidscan.data.readers.files import InputFile, Unpacker, files_under
-from candidscan.data.readers.nifti import named_sequence, nifti_size, read_nifti
+from candidscan.data.readers.nifti import nifti_size, read_nifti
 from candidscan.data.readers.picture import is_smaller_than, picture_size, read_picture
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind
@@ -58,6 +59,7 @@ class Part:
     files: list[InputFile]
     warnings: tuple[str, ...] = ()
     size: DecodedSize = field(default_factory=DecodedSize)
+    subject: str = ""
 
     def read(self) -> Iterator[Scan | UnreadableError]:
         """Decode the part's scans. Errors are yielded, never raised."""
@@ -77,7 +79,7 @@ class Part:
         with self.files[0].open() as stream:
             scan = read(self.files[0].name, stream)
         named = named_sequence(scan.source) if self.kind is FileKind.NIFTI else None
-        return [replace(scan, named_sequence=named)]
+        return [replace(scan, named_sequence=named, subject=self.subject)]
 
 
 Found = Part | Skipped | UnreadableError
@@ -190,7 +192,20 @@ def survey(
     mixed = MIXED_PATIENTS if len({study.patient for study in studies}) > 1 else MIXED_STUDIES
     warnings = (mixed,) if len(studies) > 1 else ()
     others = [each for each in in_order if not isinstance(each, ImageHeader)]
-    return others + [_series_part(series, warnings) for series in group_series(images)]
+    subjects = _subjects(each for each in others if isinstance(each, Part))
+    named = [
+        replace(e, subject=subjects.get(e.files[0].name, "")) if isinstance(e, Part) else e
+        for e in others
+    ]
+    return named + [_series_part(series, warnings) for series in group_series(images)]
+
+
+def _subjects(parts: Iterable[Part]) -> dict[str, str]:
+    """Return by the name of each NIfTI file whose it is, as the names in its folder tell."""
+    folders = defaultdict(list)
+    for name in (part.files[0].name for part in parts if part.kind is FileKind.NIFTI):
+        folders[Path(name).absolute().parent].append(name)
+    return {name: own for each in folders.values() for name, own in named_subjects(each).items()}
 
 
 def _is_dicom(item: tuple[InputFile, bytes] | UnreadableError) -> bool:
@@ -249,10 +264,14 @@ def _identify_dicom(file: InputFile) -> Skipped | ImageHeader:
 
 
 def by_study(parts: Iterable[Part]) -> list[list[Part]]:
-    """Group parts into studies: DICOM by patient and study, NIfTI by folder, each picture alone."""
-    studies = defaultdict(list)
+    """Group parts into studies: DICOM by patient and study, NIfTI by folder and subject.
+
+    Each picture is alone.
+    """
+    parts = list(parts)
+    subjects, studies = _subjects(parts), defaultdict(list)
     for part in parts:
-        studies[_key(part)].append(part)
+        studies[_key(part), subjects.get(part.files[0].name)].append(part)
     return list(studies.values())
 
 

@@ -1,13 +1,15 @@
 """The one path from the answers about a study's series to the answer about the study."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from candidscan.data.vocabulary import TUMOUR_TYPES, Label
+from candidscan.data.vocabulary import TUMOUR_TYPES, FileKind, Label
 from candidscan.inference.analysis import Analysis, Result, Verdict
+from candidscan.inference.follow.identity import look_different
 from candidscan.inference.fusion.answer import (
     Region,
     SeriesFit,
@@ -29,13 +31,14 @@ from candidscan.inference.fusion.marks import Layer, Mark, grouped
 from candidscan.inference.parallel import in_parallel
 from candidscan.inference.pipeline import UNSURE_FINDING
 from candidscan.inference.registration.fit import Fit
-from candidscan.inference.registration.rigid import Registration, register
+from candidscan.inference.registration.rigid import POOR_FIT, Registration, register
 from candidscan.inference.registration.volume import why_unplaced
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.series_choice import SeriesChoice, is_complete
 from candidscan.inference.wording import series_name, study_headline
 
 NO_LOCATION = "No lobe or region is named, since the scan does not fit the template well enough."
+OTHER_PERSON = f"{POOR_FIT}, and it may be of another person"
 RELIABILITY = {
     Support.CONFIRMED: "Two or more sequences mark the same place, which makes it more reliable.",
     Support.CONTRADICTED: "The sequences do not mark the same place, which makes it less reliable.",
@@ -60,7 +63,7 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
         return StudyResult(StudyAnswer(**fields), tuple(series), {}, {})
     reference = min(outlined, key=lambda index: why_unplaced(series[index].scan) is not None)
     scan, others = series[reference].scan, [index for index in outlined if index != reference]
-    found = in_parallel(lambda index: register(scan, series[index].scan), others)
+    found = in_parallel(lambda index: _registered(series[reference], series[index]), others)
     tried = dict(zip(others, found, strict=True))
     good = {index: each for index, each in tried.items() if each.is_good}
     layers = {reference: Layer(reference, series[reference], np.eye(4))} | {
@@ -98,11 +101,25 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
         fits=tuple(_fit(index, each) for index, each in tried.items()),
         warnings=(*warnings, *_types_differ(analyses, shown), *_cautions(analyses, list(layers))),
     )
+    if any(each.problem == OTHER_PERSON for each in tried.values()):
+        answer = answer.model_copy(update={"verdict": Verdict.CAUTION})
     parts = {
         Region.CORE: _numbered(layers, [each.core for each in kept]),
         Region.AROUND: _numbered(layers, [each.abnormality for each in kept]),
     }
     return StudyResult(answer, tuple(series), good, parts)
+
+
+def _registered(reference: Result, other: Result) -> Registration:
+    """Only a folder ties NIfTI files together, so their anatomy must show that they belong."""
+    registration = register(reference.scan, other.scan)
+    is_tied = reference.scan.kind is other.scan.kind is FileKind.DICOM
+    if is_tied or registration.problem not in (None, POOR_FIT):
+        return registration
+    same_sequence = reference.analysis.sequence is other.analysis.sequence
+    if registration.problem or look_different(registration.fit, same_sequence=same_sequence):
+        return replace(registration, problem=OTHER_PERSON)
+    return registration
 
 
 def _sifted(lesions: list[FusedLesion]) -> tuple[list[FusedLesion], ...]:

@@ -1,7 +1,7 @@
 """Reading and analysing files into hidden cases: all of them, or none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from pathlib import PurePath
 from sqlmodel import Session, select
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.readers.dicom.origin import Origin, StudyKey
+from candidscan.data.readers.dicom.origin import Origin
 from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.reading import Skipped, survey_upload
@@ -52,12 +52,12 @@ class Intake:
     label: str = ""
     at: datetime = field(default_factory=now)
     upload_id: str = field(default_factory=new_id)
-    cases: dict[StudyKey | PurePath, StoredCase] = field(default_factory=dict, repr=False)
+    cases: dict[Hashable, StoredCase] = field(default_factory=dict, repr=False)
     _spaces: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
 
     def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
         """Analyse a series, and store it in its study's case, or else in that of its folder."""
-        key = scan.origin.study if scan.origin else PurePath(scan.source).parent
+        key = scan.origin.study if scan.origin else (PurePath(scan.source).parent, scan.subject)
         case = self.cases.get(key) or StoredCase(
             owner_id=self.owner.id,
             upload_id=self.upload_id,

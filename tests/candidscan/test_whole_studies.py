@@ -24,14 +24,14 @@ def folder(tmp_path_factory):
 
 def test_files_are_grouped_by_dicom_study_or_by_folder_and_pictures_stand_alone():
     nifti = nibabel.Nifti1Image(noise(4, 4, 4), None).to_bytes()
-    files = dict.fromkeys(("a/1.nii", "b/1.nii", "a/2.nii"), nifti)
+    files = dict.fromkeys(("a/1.nii", "b/1.nii", "a/2.nii", "c/pt1.nii", "c/pt2.nii"), nifti)
     files |= dict.fromkeys(("a/1.png", "a/2.png"), sample_png())
     for name, patient in {"x": "one", "y": "two", "z": "one"}.items():
         files[f"{name}/IM"] = dicom_files(noise(1, 4, 4), PatientID=patient)["IM0"]
     studies = by_study(survey(InputFile.from_bytes(*each) for each in files.items()))
     assert sorted([part.files[0].name for part in parts] for parts in studies) == [
         *(["a/1.nii", "a/2.nii"], ["a/1.png"], ["a/2.png"], ["b/1.nii"]),
-        *(["x/IM", "z/IM"], ["y/IM"]),
+        *(["c/pt1.nii"], ["c/pt2.nii"], ["x/IM", "z/IM"], ["y/IM"]),
     ]
 
 

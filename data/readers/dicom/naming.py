@@ -19,8 +19,13 @@ WITHOUT_CONTRAST = (
     rf"|vor|avant) ?{AGENT}\b|\bpre ?{AGENT}?\b(?! ?(op|surg|rt|treat))|\b(w o|wo)\b"
     r"|\b(nati[vf]\w*|plain|unenhanced|non ?enhanced)\b"
 )
+# "Post" also means after treatment, and is short for posterior.
+AFTER_CONTRAST = (
+    r"(?<!fosse )(?<!\bant )post\b(?! *(op|surg|x?rt|srs|rad(?!ial)|treat|tx|ther|chemo|resec"
+    r"|biop|bx|embol|ictal|trauma|partum|mortem|foss|cran|circ|cereb|pit|horn))"
+)
 WITH_CONTRAST = (
-    rf"\bpost ?{AGENT}\b|\bpost\b(?! ?(op|surg|rt|rad|treat|resec|biop|fossa))|\+ ?c\b|\bc\+"
+    rf"\bpost ?{AGENT}\b|\b{AFTER_CONTRAST}|\+ ?c\b|\bc\+"
     r"|\b(ce|km|gd|gad|gado\w*|[ck]ontrast\w*|mdc)\b"
 )
 NO_AGENT = r"n|no|non|none|nein|keine?s?|ohne|sans|nativ\w*|without|false|0+|no contrast"
@@ -82,7 +87,7 @@ def stated_sequence(dataset: Dataset) -> Sequence | None:
 
 def contrast_clues(dataset: Dataset) -> ContrastClues:
     name = _name(dataset)
-    words = re.sub(r"t1w?|\d", " ", re.sub(r"t1c\b", " ce ", name))
+    words = " ".join(re.sub(r"t1w?|[^\w+]|\d", " ", re.sub(r"t1c\b", " ce ", name)).split())
     denied = re.search(WITHOUT_CONTRAST, words)
     return ContrastClues(
         is_named_t1=bool(re.search(T1_WORDS, name)),

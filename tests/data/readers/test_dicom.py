@@ -206,6 +206,11 @@ def test_the_header_names_a_sequence_only_when_it_leaves_no_doubt(description, s
         ),
         (True, ["AX T1 POST", "t1_mprage_sag +C", "T1post", "T1 tra KM", "T1c", "pre-op T1 gad"]),
         (None, ["AX T1 POST OP", "T1 post-RT", "T1 pre op", "T1 post fossa", "T1 axial"]),
+        (
+            None,
+            ["T1 POST. FOSSA", "T1_post__fossa", "T1 (post) fossa", "T1 fosse post", "T1 post SRS"],
+        ),
+        (True, ["T1 post fossa post", "T1 post fossa +C", "T1 post radial"]),
     ],
 )
 def test_a_name_hints_at_contrast_and_never_settles_it(says_contrast, names):

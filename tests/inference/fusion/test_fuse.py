@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from candidscan.data.vocabulary import Export, Sequence
+from candidscan.data.vocabulary import Export, FileKind, Sequence
 from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.fuse import fuse
 from tests.builders import dicom_files, marked_result, noise, only_scan, sample_scan
@@ -126,6 +126,17 @@ def test_a_series_that_does_not_fit_is_named_and_not_fused_but_its_finding_count
     assert (answer.finding, answer.verdict, answer.lesions) == (True, "caution", ())
     assert (answer.volumes_ml.whole, study.labels_on(1)) == (None, None)
     assert "could not be registered" in answer.warnings[0]
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("nifti", "caution"), ("dicom", "in_scope")])
+def test_files_that_only_a_folder_ties_together_must_be_of_one_head(series, kind, verdict):
+    own, other = (
+        replace(each, scan=replace(each.scan, kind=FileKind(kind)))
+        for each in (series("T1c"), series("FLAIR"))
+    )
+    other = replace(other, scan=replace(other.scan, voxels=noise(*other.mask.shape).astype("f4")))
+    answer = fuse([own, other]).answer
+    assert (answer.verdict, "another person" in answer.warnings[0]) == (verdict, kind == "nifti")
 
 
 def test_a_volume_that_no_series_supports_is_null_and_a_loose_picture_adds_nothing(

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from candidscan.data.readers.nifti import named_sequence
+from candidscan.data.readers.file_names import named_sequence, named_subjects
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.gate.sequence import choose_sequence
 from tests.builders import noise, plain_scan
@@ -27,12 +27,37 @@ from tests.builders import noise, plain_scan
         "sub-01_dwi.nii.gz": "DWI",
         "t1_flair.nii": None,
         "t1_post_op.nii": "T1",
+        "T1 post fossa.nii": "T1",
+        "t1_post-cranial_fossa.nii": "T1",
+        "t1_post_chemo.nii": "T1",
         "flair/patient1.nii": None,
         "Flaire_St2.nii": None,
     }.items(),
 )
 def test_what_a_name_says(name, sequence):
     assert named_sequence(name) == sequence
+
+
+@pytest.mark.parametrize(
+    "people",
+    [
+        ["sub-a_T1w sub-a_FLAIR", "sub-b_T2w"],
+        ["sub-01_ses-1_T1w", "sub-01_ses-2_FLAIR"],
+        ["patient1_t1c", "patient2_flair"],
+        ["case_001_0000 case_001_0001", "case_002_0000"],
+        ["BraTS_001_flair BraTS_001_t1ce BraTS_001_seg", "BraTS_002_flair"],
+        ["alice_ax_flair alice_sag_t1", "bob_flair"],
+        ["ax_t1c sag_3d_t1c cor_flair flair"],
+        ["3_t1 5_flair 7_t1"],
+        ["smith_se_t1_3 smith_fspgr_t1_4 smith_flair_5"],
+        ["a b image1 image2"],
+    ],
+)
+def test_the_names_in_a_folder_tell_people_apart(people):
+    owners = {f"{name}.nii.gz": own for own in people for name in own.split()}
+    subjects = named_subjects(owners)
+    pairs = {(owners[name], subjects[name]) for name in owners}
+    assert len(pairs) == len(set(subjects.values())) == len(people)
 
 
 @pytest.mark.parametrize(

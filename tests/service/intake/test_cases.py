@@ -1,3 +1,5 @@
+import nibabel
+
 from candidscan.data.vocabulary import Sequence
 from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.queue import Filters
@@ -35,6 +37,13 @@ def test_an_upload_becomes_one_case_for_each_study_and_folder(site):
     spaces = [[stored.space for stored in case.series] for case in cases]
     assert spaces == [[None, None], [None], [0, 0, 2], [0], [0]]
     assert len({case.row.code for case in cases}) == 5
+
+
+def test_several_peoples_nifti_files_in_one_folder_become_a_case_each(site):
+    names = ("x/P01_flair.nii", "x/P02_flair.nii", "x/P01_t1ce.nii")
+    intake, nifti = Intake(site.analyses, GUEST), nibabel.Nifti1Image(noise(4, 4, 4), None)
+    first, second, third = map(intake.add, readings(dict.fromkeys(names, nifti.to_bytes())))
+    assert first.case_id == third.case_id != second.case_id
 
 
 def test_cases_are_found_by_code_or_label_newest_first(site):
