@@ -24,7 +24,7 @@ from candidscan.bench.scoring.overlap import overlap_counts, overlap_scores, tru
 from candidscan.data.tables.manifest import Case
 from candidscan.data.vocabulary import Label
 from candidscan.data.window import as_bytes, intensity_window
-from candidscan.inference.analysis import Result, Verdict
+from candidscan.inference.analysis import Result
 from candidscan.inference.parallel import in_parallel
 from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline
 
@@ -117,7 +117,7 @@ def _cells(upload: Upload, result: Result, part: slice) -> dict[str, object]:
     if tumours and len(outlines) == len(cases) and cases[0].dataset != BOXED:
         counts = overlap_counts(np.concatenate(outlines), result.mask[part])
         dice = float(overlap_scores(counts)["dice"])
-    in_scope = analysis.verdict is Verdict.IN_SCOPE or analysis.reasons == (UNSURE_FINDING,)
+    in_scope = set(analysis.reasons) <= {UNSURE_FINDING, *analysis.missing}
     return {
         "case_id": cases[0].case_id,
         "patient_id": cases[0].patient_id,
