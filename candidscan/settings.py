@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from platformdirs import user_data_path
+from platformdirs import user_config_path, user_data_path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -51,6 +51,11 @@ class Settings(BaseSettings):
     @property
     def data_folder(self) -> Path:
         return self.home.expanduser().resolve()
+
+    @property
+    def key_copies(self) -> Path:
+        """Where `backup` copies the site's own key, so that it outlasts the data folder."""
+        return user_config_path("candidscan", appauthor=False) / "keys"
 
     @property
     def registry(self) -> Registry:

@@ -28,6 +28,7 @@ from candidscan.pages.http.request_log import RequestLog
 from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.http.sign_in import sign_in_routes
 from candidscan.pages.http.single_sign_on import single_sign_on_routes
+from candidscan.pages.http.temporary_files import encrypt_uploads
 from candidscan.pages.reviewing.page import review_page
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.files import evidence_route
@@ -97,6 +98,7 @@ def _pages(site: Site) -> list[st.Page]:
 
 def routes(site: Site, metrics_token: str = "") -> list[BaseRoute]:
     """All that is served beside Streamlit's pages."""
+    encrypt_uploads()
     return [
         *monitoring_routes(site, metrics_token),
         Mount(PREFIX, api(site)),

@@ -56,6 +56,7 @@ def _own_data_folder(tmp_path_factory):
     """Models that the developer has added must not answer in tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CANDIDSCAN_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
 
 

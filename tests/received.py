@@ -89,6 +89,11 @@ def spooled(site):
     return [path for path in site.spool.folder.rglob("*") if path.is_file()]
 
 
+def spooled_contents(site):
+    """The content of each file in the spool, decrypted."""
+    return [site.spool.read(path.parent.name, path.stem) for path in spooled(site)]
+
+
 def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):

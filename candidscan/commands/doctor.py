@@ -100,7 +100,7 @@ def _scans(settings: Settings) -> str:
     if damaged:
         heading = f"{len(damaged):,} of {count:,} stored series are not whole. {REPAIR}"
         raise SiteError("\n".join([heading, *map(str, damaged)]))
-    return f"{count:,} stored series, none missing or cut short"
+    return f"{count:,} stored series, none missing, cut short or changed"
 
 
 def _workers(settings: Settings) -> str:

@@ -3,10 +3,11 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 from candidscan.service.errors import SiteError
 
@@ -38,9 +39,16 @@ def is_disk_full(error: BaseException) -> bool:
 
 
 def write_to_disk(path: Path, parts: Iterable[bytes | memoryview]) -> None:
-    """Write a file so that its content outlasts a power cut. Its name needs `sync_folder`."""
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    """Write the parts as a `synced_file`."""
+    with synced_file(path) as file:
         file.writelines(parts)
+
+
+@contextmanager
+def synced_file(path: Path) -> Iterator[IO[bytes]]:
+    """Write a private file whose content outlasts a power cut. Its name needs `sync_folder`."""
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        yield file
         file.flush()
         os.fsync(file.fileno())
 

@@ -1,6 +1,7 @@
 """Encryption in the age format, so that the `age` tool can open a file without CandidScan."""
 
 import errno
+import io
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -70,22 +71,37 @@ class Key:
         except pyrage.DecryptError as error:
             raise ValueError("damaged, or encrypted with another key") from error
 
+    def encrypt_stream(self, source: IO[bytes], target: IO[bytes]) -> None:
+        """As `encrypt`, piece by piece. Raises the OSError of `target`.
+
+        pyrage would copy the whole, and it ends the process if there is no memory for that.
+        """
+        with _watched(target) as watched:
+            pyrage.encrypt_io(source, watched, [self.identity.to_public()])
+
+    def decrypt_stream(self, source: IO[bytes]) -> bytes:
+        """As `decrypt`, piece by piece, so that the content is in memory only once."""
+        content = io.BytesIO()
+        try:
+            with _watched(content) as watched:
+                pyrage.decrypt_io(source, watched, [self.identity])
+        except (pyrage.DecryptError, OSError) as error:  # pyrage's word for a damaged body
+            raise ValueError("damaged, or encrypted with another key") from error
+        return content.getvalue()
+
     @contextmanager
     def encrypting(self, target: IO[bytes]) -> Iterator[IO[bytes]]:
         """A stream whose content reaches `target` encrypted. Raises the OSError of `target`."""
         reading, writing = os.pipe()
-        watched = _Watched(target)
 
         def encrypt() -> None:
             with os.fdopen(reading, "rb") as source:
-                pyrage.encrypt_io(source, watched, [self.identity.to_public()])
+                self.encrypt_stream(source, target)
 
         with ThreadPoolExecutor(1) as thread:
             running = thread.submit(encrypt)
             with suppress(BrokenPipeError), os.fdopen(writing, "wb") as stream:
                 yield stream
-        if watched.error:
-            raise watched.error
         running.result()
 
     def decrypt_file(self, source: Path, target: Path) -> None:
@@ -107,14 +123,24 @@ class _Watched:
     """Keeps a failed write's own error, which pyrage turns into text."""
 
     target: IO[bytes]
-    error: OSError | None = None
+    error: OSError | MemoryError | None = None
 
     def write(self, content: bytes) -> int:
         try:
             return self.target.write(content)
-        except OSError as error:
+        except (OSError, MemoryError) as error:
             self.error = error
             raise
 
     def flush(self) -> None:
         """Do nothing, since the target's owner flushes it."""
+
+
+@contextmanager
+def _watched(target: IO[bytes]) -> Iterator[_Watched]:
+    watched = _Watched(target)
+    try:
+        yield watched
+    finally:
+        if watched.error:
+            raise watched.error

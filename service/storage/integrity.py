@@ -1,4 +1,4 @@
-"""Finding the stored scans whose files are missing or cut short."""
+"""Finding the stored scans whose files are missing, cut short or changed."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,9 +49,12 @@ class ScanCheck:
         self.unchecked = 0
         self._store = ScanStore(ScanFiles(folder, key))
 
+    def path(self, series: StoredSeries, name: str) -> Path:
+        return self._store.files.path(series.scan_id, name)
+
     def whole_file(self, series: StoredSeries, name: str) -> Path | None:
         """Return a file's path, or None if it is lost. Without its key it passes unread."""
-        path = self._store.files.path(series.scan_id, name)
+        path = self.path(series, name)
         if self.has_wrong_key and path.suffix == SUFFIX:
             self.unchecked += 1
             return path
@@ -59,7 +62,7 @@ class ScanCheck:
 
     def damage(self, series: StoredSeries, lost: list[str]) -> Damage:
         """Says of each of the `lost` files what became of it."""
-        paths = (self._store.files.path(series.scan_id, name) for name in lost)
+        paths = (self.path(series, name) for name in lost)
         causes = (
             f"{p.name} is {'cut short or damaged' if p.exists() else 'missing'}" for p in paths
         )

@@ -70,6 +70,8 @@ class ScanHeader(BaseModel):
     nifti_forms: NiftiForms | None = None
     preview: bool = False
     """Whether this is only a thinned copy, which is for looking at and never for analysing."""
+    voxels_sha256: str | None = None
+    """Of the stored voxels' file, before any encryption. Earlier releases kept none."""
 
 
 def fingerprint(scan: Scan) -> str:
@@ -113,6 +115,9 @@ class ScanStore:
 
     def _add(self, scan_id: str, scan: Scan, uploaded: str, *, preview: bool) -> ScanHeader:
         grid, age = scan.grid, scan.age_years
+        head, values = _npy_parts(narrowest(scan.voxels))
+        checksum = hashlib.sha256(head)
+        checksum.update(values)
         header = ScanHeader.model_validate(
             vars(scan)
             | {
@@ -121,10 +126,11 @@ class ScanStore:
                 "window": reading_window(scan.voxels[:, *scan.area.index]),
                 "fingerprint": uploaded,
                 "preview": preview,
+                "voxels_sha256": checksum.hexdigest(),
             }
         )
         try:
-            self.files.write(scan_id, VOXELS_FILE, *_npy_parts(narrowest(scan.voxels)))
+            self.files.write(scan_id, VOXELS_FILE, head, values)
             self.files.write(scan_id, HEADER_FILE, header.model_dump_json().encode())
         except OSError:
             self.files.delete(scan_id)
@@ -186,16 +192,23 @@ class ScanStore:
             return dict(arrays)
 
     def is_whole(self, scan_id: str, name: str) -> bool:
-        """Whether one of a scan's files can be read to its end."""
+        """Whether one of a scan's files can be read to its end, and is as it was stored."""
         with suppress(DamagedScanError), _damage_named():
             if name == HEADER_FILE:
                 self.header(scan_id)
             elif name == VOXELS_FILE:
                 self.voxels(scan_id)
+                return not self._has_changed_voxels(scan_id)
             else:
                 return ZipFile(io.BytesIO(self.files.read(scan_id, name))).testzip() is None
             return True
         return False
+
+    def _has_changed_voxels(self, scan_id: str) -> bool:
+        if not self.is_whole(scan_id, HEADER_FILE):
+            return False  # that is named on its own
+        found = hashlib.sha256(self.files.read(scan_id, VOXELS_FILE)).hexdigest()
+        return self.header(scan_id).voxels_sha256 not in (None, found)
 
 
 def pack_arrays(arrays: Mapping[str, NDArray[Any]]) -> bytes:

@@ -8,7 +8,14 @@ from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.vocabulary import Role, TokenScope
 from tests.builders import dicom_bytes, noise, open_site
 from tests.orthanc import orthanc, upload  # noqa: F401
-from tests.received import PLANTED, due_jobs, new_study, received_studies, series_of, spooled
+from tests.received import (
+    PLANTED,
+    due_jobs,
+    new_study,
+    received_studies,
+    series_of,
+    spooled_contents,
+)
 from tests.server import serve
 
 ROOT = "/api/v1/dicomweb"
@@ -47,7 +54,7 @@ def post(server, body, path="/studies", kind=RELATED):
 
 
 def is_stored(site, datasets):
-    return set(map(dicom_bytes, datasets)) <= {path.read_bytes() for path in spooled(site)}
+    return set(map(dicom_bytes, datasets)) <= set(spooled_contents(site))
 
 
 @pytest.mark.parametrize("side", [16, 600], ids=["at once", "in chunks"])

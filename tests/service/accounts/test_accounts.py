@@ -2,9 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 
 from candidscan.service.accounts import accounts, logins
+from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError, ThrottledError
+from candidscan.service.storage.database import Database, migration_config
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Role
 from tests.builders import PASSWORD, make_admin
@@ -201,3 +205,29 @@ def test_a_former_member_loses_all_access_until_they_are_invited(site):
         site.logins.prove("name", PASSWORD)
     assert enter(False, site.accounts.invite(admin, Role.CLINICIAN)) == enter(False) == person
     assert site.logins.bearer(token) is None
+
+
+def test_an_upgrade_takes_those_who_joined_uninvited_for_members(tmp_path, database_url):
+    (tmp_path / "home").mkdir()
+    engine, tables, day = sa.create_engine(database_url), sa.MetaData(), timedelta(days=1)
+    with engine.begin() as connection:
+        command.upgrade(migration_config(connection), "0006")
+        tables.reflect(connection)
+
+        def add(table, **values):
+            connection.execute(tables.tables[table].insert().values(values))
+
+        event = {"actor": "", "subject": "clinician"}
+        add("event", **event, actor_id="admin", action="made an invitation", at=now() - 20 * day)
+        for name, at in (("invited", now() - 19 * day), ("uninvited", now() - 10 * day)):
+            names = dict.fromkeys(("id", "name", "identity"), name)
+            add("account", **names, role="clinician", password_hash="", created_at=at, active=True)
+            add("event", **event, actor_id=name, action="joined", at=at)
+    engine.dispose()
+    database = Database(database_url)
+    listed = accounts.Accounts(database).listed(OPERATOR)
+    assert [(each.is_member, now() - each.vouched_at < day) for each in listed] == [
+        (False, True),
+        (True, True),
+    ]
+    database.engine.dispose()

@@ -10,10 +10,11 @@ from candidscan.inference.fusion.fuse import fuse
 from candidscan.pages.widgets.viewer import study_panel
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Intake
-from candidscan.service.storage.backup import back_up, restore
+from candidscan.service.storage.backup import back_up
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.integrity import check_scans
+from candidscan.service.storage.restore import restore
 from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Cause
 from tests.builders import open_site, redo

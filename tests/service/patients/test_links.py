@@ -15,9 +15,10 @@ from candidscan.service.patients.follow_ups import follow_up_of, since_prior
 from candidscan.service.patients.timeline import timelines
 from candidscan.service.policy import Linking
 from candidscan.service.storage import erasure
-from candidscan.service.storage.backup import back_up, restore
+from candidscan.service.storage.backup import back_up
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.restore import restore
 from candidscan.service.storage.tables import Comparison, now
 from tests.builders import GUEST, STRANGER, dicom_files, noise, open_site
 from tests.received import work_while_waiting

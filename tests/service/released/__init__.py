@@ -26,6 +26,9 @@ refused picture, and a picture that was corrected after a confirmed report. From
 on there is a blind read and a confirmation, and the last has a received study with a late series
 and an imported diagnosis.
 """
+WAITING = RELEASED / "76ec817-waiting.zip"
+"""That commit's data folder, stopped with an upload, a received study and a delivery waiting."""
+WAITING_STUDY_UID = "1.2.826.0.1.3680043.8.498.7.2"
 
 
 def said_by(commit):

@@ -23,8 +23,15 @@ def cut(pattern, keep):
     return damage
 
 
+def change_a_voxel(folder):
+    (path,) = folder.glob("voxels*")
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+
+
 DAMAGES = [
     shutil.rmtree,
+    change_a_voxel,
     *(cut(name, keep) for name in ("voxels*", "scan*", "outline*") for keep in (0, 60, -1)),
     *(lambda folder, name=name: next(folder.glob(name)).unlink() for name in ("vox*", "out*")),
 ]

@@ -19,8 +19,8 @@ from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.errors import SiteError
-from candidscan.service.storage.backup import restore
 from candidscan.service.storage.database import Database, migration_config
+from candidscan.service.storage.restore import restore
 from candidscan.service.vocabulary import Factor, ReportKind, ReportStatus
 from tests.builders import GUEST, PASSWORD, add_sample, open_site, redo, with_result
 from tests.scripted import ScriptedPipeline

@@ -8,10 +8,10 @@ from sqlalchemy import text
 
 from candidscan.data.vocabulary import Export
 from candidscan.inference.exports.kinds import export
-from candidscan.service.storage.backup import restore
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.integrity import check_scans
+from candidscan.service.storage.restore import restore
 from candidscan.service.storage.scan_files import ScanFiles
 from tests.builders import open_site
 from tests.scripted import ScriptedPipeline

@@ -10,7 +10,15 @@ from candidscan.service.errors import SiteError
 from candidscan.service.pacs.channels import folder
 from candidscan.service.pacs.channels.folder import WatchedFolder
 from tests.builders import dicom_bytes, files_of, noise, zip_bytes
-from tests.received import NO_WAIT, due_jobs, new_study, received_studies, series_of, spooled
+from tests.received import (
+    NO_WAIT,
+    due_jobs,
+    new_study,
+    received_studies,
+    series_of,
+    spooled,
+    spooled_contents,
+)
 
 
 @pytest.fixture
@@ -95,7 +103,7 @@ def test_a_writer_may_pause_anywhere(site, drop, syntax):
     assert not received_studies(site)
     write(drop, {"a": content})
     look(watched)
-    assert [path.read_bytes() for path in spooled(site)] == [content]
+    assert spooled_contents(site) == [content]
 
 
 def test_a_full_disk_loses_nothing(site, drop, monkeypatch):

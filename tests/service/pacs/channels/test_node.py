@@ -28,7 +28,14 @@ from candidscan.service.storage.database import Unavailable
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.tables import now
 from tests.builders import dicom_bytes, noise
-from tests.received import new_study, received_studies, series_of, spooled, wait_until
+from tests.received import (
+    new_study,
+    received_studies,
+    series_of,
+    spooled,
+    spooled_contents,
+    wait_until,
+)
 
 QUIET = timedelta(hours=1)
 PRIVATE_CLASS = "1.3.12.2.1107.5.9.1"
@@ -96,8 +103,8 @@ def test_storescu_files_are_stored_as_they_were_sent(site, port, tmp_path, conve
     (file := tmp_path / "image").write_bytes(dicom_bytes(images()[0]))
     subprocess.run([*converter.split(), file, file], check=True)
     assert dcmtk("storescu", port, proposal, file).returncode == 0
-    (stored,) = spooled(site)
-    sent, kept = pydicom.dcmread(file), pydicom.dcmread(stored)
+    (stored,) = spooled_contents(site)
+    sent, kept = pydicom.dcmread(file), pydicom.dcmread(io.BytesIO(stored))
     assert kept.file_meta.TransferSyntaxUID == sent.file_meta.TransferSyntaxUID
     assert (kept.PixelData, kept.PatientName) == (sent.PixelData, sent.PatientName)
 
@@ -132,7 +139,7 @@ def test_the_bytes_are_on_disk_unchanged_when_success_is_answered(site, port):
     sent = dicom_bytes(images()[0])
     with association(port) as link:
         assert link.send_c_store(pydicom.dcmread(io.BytesIO(sent))).Status == 0
-        assert without_file_meta(spooled(site)[0].read_bytes()) == without_file_meta(sent)
+        assert without_file_meta(spooled_contents(site)[0]) == without_file_meta(sent)
 
 
 def test_other_and_private_classes_are_accepted_and_only_counted(site, port):

@@ -10,7 +10,15 @@ from candidscan.service.pacs.channels import pull
 from candidscan.service.pacs.channels.pull import Puller, PullError, Search, dicomweb_client
 from tests.builders import dicom_bytes, noise
 from tests.orthanc import orthanc, upload  # noqa: F401
-from tests.received import due_jobs, new_study, received_studies, run_due_jobs, series_of, spooled
+from tests.received import (
+    due_jobs,
+    new_study,
+    received_studies,
+    run_due_jobs,
+    series_of,
+    spooled,
+    spooled_contents,
+)
 
 MARCH = Search(date(2026, 3, 1), date(2026, 3, 31))
 
@@ -64,7 +72,7 @@ def test_the_mri_of_a_period_is_fetched_page_by_page(site, pacs, monkeypatch):
     )
     pulled = Puller(site, dicomweb_client(pacs.dicomweb_url + "/")).pull(MARCH)
     assert pulled.counts == {"found": 3, "fetched": 3, "unchanged": 0, "failed": 0}
-    assert {path.read_bytes() for path in spooled(site)} == set(map(dicom_bytes, wanted))
+    assert set(spooled_contents(site)) == set(map(dicom_bytes, wanted))
     assert len(due_jobs(site)) == 3
 
 
@@ -101,7 +109,7 @@ def test_a_series_that_we_cannot_decode_is_asked_for_uncompressed(site, pacs, mo
     upload(pacs, [dataset])
     monkeypatch.setattr(pull, "DECODED", ())
     Puller(site, dicomweb_client(pacs.dicomweb_url)).pull(MARCH)
-    assert spooled(site)[0].read_bytes().endswith(pixels)
+    assert spooled_contents(site)[0].endswith(pixels)
 
 
 @pytest.mark.parametrize(

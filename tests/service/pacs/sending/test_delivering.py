@@ -12,7 +12,8 @@ from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.jobs import jobs
 from candidscan.service.jobs.worker import run_job
 from candidscan.service.pacs.sending.delivering import FILES_GONE, go_silent, undelivered
-from candidscan.service.storage.backup import back_up, restore
+from candidscan.service.storage.backup import back_up
+from candidscan.service.storage.restore import restore
 from candidscan.service.storage.tables import now
 from tests.builders import noise, open_site, picture_bytes
 from tests.destinations import storage_node, web_service
@@ -246,16 +247,27 @@ def test_a_web_service_is_offered_every_object_unless_it_asks_for_a_pause(
     assert (waiting.due_at - now()).total_seconds() == pytest.approx(pause_seconds, abs=20)
 
 
-def test_a_restored_site_is_silent_and_knows_its_studies_again(clinic, pacs, tmp_path):
+def test_a_delivery_whose_files_are_lost_waits_and_says_so(clinic, pacs):
+    arrive(site := clinic.site)
+    run_next(site)
+    for path in spooled(site):
+        path.unlink()
+    run_due_jobs(site)
+    assert (pacs.seen, problems(site), is_delivered(site)) == ([], [FILES_GONE], False)
+
+
+def test_a_restored_site_is_silent_and_keeps_its_studies_and_waiting_results(
+    clinic, pacs, tmp_path
+):
     series = arrive(site := clinic.site)
     run_next(site)
     back_up(site.database, clinic.home, file := tmp_path / "backup.zip", None)
     restored = open_site(clinic.model, home := tmp_path / "new")
     assert restore(file, restored.database, home, None).sent_to == pacs.url
-    assert (restored.policies.current.send_to, spooled(restored)) == (None, [])
+    assert (restored.policies.current.send_to, len(spooled(restored))) == (None, len(ALL))
     take(restored, series)
     assert received_studies(restored) == received_studies(site)
     restored.policies.change(OPERATOR, send_to=pacs.url)
     restored.jobs.queue_waiting()  # as a worker does when it starts
     run_due_jobs(restored)
-    assert (pacs.seen, problems(restored), is_delivered(restored)) == ([], [FILES_GONE], False)
+    assert (modalities(pacs), problems(restored), is_delivered(restored)) == (ALL, [], True)
