@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from candidscan.data.geometry import Grid
 from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind, Label, Plane
+from candidscan.inference.analysis import Result
+from candidscan.inference.registration.face import without_face
 from candidscan.review.readings import Diagnosis, label_of
 from candidscan.review.reports.subjects import Marks
 from candidscan.service.accounts.accounts import digest
@@ -31,6 +33,7 @@ from candidscan.service.vocabulary import UNKNOWN, Consent, ReadPurpose, ReportS
 
 REGRESSION_SHARE = 0.3
 DATASET = "field"
+AROUND_A_POINT_MM = 15.0
 UNSTATED = np.diag([-1.0, 1, 1, 1])
 """The axes that nibabel assumes of a file that states none."""
 
@@ -45,10 +48,18 @@ class _Reviewed:
     marks: Marks | None
 
 
+class Exported(NamedTuple):
+    """Counts of scans."""
+
+    parts: Counter[SetPart]
+    left_out: int
+    """The volumes whose face could not be found, and so not removed."""
+
+
 def export_set(
     admin: User, database: Database, analyses: Analyses, folder: Path, track: Track
-) -> Counter[SetPart]:
-    """Write `train.csv`, `regression.csv` and their scans, and return how many scans each holds.
+) -> Exported:
+    """Write `train.csv`, `regression.csv` and their scans, without their faces.
 
     Raises SiteError if the folder is not empty, or if there is nothing to export.
     """
@@ -66,8 +77,11 @@ def export_set(
             session.merge(SetMember(scan_id=each.stored.scan_id, folder=str(folder)))
             note(session, admin, "exported for training", f"case {each.code}", each.stored.id)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    rows = [_write(each, analyses, folder) for each in track(reviewed, "Scans", len(reviewed))]
+    written = [_write(each, analyses, folder) for each in track(reviewed, "Scans", len(reviewed))]
+    rows = [row for row in written if row]
     with database.writing() as session:
+        for each in (each for each, row in zip(reviewed, written, strict=True) if row is None):
+            note(session, admin, "left out of the export", f"case {each.code}", each.stored.id)
         # A case may have been withdrawn meanwhile, before its files were there to remove.
         kept = set(session.exec(select(SetMember.scan_id).where(SetMember.folder == str(folder))))
         for scan_id in {each.stored.scan_id for each in reviewed} - kept:
@@ -75,7 +89,8 @@ def export_set(
         for part in SetPart:
             own = [row | {"split": part} for row in rows if parts[str(row["case_id"])] is part]
             write_part(folder, part, own)
-    return Counter(part for part in parts.values() if part)
+    exported = (parts[str(row["case_id"])] for row in rows)
+    return Exported(Counter(part for part in exported if part), len(written) - len(rows))
 
 
 def _reviewed(session: Session) -> Iterator[_Reviewed]:
@@ -127,17 +142,23 @@ def _part_of(session: Session, each: _Reviewed) -> SetPart | None:
     return part
 
 
-def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, object]:
-    """Write a scan, and return its row. Only a corrected outline is written as its mask."""
+def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, object] | None:
+    """Write a scan, and return its row. Only a corrected outline is written as its mask.
+
+    Returns None, and writes nothing, if its face cannot be removed.
+    """
     stored = each.stored
     result, own = analyses.result_of(stored), folder / SCANS / stored.scan_id
+    has_tumour = label_of(each.label) is not Label.NONE
+    marks = each.marks if has_tumour and each.marks else Marks()
+    lesion = _outline(result, marks) if has_tumour else np.zeros(result.scan.voxels.shape, bool)
+    voxels = without_face(result.scan, lesion | _around_point(result.scan, marks))
+    if voxels is None:
+        return None
     own.mkdir(parents=True)
-    image, mask = _write_volume(result.scan, result.scan.voxels, own / "image"), None
-    if each.marks and each.marks.loops and label_of(each.label) is not Label.NONE:
-        marked = np.zeros(result.scan.voxels.shape, bool) if result.mask is None else result.mask
-        corrected = each.marks.applied_to(marked)
-        if corrected.any():
-            mask = _write_volume(result.scan, corrected * np.uint8(255), own / "mask")
+    image, mask = _write_volume(result.scan, voxels, own / "image"), None
+    if marks.loops and lesion.any():
+        mask = _write_volume(result.scan, lesion * np.uint8(255), own / "mask")
     spacing, plane = result.scan.spacing, result.analysis.facts.plane
     traits = {"sequence": stored.sequence, "plane": plane, "vendor": each.profile.vendor}
     return {
@@ -154,6 +175,22 @@ def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, objec
         "model_label": result.analysis.label,
         "model": stored.model,
     } | {name: value for name, value in traits.items() if value != UNKNOWN}
+
+
+def _outline(result: Result, marks: Marks) -> NDArray[np.bool_]:
+    marked = np.zeros(result.scan.voxels.shape, bool) if result.mask is None else result.mask
+    return marks.applied_to(marked)
+
+
+def _around_point(scan: Scan, marks: Marks) -> NDArray[np.bool_]:
+    """Return a box around the place where the reporter points at a tumour, if they do."""
+    box, point, spacing = np.zeros(scan.voxels.shape, bool), marks.point, scan.spacing
+    if point:
+        sizes_mm = (spacing.between_slices, spacing.between_rows, spacing.between_cols)
+        reach = np.array([AROUND_A_POINT_MM / size if size else 0 for size in sizes_mm], int)
+        centre = np.array([point.slice, point.y, point.x], int)
+        box[*map(slice, np.maximum(centre - reach, 0), centre + reach + 1)] = True
+    return box
 
 
 def _write_volume(scan: Scan, values: NDArray[Any], stem: Path) -> Path:

@@ -12,12 +12,13 @@ from candidscan.data.tables.manifest import read_manifest
 from candidscan.data.tables.table import read_table
 from candidscan.data.vocabulary import Label
 from candidscan.review.readings import Diagnosis
-from candidscan.review.reports.subjects import Loop, Marks
+from candidscan.review.reports.subjects import Loop, Marks, Point
 from candidscan.review.reports.training_sets import export_set
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import Consent, ReportKind, SetPart
 from tests.scripted import SQUARE
+from tests.studies import ball, head_scan
 
 CORNER = Marks(loops=[Loop(slice=0, corners=[(0.5, 0.5), (3.5, 0.5), (3.5, 3.5), (0.5, 3.5)])])
 
@@ -109,6 +110,24 @@ def test_an_export_holds_only_reviewed_consented_scans_with_the_corrected_outlin
     read = read_one(case.image)
     assert np.array_equal(read.voxels, clinic.site.scans.voxels(scan_id))
     assert np.array_equal(true_mask(case, read), expected)
+
+
+def test_an_exported_head_has_no_face_and_a_volume_that_is_no_whole_head_stays_here(clinic):
+    head, folder = head_scan(), clinic.home.parent / "set"
+    left_eye, right_eye = (ball(head, (x, 64, -40), 8) for x in (-34, 34))
+    index, row, column = np.argwhere(left_eye).mean(axis=0)
+    stored = clinic.upload(scan=head, consent=Consent.TRAINING)
+    clinic.confirm(
+        clinic.report(stored, marks=Marks(point=Point(slice=round(index), x=column, y=row)))
+    )
+    unplaced = reviewed(clinic, scan=clinic.scan(slices=8))
+    site = clinic.site
+    parts, left_out = export_set(clinic.admin, site.database, site.analyses, folder, untracked)
+    assert (list(listed(folder)), parts.total(), left_out) == ([stored.scan_id], 1, 1)
+    assert not (folder / "scans" / unplaced.scan_id).exists()
+    exported = read_one(next(folder.rglob("image.nii.gz"))).voxels
+    assert (head.voxels[right_eye].all(), exported[right_eye].any()) == (True, False)
+    assert np.array_equal(exported[left_eye], head.voxels[left_eye])
 
 
 def test_a_case_and_its_repeats_stay_on_one_side_for_good(clinic):
