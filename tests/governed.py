@@ -10,7 +10,13 @@ from candidscan.review.readings import label_of
 from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.storage.queue_tables import ReceivedStudy
-from candidscan.service.storage.review_tables import ImportedDiagnosis, Read, Report, StudyProfile
+from candidscan.service.storage.review_tables import (
+    ImportedDiagnosis,
+    Read,
+    Report,
+    SeriesProfile,
+    StudyProfile,
+)
 from candidscan.service.storage.tables import (
     Account,
     PatientLink,
@@ -23,7 +29,7 @@ from candidscan.service.storage.tables import (
 MARCH = datetime(2026, 3, 1, tzinfo=UTC)
 OLD, NEW = "Siemens Skyra 3 T (a3f1)", "GE Signa 1.5 T (0c3e)"
 TABLES = (Account, StoredCase, PatientLink, StoredAnalysis, StoredResult, StudyProfile)
-TABLES += (Read, Report, ImportedDiagnosis)
+TABLES += (SeriesProfile, Read, Report, ImportedDiagnosis)
 
 
 class Ledger:
@@ -76,6 +82,9 @@ class Ledger:
         for position, (analysis, sequence) in enumerate(zip(ids, sequences, strict=True)):
             place = {"id": analysis, "position": position, "scan_id": analysis}
             self._note(StoredAnalysis, **dated | place, sequence=sequence, model="", answer={})
+            # Without a profile, a starting site would take it for the first release's and read it.
+            known = {"analysis_id": analysis, "fingerprint": analysis, "vendor": _PLAIN["vendor"]}
+            self._note(SeriesProfile, **known, finding=None, auditable=label is not None)
         answer = {"label": label, "finding": label and label != "none", "verdict": verdict}
         self._note(
             StoredResult, **_RESULT | dated | answer, id=own, model=self.model, analysis_ids=ids
