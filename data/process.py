@@ -8,6 +8,9 @@ import warnings
 
 UNHEARD = ("pydicom", "pynetdicom", "dicomweb_client", "urllib3", "httpx2", "python_multipart")
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+LARGE_BLOCK_BYTES = 4 * 1024**2
+
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -35,3 +38,14 @@ def release_freed_memory() -> None:
     gc.collect()
     if _GLIBC:
         _GLIBC.malloc_trim(0)
+
+
+def release_large_blocks_at_once() -> None:
+    """Have glibc keep no large block that was freed. Call it before any thread starts.
+
+    It would keep up to 64 MB for each thread, and a receiver has two for each association.
+    """
+    if _GLIBC:
+        _GLIBC.mallopt(M_ARENA_MAX, 1)
+        _GLIBC.mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
+        _GLIBC.mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES)

@@ -17,7 +17,7 @@ from typer import Argument, Option
 from candidscan.commands.options import failures_named, words_for
 from candidscan.commands.working import stop_signal
 from candidscan.data.errors import CandidScanError
-from candidscan.data.process import silence_libraries
+from candidscan.data.process import release_large_blocks_at_once, silence_libraries
 from candidscan.models.bundle import GATE, TUMOUR, Bundle
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
@@ -197,6 +197,7 @@ def _open(settings: Settings, workers: int) -> "SiteStorage":
     from candidscan.service.site_storage import SiteStorage
 
     silence_libraries()
+    release_large_blocks_at_once()
     for name in (GATE, TUMOUR) if workers else ():
         Bundle.open(settings.bundles / name)  # or every restart of a worker would name the fault
     storage = SiteStorage(settings.open_database(), settings.data_folder / "scans", settings.key())

@@ -14,8 +14,8 @@ from pathlib import Path
 RESTART_SECONDS, SLOWEST_RESTART_SECONDS, STEADY_SECONDS = 0.5, 30, 60
 STOP_SECONDS = 20
 LOOK_SECONDS = 0.2
-FEW_HEAPS = {"MALLOC_ARENA_MAX": "2"}
-"""glibc would keep a heap for each thread."""
+ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+"""glibc's `malloc_trim` shrinks only the first heap. Any other keeps up to 64 MB that is free."""
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def _keep_running(stopping: threading.Event) -> None:
 def _run_child(options: list[str], stopping: threading.Event) -> int:
     # `streamlit run app.py` works in a clone that is not installed, and so must its workers.
     paths = [str(Path(sys.modules["candidscan"].__path__[0]).parent), os.environ.get("PYTHONPATH")]
-    environment = FEW_HEAPS | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    environment = ONE_HEAP | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     command = [sys.executable, "-P", "-m", "candidscan", "worker", *options]
     # In a session of its own, Ctrl+C reaches it only through this process.
     with subprocess.Popen(
