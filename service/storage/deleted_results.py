@@ -5,6 +5,7 @@ People delete wrong answers more readily than right ones, so a figure without th
 
 from datetime import datetime, timedelta
 from random import SystemRandom
+from typing import Any
 
 from sqlalchemy import distinct, union_all
 from sqlmodel import Session, col, func, select, update
@@ -41,7 +42,7 @@ def keep_count(session: Session, case: StoredCase, *, expired: bool) -> None:
         return
     received = session.exec(select(ReceivedStudy).filter_by(case_id=case.id)).first()
     scans = select(func.count(distinct(col(StoredAnalysis.scan_id))))
-    of_case = {
+    of_case: dict[str, Any] = {
         "case_id": new_id(),
         "at": _coarse(received.received_at if received else case.created_at),
         "received": case.owner_id == PACS.id,
