@@ -1,5 +1,6 @@
 """Single phrases about an answer. `presentation` puts them together."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from candidscan.data.facts import SeriesFacts
@@ -44,6 +45,11 @@ def headline(analysis: Analysis) -> str:
     if analysis.label is Label.TUMOUR:
         return "Tumour, type unknown"
     return f"Tumour; if one of three types, {analysis.label}"
+
+
+def of_incomplete_study(words: str) -> str:
+    """Return a study's headline, for when whole series of it are missing."""
+    return re.sub(r"^No lesion marked(?! on)", "No lesion marked on an incomplete study", words)
 
 
 def _no_lesion_headline(doubtful: int, complete: bool | None) -> str:

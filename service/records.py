@@ -19,6 +19,7 @@ from candidscan.service.intake.cases import Cases
 from candidscan.service.intake.results import Results, latest_analyses
 from candidscan.service.pacs.finding import Finder
 from candidscan.service.pacs.received_studies import forget_old_studies
+from candidscan.service.pacs.sealed_files import release_old_images
 from candidscan.service.patients.links import Links
 from candidscan.service.policy import Preferences
 from candidscan.service.site_storage import SiteStorage
@@ -62,6 +63,7 @@ class Records(SiteStorage):
             self.erasure.expire,
             self.jobs.tidy,
             lambda: forget_old_studies(database),
+            lambda: release_old_images(database, self.scan_files),
             database.fill_reserve,
         ]
         """What `tidy` does, in this order. A subclass may add to it."""

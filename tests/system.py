@@ -30,6 +30,7 @@ LISTED = (
     "service/pacs/sending/test_delivering.py",
     "service/pacs/sending/test_transports.py",
     "service/pacs/test_finding.py",
+    "service/pacs/test_late_images.py",
     "service/pacs/test_studies.py",
     "service/pacs/test_turned_away.py",
     # These upgrade or damage a whole site.

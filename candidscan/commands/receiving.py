@@ -139,7 +139,7 @@ def pull(
     _require(not (days and (first or last)), "--days", "it does not go with --from or --to")
     from candidscan.review.statistics.period import Period
     from candidscan.service.jobs.supervision import supervised_workers
-    from candidscan.service.pacs.channels.pull import Puller, Search, dicomweb_client
+    from candidscan.service.pacs.channels.pull import NO_PAGING, Puller, Search, dicomweb_client
 
     settings, login = Settings(), _PullLogin()
     token, password = login.token.get_secret_value().strip(), login.password.get_secret_value()
@@ -175,7 +175,9 @@ def pull(
         print_lines(*(f"{name}: {number}" for name, number in counts.items()))
     for problem in dict.fromkeys(pulled.problems):
         tell(f"A study did not come whole. {problem}")
-    if pulled.problems or stopping.is_set():
+    if pulled.may_be_cut:
+        tell(NO_PAGING)
+    if pulled.problems or pulled.may_be_cut or stopping.is_set():
         raise typer.Exit(1)
 
 

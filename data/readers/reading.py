@@ -143,7 +143,11 @@ def _read(name: str, found: list[Found]) -> Iterator[Reading]:
 
 
 def survey_upload(
-    name: str, files: Iterable[InputFile], on_file: Callable[[], None] = lambda: None
+    name: str,
+    files: Iterable[InputFile],
+    on_file: Callable[[], None] = lambda: None,
+    *,
+    one_study: bool = False,
 ) -> SurveyedUpload:
     """`survey` for a site. What `on_file` raises passes through.
 
@@ -154,18 +158,22 @@ def survey_upload(
         on_file()
         check_upload(name, size)
 
-    found = survey(files, so_far)
+    found = survey(files, so_far, one_study=one_study)
     size = sum((each.size for each in found if isinstance(each, Part)), DecodedSize())
     check_upload(name, size)
     return SurveyedUpload(name, found, size)
 
 
 def survey(
-    files: Iterable[InputFile], so_far: Callable[[DecodedSize], None] = lambda _: None
+    files: Iterable[InputFile],
+    so_far: Callable[[DecodedSize], None] = lambda _: None,
+    *,
+    one_study: bool = False,
 ) -> list[Found]:
     """Sort an upload's files into parts by their headers, without decoding any pixels.
 
-    After each file, `so_far` is told the least that the upload will decode to.
+    After each file, `so_far` is told the least that the upload will decode to. With `one_study`,
+    the DICOM files are known to be of one study, however they spell the patient's name.
     """
     items = list(Unpacker().unpack(files))
     identified: dict[int, Found | ImageHeader] = {}
@@ -176,8 +184,10 @@ def survey(
         each = item if isinstance(item, UnreadableError) else _identified(*item)
         if isinstance(each, ImageHeader):
             dicom_folders.add(PurePath(each.file.name).parent)
-            size += replace(each.size, series=int(each.acquisition not in acquisitions))
-            acquisitions.add(each.acquisition)
+            each = replace(each, study=StudyKey((), "")) if one_study else each
+            acquisition = (each.study, each.acquisition)
+            size += replace(each.size, series=int(acquisition not in acquisitions))
+            acquisitions.add(acquisition)
         elif isinstance(each, Part):
             if dicom_folders and (why := _why_no_scan(each.files[0], each.kind, dicom_folders)):
                 each = Skipped(each.files[0].name, why)

@@ -16,6 +16,7 @@ from candidscan.inference.exports.sr import measurement_report
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.presentation import Presentation
 
+NO_LESION_IN_PART = "Incomplete study: no lesion marked in the part that was seen"
 Slab = NDArray[np.bool_]
 """A segment's voxels on its own source slices."""
 
@@ -34,6 +35,10 @@ def seg_and_sr(study: StudyResult, series: int, remarks: Sequence[str] = ()) -> 
         stand_ins = StandIns(scan)
         seg = segmentation(pixels, stand_ins.images, segments, version)
         sr = measurement_report(stand_ins.images, seg, segments, comments, version)
+        if study.answer.complete is False:
+            sr.CompletionFlag = "PARTIAL"
+            if not segments:
+                seg.SegmentSequence[0].SegmentLabel = NO_LESION_IN_PART
         for dataset in (seg, sr):
             stand_ins.put_right(dataset)
         return encoded(seg), encoded(sr)

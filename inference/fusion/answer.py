@@ -76,6 +76,8 @@ class StudyAnswer(_Frozen):
     verdict: Verdict = Verdict.REFUSED
     complete: bool | None = None
     """False if the best contrast T1 or FLAIR, or else the best series, is incomplete."""
+    missing: tuple[str, ...] = ()
+    """Why whole series are known to be lacking, which also makes `complete` false."""
     error_risk: float | None = None
     """Only for a study of one series. No risk has been fitted for several series together."""
     reliability: str | None = None

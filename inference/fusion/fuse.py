@@ -35,9 +35,11 @@ from candidscan.inference.registration.rigid import POOR_FIT, Registration, regi
 from candidscan.inference.registration.volume import why_unplaced
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.series_choice import SeriesChoice, is_complete
-from candidscan.inference.wording import series_name, study_headline
+from candidscan.inference.wording import of_incomplete_study, series_name, study_headline
 
 NO_LOCATION = "No lobe or region is named, since the scan does not fit the template well enough."
+# Of training and validation patients, one head's series peak above 0.1, and two heads' below 0.08.
+ONE_HEAD_PEAK = 0.09
 OTHER_PERSON = f"{POOR_FIT}, and it may be of another person"
 RELIABILITY = {
     Support.CONFIRMED: "Two or more sequences mark the same place, which makes it more reliable.",
@@ -110,6 +112,21 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     return StudyResult(answer, tuple(series), good, parts)
 
 
+def lacking(study: StudyResult, missing: Sequence[str]) -> StudyResult:
+    """Return a study as incomplete, if there are sentences on series that it lacks."""
+    answer = study.answer
+    if not missing:
+        return study
+    changes = {
+        "headline": of_incomplete_study(answer.headline),
+        "verdict": Verdict.REFUSED if answer.verdict is Verdict.REFUSED else Verdict.CAUTION,
+        "complete": False,
+        "missing": tuple(missing),
+        "warnings": (*missing, *answer.warnings),
+    }
+    return replace(study, answer=answer.model_copy(update=changes))
+
+
 def _registered(reference: Result, other: Result) -> Registration:
     """Only a folder ties NIfTI files together, so their anatomy must show that they belong."""
     registration = register(reference.scan, other.scan)
@@ -117,7 +134,8 @@ def _registered(reference: Result, other: Result) -> Registration:
     if is_tied or registration.problem not in (None, POOR_FIT):
         return registration
     same_sequence = reference.analysis.sequence is other.analysis.sequence
-    if registration.problem or look_different(registration.fit, same_sequence=same_sequence):
+    is_weak = registration.problem or registration.fit.peak < ONE_HEAD_PEAK
+    if is_weak or look_different(registration.fit, same_sequence=same_sequence):
         return replace(registration, problem=OTHER_PERSON)
     return registration
 

@@ -50,14 +50,21 @@ class Intake:
     reference: str = field(default="", repr=False)
     """The caller's own name for the upload. Only its keyed hash is stored."""
     label: str = ""
+    one_study: bool = False
+    """Whether all its series are known to be of one study, however they name the patient."""
     at: datetime = field(default_factory=now)
     upload_id: str = field(default_factory=new_id)
     cases: dict[Hashable, StoredCase] = field(default_factory=dict, repr=False)
     _spaces: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list), repr=False)
 
+    def takes(self, scan: Scan) -> bool:
+        """Whether a series is to be analysed and stored. Every series of an upload is."""
+        return True
+
     def add(self, scan: Scan, progress: Progress | None = None) -> StoredAnalysis:
         """Analyse a series, and store it in its study's case, or else in that of its folder."""
-        key = scan.origin.study if scan.origin else (PurePath(scan.source).parent, scan.subject)
+        own = scan.origin.study if scan.origin else (PurePath(scan.source).parent, scan.subject)
+        key = None if self.one_study else own
         case = self.cases.get(key) or StoredCase(
             owner_id=self.owner.id,
             upload_id=self.upload_id,
@@ -162,11 +169,13 @@ def receiving(
     require_room(records.scans.files.folder)
     try:
         with refusing_past_limits():
-            for reading in survey_upload(UPLOAD, files, sparing_watch).read():
+            upload = survey_upload(UPLOAD, files, sparing_watch, one_study=intake.one_study)
+            for reading in upload.read():
                 sparing_watch()
                 if isinstance(reading, Scan):
-                    received.add(intake.add(reading, progress), reading)
-                    answered(received.analyses[-1])
+                    if intake.takes(reading):
+                        received.add(intake.add(reading, progress), reading)
+                        answered(received.analyses[-1])
                 elif isinstance(reading, Skipped):
                     received.skipped.append(reading)
                 else:

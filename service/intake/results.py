@@ -15,7 +15,7 @@ from candidscan.data.scan import Intensities, Scan
 from candidscan.data.vocabulary import FileKind, Plane
 from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.fusion.answer import Region, StudyResult
-from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.fusion.fuse import fuse, lacking
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.registration.fit import Fit
 from candidscan.inference.registration.rigid import Registration
@@ -96,12 +96,13 @@ class Results:
     def __init__(self, database: Database, scans: ScanStore, analyses: Analyses) -> None:
         self._database, self._scans, self._analyses = database, scans, analyses
 
-    def fuse(self, series: Sequence[StoredAnalysis]) -> FusedStudy:
+    def fuse(self, series: Sequence[StoredAnalysis], missing: Sequence[str] = ()) -> FusedStudy:
         """Register and fuse a case's series, given by position. It is slow: only workers call it.
 
-        Raises DamagedScanError.
+        `missing` says which series the study is known to lack. Raises DamagedScanError.
         """
-        return FusedStudy.of(series, fuse([self._analyses.result_of(each) for each in series]))
+        study = fuse([self._analyses.result_of(each) for each in series])
+        return FusedStudy.of(series, lacking(study, missing))
 
     def add(
         self,
@@ -154,7 +155,8 @@ class Results:
                 cause = Cause.RESTORED_SCAN
             else:
                 return served
-            versions = list(map(self._fuse_despite_damage, states[-1:] if served else states))
+            missing, wanted = (served.answer.missing, states[-1:]) if served else ((), states)
+            versions = [self._fuse_despite_damage(series, missing) for series in wanted]
             with self._database.writing(case_id) as session:
                 is_latest = ids_of(latest_analyses(session, case_id)) == ids_of(states[-1])
                 if is_latest and _id(served_result(session, case_id)) == _id(served):
@@ -189,7 +191,9 @@ class Results:
                 return True
         return False
 
-    def _fuse_despite_damage(self, series: Sequence[StoredAnalysis]) -> FusedStudy:
+    def _fuse_despite_damage(
+        self, series: Sequence[StoredAnalysis], missing: Sequence[str]
+    ) -> FusedStudy:
         analyses = [stored.analysis for stored in series]
         loaded, damaged = list(map(_without_pixels, analyses)), []
         for index, stored in enumerate(series):
@@ -200,7 +204,7 @@ class Results:
         if any(analyses[index].finding is not None for index in damaged):
             # Fusing only the rest would give them the say, and could change the stored type.
             loaded = list(map(_without_pixels, analyses))
-        study = fuse(loaded)
+        study = lacking(fuse(loaded), missing)
         warnings = [LACKED_SERIES.format(series_name(analyses, index)) for index in damaged]
         answer = study.answer.model_copy(update={"warnings": (*warnings, *study.answer.warnings)})
         return replace(

@@ -27,7 +27,13 @@ from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.jobs.queues import LIMITS
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.pacs import turned_away
-from candidscan.service.pacs.received_studies import describe_study, enter_study, series_hash
+from candidscan.service.pacs.received_studies import (
+    describe_study,
+    enter_study,
+    place_hash,
+    series_hash,
+    study_hashes,
+)
 from candidscan.service.pacs.rules import reason_to_skip
 from candidscan.service.pacs.sources import claim_study, source_of
 from candidscan.service.storage.database import Database
@@ -158,18 +164,20 @@ class Inbox:
             if lacking:
                 raise UnreadableError(IMAGE, f"it has no {' and no '.join(lacking)}")
             uids = str(header.storage_class(dataset)), text(dataset, "SOPInstanceUID")
-            series = series_hash(hashes, dataset)
+            series = series_hash(hashes, text(dataset, "SeriesInstanceUID"))
+            place = place_hash(hashes, dataset, content)
+            _, former_hash = study_hashes(hashes, dataset)
             skipped = reason_to_skip(dataset)
             seen = describe_study(dataset, hashes, channel, reference)
             uid_hash = hashes.of("study UID", text(dataset, "StudyInstanceUID"))
         seen.source = source_of(account)
         instance = hashes.of("image", uids[1])
-        image = _Image(f"{series}-{instance}", series, instance, content)
+        image = _Image(f"{series}-{instance}-{place}", series, instance, content)
         # A new job is committed before its first file is written, so that a crash orphans none.
         while True:
             refusal = None
             with self._jobs.writing(seen.study_hash or "", uid_hash) as session:
-                study, job = enter_study(session, seen)
+                study, job = enter_study(session, seen, former_hash)
                 claim_study(session, study, uid_hash, account)
                 if skipped:
                     study.reasons = sorted({*study.reasons, skipped})
@@ -268,6 +276,7 @@ class Inbox:
         if study.case_id is None:
             study.last_image_at = now()
         if job:
+            job.last_image_at = now()
             self._jobs.postpone(session, job, delay)
             return
         new = Job(

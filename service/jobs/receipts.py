@@ -7,38 +7,16 @@ from typing import Self
 
 import pyrage
 from pydantic import BaseModel
-from pydicom import DataElement, Dataset
-from pydicom.config import IGNORE
-from pydicom.datadict import dictionary_VR
 from pyrage import x25519
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.readers.dicom.origin import Origin, SourceImage, StudyKey
-from candidscan.data.readers.dicom.values import text
 from candidscan.data.readers.reading import Skipped
 from candidscan.service.intake.receiving import Received
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.storage.encryption import Key
+from candidscan.service.storage.origins import StoredOrigin
 
 FILE = "receipt"
-
-
-class _Origin(BaseModel):
-    study: StudyKey
-    tags: dict[str, str]
-    images: tuple[SourceImage, ...]
-    positions_lps_mm: tuple[tuple[float, ...], ...]
-
-    @classmethod
-    def of(cls, origin: Origin) -> Self:
-        tags = {each.keyword: text(origin.tags, each.keyword) for each in origin.tags}
-        return cls(**vars(origin) | {"tags": tags})
-
-    def restored(self) -> Origin:
-        tags = Dataset()
-        for keyword, value in self.tags.items():
-            tags.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=IGNORE))
-        return Origin(self.study, tags, self.images, self.positions_lps_mm)
 
 
 class Receipt(BaseModel):
@@ -46,7 +24,7 @@ class Receipt(BaseModel):
     analysis_ids: list[str]
     """In the order in which the series were read."""
     names: dict[str, str]
-    origins: dict[str, _Origin]
+    origins: dict[str, StoredOrigin]
     errors: list[tuple[str, str]]
     skipped: list[Skipped]
     unused_names: list[str]
@@ -58,7 +36,7 @@ class Receipt(BaseModel):
             upload_id=received.upload_id,
             analysis_ids=[stored.id for stored in received.analyses],
             names=received.names,
-            origins={scan: _Origin.of(origin) for scan, origin in received.origins.items()},
+            origins={scan: StoredOrigin.of(origin) for scan, origin in received.origins.items()},
             errors=[(error.source, error.cause) for error in received.errors],
             skipped=received.skipped,
             unused_names=unused_names,

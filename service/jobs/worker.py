@@ -14,12 +14,12 @@ from candidscan.data.process import release_freed_memory
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.errors import OUT_OF_MEMORY, ServerError, SiteError
 from candidscan.service.jobs.analysis import (
-    analyse_study,
     analyse_upload,
     compare_series,
     update_case,
 )
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
+from candidscan.service.jobs.received_study import analyse_study
 from candidscan.service.pacs.sending.delivering import deliver
 from candidscan.service.pacs.turned_away import why_lacking
 from candidscan.service.records import UPKEEP_SECONDS, Records

@@ -1,10 +1,9 @@
 """The record of a study that comes image by image, by which repeats and late series are known."""
 
+import hashlib
 import math
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from pydicom import Dataset
@@ -13,13 +12,13 @@ from sqlmodel import Session, col, select
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.dicom.naming import vendor
 from candidscan.data.readers.dicom.origin import StudyKey
-from candidscan.data.readers.dicom.values import decimal, text
+from candidscan.data.readers.dicom.values import clock_time, decimal, decimals, text, whole_number
 from candidscan.service.accounts.user import PACS
 from candidscan.service.policy import Accessions, read_policy
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.erasure import erase, forget_studies
 from candidscan.service.storage.keyed_hashes import KeyedHashes
-from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
+from candidscan.service.storage.queue_tables import Job, ReceivedStudy
 from candidscan.service.storage.reviews import reviewed_analyses
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, now
 from candidscan.service.vocabulary import OPEN_JOB, UNKNOWN, Channel, JobKind, JobState
@@ -33,6 +32,13 @@ PRODUCTS = (
 DEVICE_KEYWORDS = ("Manufacturer", "ManufacturerModelName", "DeviceSerialNumber", "StationName")
 GAUSS_PER_TESLA, STRONGEST_TESLA = 10_000, 20
 OLDEST_AGE = 90
+PLACE_KEYWORDS = (
+    "InstanceNumber",
+    "AcquisitionNumber",
+    "EchoNumbers",
+    "TemporalPositionIdentifier",
+)
+NOT_FETCHED = "The PACS did not hand over all of its images."
 REMEMBERED_FOR = timedelta(days=90)
 """How long a study that gave no case is known again."""
 
@@ -41,11 +47,11 @@ def describe_study(
     dataset: Dataset, hashes: KeyedHashes, channel: Channel, reference: str
 ) -> ReceivedStudy:
     """Return the record that one image's header gives. It holds no identifier."""
-    key, age = StudyKey.of(dataset), header.age_years(dataset)
+    age = header.age_years(dataset)
     sex = text(dataset, "PatientSex").upper()[:1]
     is_mri = text(dataset, "Modality").upper() == "MR"
     return ReceivedStudy(
-        study_hash=hashes.of("study", key.study_uid, *key.patient),
+        study_hash=study_hashes(hashes, dataset)[0],
         accession_hash=hashes.of_accession(text(dataset, "AccessionNumber")),
         reference_hash=hashes.of_reference(reference),
         channel=channel,
@@ -69,17 +75,57 @@ def scanner_name(dataset: Dataset, hashes: KeyedHashes) -> str:
     return " ".join(filter(None, (vendor(dataset) or UNKNOWN, product, field, code)))
 
 
-def series_hash(hashes: KeyedHashes, tags: Dataset) -> str:
-    """A spooled image's name is this, a hyphen, and the hash of its own UID."""
-    return hashes.of("series", text(tags, "SeriesInstanceUID"))
+def study_hashes(hashes: KeyedHashes, tags: Dataset) -> tuple[str, str]:
+    """Return the hash that a study is known by, and the one that it had before database 0013.
+
+    It is of the study's UID and the patient's ID, so that a corrected name or birth date changes
+    nothing. Anonymizers blank the ID, and then the birth date or the name stands in for it.
+    """
+    key = StudyKey.of(tags)
+    patient_id, name, birth_date = key.patient
+    own = hashes.of("study", key.study_uid, patient_id or birth_date or name)
+    return own, hashes.of("study", key.study_uid, *key.patient)
 
 
-def enter_study(session: Session, seen: ReceivedStudy) -> tuple[ReceivedStudy, Job | None]:
+def series_hash(hashes: KeyedHashes, series_uid: str) -> str:
+    """A spooled image's name is this, the hash of its own UID and `place_hash`, with hyphens."""
+    return hashes.of("series", series_uid)
+
+
+def place_hash(hashes: KeyedHashes, tags: Dataset, content: bytes) -> str:
+    """Tell apart the images that share one SOP Instance UID, as after a careless anonymizer.
+
+    An image that states no place in its series is known by its content.
+    """
+    position = decimals(tags, "ImagePositionPatient", 3)
+    words = [str(whole_number(tags, keyword)) for keyword in PLACE_KEYWORDS]
+    if position is not None:
+        words.append(str((position.round(2) + 0.0).tolist()))  # the sum turns -0.0 into 0.0
+    elif whole_number(tags, "InstanceNumber") is None:
+        words.append(hashlib.sha256(content).hexdigest())
+    return hashes.of("place", *words, clock_time(tags, "AcquisitionTime") or "")
+
+
+def note_awaited(database: Database, study_id: str, counts: Mapping[str, int]) -> None:
+    """Note the least number of images of series that did not come whole, or 0 once they have."""
+    with database.writing(study_id) as session:
+        study = session.get_one(ReceivedStudy, study_id, with_for_update=True)
+        if study.study_hash:  # or its case was deleted meanwhile
+            study.awaited = {key: n for key, n in {**study.awaited, **counts}.items() if n}
+            others = {each for each in study.reasons if each != NOT_FETCHED}
+            study.reasons = sorted(others | {NOT_FETCHED} if any(counts.values()) else others)
+
+
+def enter_study(
+    session: Session, seen: ReceivedStudy, former_hash: str
+) -> tuple[ReceivedStudy, Job | None]:
     """Find or add the study's record, fill in what it lacks, and return it with any unended job."""
     if read_policy(session).accessions is Accessions.NONE:
         seen.accession_hash = None
-    same = select(ReceivedStudy).where(ReceivedStudy.study_hash == seen.study_hash)
-    study = session.exec(same).first()
+    same = select(ReceivedStudy).where(
+        col(ReceivedStudy.study_hash).in_((seen.study_hash, former_hash))
+    )
+    study = session.exec(same.order_by(col(ReceivedStudy.study_hash) != seen.study_hash)).first()
     if study is None:
         session.add(seen)
         return seen, None
@@ -87,6 +133,7 @@ def enter_study(session: Session, seen: ReceivedStudy) -> tuple[ReceivedStudy, J
     own = select(Job).where(Job.study_id == study.id, Job.kind == JobKind.STUDY, unended)
     job = session.exec(own.with_for_update()).first()
     session.refresh(study)  # a worker may have finished it while this waited for the job
+    study.study_hash = study.study_hash and seen.study_hash
     for name in ("accession_hash", "reference_hash", "scanner", "age_years", "sex"):
         if getattr(study, name) in (None, UNKNOWN):
             setattr(study, name, getattr(seen, name))
@@ -102,34 +149,6 @@ def forget_old_studies(database: Database) -> None:
         has_no_case = col(ReceivedStudy.case_id).is_(None)
         has_hash = col(ReceivedStudy.study_hash).is_not(None)
         forget_studies(session, is_old & has_ended & has_no_case & has_hash)
-
-
-@dataclass(frozen=True)
-class Fresh:
-    """A series to analyse now."""
-
-    image_hashes: list[str]
-    replaces: list[ReceivedSeries]
-    """Earlier parts of it, all of whose images have come again."""
-    is_remainder: bool
-    """An earlier part stays, since its images have left the spool and did not come again."""
-
-
-def fresh_series(spooled: Iterable[str], known: Collection[ReceivedSeries]) -> dict[str, Fresh]:
-    """Return the series to analyse, by hash. With what stays of `known`, each image is in one."""
-    present: dict[str, set[str]] = defaultdict(set)
-    for name in spooled:
-        series, _, image = name.partition("-")
-        present[series].add(image)
-    fresh = {}
-    for series, images in present.items():
-        parts = [part for part in known if part.series_hash == series]
-        replaced = [part for part in parts if images.issuperset(part.image_hashes)]
-        staying = [part for part in parts if part not in replaced]
-        wanted = images.difference(*(part.image_hashes for part in staying))
-        if len(replaced) > 1 or wanted.difference(*(part.image_hashes for part in replaced)):
-            fresh[series] = Fresh(sorted(wanted), replaced, is_remainder=bool(staying))
-    return fresh
 
 
 def staying_series(

@@ -70,10 +70,19 @@ def reason_to_skip(dataset: Dataset) -> str | None:
         return NOT_MRI
     if is_secondary_capture(dataset) or "SCREEN SAVE" in image_type(dataset):
         return SCREENSHOT
-    if _is_phantom(dataset):
-        return PHANTOM
+    is_marked = any(text(dataset, keyword).upper() == "YES" for keyword in QUALITY_CONTROL)
+    return PHANTOM if is_marked else None
+
+
+def names_no_head(dataset: Dataset) -> bool:
+    """Whether the header's words name another body part, or a phantom.
+
+    Words are often wrong, so such a series is skipped only if the input check refuses it too.
+    """
+    if text(dataset, "BodyPartExamined").upper() == "PHANTOM":
+        return True
     signs = (names_head(words) for words in _namings(dataset))
-    return None if next((sign for sign in signs if sign is not None), True) else NOT_HEAD
+    return not next((sign for sign in signs if sign is not None), True)
 
 
 def _is_image(dataset: Dataset) -> bool:
@@ -85,11 +94,6 @@ def _is_image(dataset: Dataset) -> bool:
 def _is_mri(dataset: Dataset) -> bool:
     stated = modality(dataset)
     return stated == "MR" if stated else " MR " in f" {storage_class(dataset).name}"
-
-
-def _is_phantom(dataset: Dataset) -> bool:
-    is_marked = any(text(dataset, keyword).upper() == "YES" for keyword in QUALITY_CONTROL)
-    return is_marked or text(dataset, "BodyPartExamined").upper() == "PHANTOM"
 
 
 def _namings(dataset: Dataset) -> Iterator[str]:

@@ -88,7 +88,7 @@ def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
     session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
     hashes = ("study_hash", "uid_hash", "accession_hash", "reference_hash")
     personal = dict.fromkeys((*hashes, "case_id", "age_years", "sex"))
-    session.exec(update(ReceivedStudy).where(which).values(personal))
+    session.exec(update(ReceivedStudy).where(which).values(personal | {"awaited": {}}))
 
 
 def restrict(session: Session, case: StoredCase, consent: Consent) -> None:

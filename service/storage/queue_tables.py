@@ -40,6 +40,8 @@ class Job(SQLModel, table=True):
     """Of the series that a study's job has taken, so that no image has to list the spool."""
     lacking: dict[str, str] = Field(default_factory=dict, sa_type=JSON)
     """Why the site could not store an image of the study, by the hash of its UID."""
+    last_image_at: datetime | None = None
+    """Of a study's job. Late images pass it on to the study only if they change its answer."""
     series: int = 0
     slices_done: int = 0
     slices: int = 0
@@ -80,7 +82,7 @@ class ReceivedStudy(SQLModel, table=True):
     channel: str
     received_at: datetime = Field(default_factory=now, index=True)
     last_image_at: datetime = Field(default_factory=now)
-    """Like `finished_at`, it stays once there is an answer, whatever series come late."""
+    """The last image of its latest answer. `finished_at` and `delivered_at` are that answer's."""
     finished_at: datetime | None = None
     delivered_at: datetime | None = None
     outcome: str | None = None
@@ -92,6 +94,8 @@ class ReceivedStudy(SQLModel, table=True):
     label: str | None = None
     verdict: str | None = None
     model: str | None = None
+    awaited: dict[str, int] = Field(default_factory=dict, sa_type=JSON)
+    """The least number of images of each series that is known not to have come whole, by hash."""
     scanner: str = UNKNOWN
     age_years: int | None = None
     sex: str | None = None
@@ -108,3 +112,5 @@ class ReceivedSeries(SQLModel, table=True):
     image_hashes: list[str] = Field(sa_type=JSON)
     frame_hashes: dict[str, str] = Field(sa_type=JSON)
     """The frame of reference of each scan that the images gave, by scan ID."""
+    held_until: datetime | None = Field(default=None, index=True)
+    """Until then its images are kept sealed, so that late ones can join them."""

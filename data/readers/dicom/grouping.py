@@ -54,7 +54,7 @@ class ImageHeader:
             study,
             text(dataset, "SeriesInstanceUID") or file.name,
             text(dataset, "SeriesNumber"),
-            (study, layout, *(text(dataset, keyword) for keyword in ACQUISITION_KEYWORDS)),
+            (layout, *(text(dataset, keyword) for keyword in ACQUISITION_KEYWORDS)),
             (layout, text(dataset, "EchoNumbers")),
             text(dataset, "ImagePositionPatient"),
         )
@@ -101,7 +101,7 @@ def _alike_lone_slices(
     alike = defaultdict(list)
     for image, *others in (each.images for each in series):
         if not others and image.position and image.size.images == 1:
-            alike[image.acquisition, by_number and image.series_number].append(image)
+            alike[image.study, image.acquisition, by_number and image.series_number].append(image)
     yield from alike.values()
 
 

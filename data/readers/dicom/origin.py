@@ -10,10 +10,8 @@ FILING_KEYWORDS = (
     *("PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyInstanceUID"),
     *("StudyID", "StudyDate", "StudyTime", "AccessionNumber", "ReferringPhysicianName"),
 )
-OPTIONAL_KEYWORDS = (
-    *("IssuerOfPatientID", "StudyDescription", "SeriesInstanceUID"),
-    *("FrameOfReferenceUID", "LossyImageCompression"),
-)
+SERIES_KEYWORDS = ("SeriesInstanceUID", "FrameOfReferenceUID", "LossyImageCompression")
+OPTIONAL_KEYWORDS = ("IssuerOfPatientID", "StudyDescription", *SERIES_KEYWORDS)
 
 
 @dataclass(frozen=True, repr=False)

@@ -27,7 +27,11 @@ from candidscan.inference.wording import AUTOMATIC
 from candidscan.models.card import ModelCard
 
 UPDATE_STEP = 10
-REPLACES = "Update of {:%Y-%m-%d %H:%M}, after more images came. It replaces any earlier result."
+REPLACES = (
+    "Update of {:%Y-%m-%d %H:%M}, after more images came. It replaces any earlier result. "
+    "The last was version {} of {:%Y-%m-%d %H:%M}."
+)
+INCOMPLETE = "Incomplete: only part of the study was analysed. An update follows if more comes."
 NOT_RULED_OUT = "This does not rule out a tumour or any other disease."
 NO_CHANGE = "This PDF does not compare the study with an earlier one."
 MOVED = "The DICOM outline is carried over onto {}, since the reference series came earlier."
@@ -50,17 +54,25 @@ TITLES = {Kind.SEG: "outline", Kind.SR: "report", Kind.PDF: "PDF", Kind.IMAGES: 
 Files = list[tuple[Kind, bytes]]
 
 
+@dataclass(frozen=True)
+class Replaced:
+    """The result that an update takes the place of."""
+
+    version: int
+    made_at: datetime
+
+
 @dataclass(frozen=True, repr=False)
 class PacsObjects:
     """Builds the DICOM files that a PACS is sent for one study. Each call makes new UIDs."""
 
     study: StudyResult
     origins: Mapping[int, Origin]
-    """By series, of those that came just now. There is at least one."""
+    """By series, where known. There is at least one, and the first names the patient."""
     cards: Sequence[ModelCard]
     title: str
     field_accuracy: str
-    is_update: bool = False
+    replaces: Replaced | None = None
     made_at: datetime = field(default_factory=datetime.now)
     """In local time, as DICOM's times are."""
 
@@ -88,8 +100,10 @@ class PacsObjects:
     def _remarks(self) -> Iterator[str]:
         if not self.study.answer.finding:
             yield NOT_RULED_OUT
-        if self.is_update:
-            yield REPLACES.format(self.made_at)
+        if self.study.answer.complete is False:
+            yield INCOMPLETE
+        if self.replaces:
+            yield REPLACES.format(self.made_at, self.replaces.version, self.replaces.made_at)
 
     def _notes(self) -> Iterator[str]:
         """Say why the SEG is missing, or does not lie on the reference series."""
@@ -127,9 +141,10 @@ class PacsObjects:
 
     def _filed(self, kind: Kind, dataset: Dataset) -> tuple[Kind, bytes]:
         file_with(dataset, self._patient.tags)
-        title = f"{TITLES[kind]}, update" if self.is_update else TITLES[kind]
+        is_update, is_incomplete = self.replaces is not None, self.study.answer.complete is False
+        title = TITLES[kind] + ", update" * is_update + ", PARTIAL" * is_incomplete
         dataset.SeriesDescription = f"{NAME} {title}, automatic, research only"
-        dataset.SeriesNumber = SERIES_NUMBER + list(Kind).index(kind) + UPDATE_STEP * self.is_update
+        dataset.SeriesNumber = SERIES_NUMBER + list(Kind).index(kind) + UPDATE_STEP * is_update
         dataset.SeriesDate, dataset.SeriesTime = f"{self.made_at:%Y%m%d %H%M%S}".split()
         dataset.ManufacturerModelName, dataset.SoftwareVersions = NAME, VERSION
         return kind, encoded(dataset)

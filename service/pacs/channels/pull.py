@@ -1,59 +1,33 @@
 """Fetching studies from a DICOMweb server: QIDO-RS finds them, and WADO-RS brings each series."""
 
-import io
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date, timedelta
-from functools import partial
+from datetime import date
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from dicomweb_client import DICOMwebClient
 from pydicom import Dataset
-from pydicom.uid import ExplicitVRLittleEndian
-from requests.exceptions import ChunkedEncodingError
 from sqlmodel import col, select
 
-from candidscan.data.readers.dicom.origin import StudyKey
 from candidscan.data.readers.dicom.values import calendar_date, text, whole_number
-from candidscan.service.errors import ServerError, SiteError
-from candidscan.service.pacs import rules
-from candidscan.service.pacs.channels.negotiation import DECODED
+from candidscan.service.pacs.channels.study_fetch import TIMEOUT_SECONDS, StudyFetch
 from candidscan.service.pacs.channels.transfer import (
     LOG,
-    MAX_OBJECT_BYTES,
-    TOO_LARGE,
-    Failure,
-    Transfer,
 )
+from candidscan.service.pacs.channels.web_archive import PullError, WebArchive
 from candidscan.service.pacs.channels.web_session import web_session
-from candidscan.service.pacs.received_studies import series_hash
+from candidscan.service.pacs.received_studies import series_hash, study_hashes
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.keyed_hashes import plain
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
-from candidscan.service.vocabulary import OPEN_JOB, Channel
+from candidscan.service.vocabulary import OPEN_JOB
 
-PAGE = 100
-TIMEOUT_SECONDS = 60
-BETWEEN_IMAGES = timedelta(seconds=TIMEOUT_SECONDS)
-"""The quiet period while a study is being fetched. Once it is whole, it need not wait."""
-AS_STORED = "*"
-DECLINED_SYNTAX = (400, 406, 415)
-WHOLE_SERIES_REASONS = (rules.OWN_RESULT, rules.NOT_MRI, rules.NOT_HEAD, rules.PHANTOM)
-"""One image with such a reason speaks for its series, whose others are not fetched."""
-NO_PAGING = "The server ignores the offset of a search. Ask for fewer days at a time."
-
-
-class PullError(SiteError):
-    """The server failed. The message never holds a URL, which would name a study."""
-
-    def __init__(self, words: str, status: int | None = None) -> None:
-        super().__init__(words)
-        self.status = status
+NO_PAGING = (
+    "The server ignores the offset of a search, so its list of studies may be cut short. Ask for "
+    "fewer days at a time, or by accession number."
+)
 
 
 @dataclass(frozen=True)
@@ -87,6 +61,8 @@ class Pulled:
     problems: list[str] = field(default_factory=list)
     """One for each study that did not come whole."""
     study_ids: set[str] = field(default_factory=set)
+    may_be_cut: bool = False
+    """Whether the server may hold more matching studies than it listed."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -102,7 +78,7 @@ class Pulled:
 
 def dicomweb_client(
     url: str, *, token: str = "", user: str = "", password: str = "", ca_file: Path | None = None
-) -> DICOMwebClient:
+) -> WebArchive:
     """Make a client that follows no redirect and uses no proxy. Raises ValueError for a bad URL."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
@@ -116,15 +92,15 @@ def dicomweb_client(
     elif user:
         session.auth = requests.auth.HTTPBasicAuth(user.encode(), password.encode())
     root = parts.geturl().rstrip("/")
-    client = DICOMwebClient(root, session, permissive_uid=True, timeout=TIMEOUT_SECONDS)
+    client = WebArchive(root, session, permissive_uid=True, timeout=TIMEOUT_SECONDS)
     client.set_http_retry_params(retry=False)
     return client
 
 
 class Puller:
-    def __init__(self, storage: SiteStorage, client: DICOMwebClient) -> None:
-        self._storage, self._client = storage, client
-        self._fetched: dict[str, int | None] = {}
+    def __init__(self, storage: SiteStorage, archive: WebArchive) -> None:
+        self._storage, self._archive = storage, archive
+        self._fetched: dict[str, int] = {}
         """Image counts by series, also of those that are skipped or still wait for a worker."""
 
     def pull(self, search: Search, is_stopped: Callable[[], bool] = lambda: False) -> Pulled:
@@ -132,33 +108,28 @@ class Puller:
 
         Raises PullError if the search fails, and ServerError if the site cannot store.
         """
-        pulled = Pulled()
-        ask = partial(
-            self._client.search_for_studies,
-            search_filters=search.filters,
-            fields=["PatientBirthDate", "ModalitiesInStudy"],
-        )
-        for study in filter(search.matches, _all(ask, "StudyInstanceUID")):
+        matches = self._archive.studies(search.filters)
+        pulled = Pulled(may_be_cut=matches.may_be_cut)
+        if matches.may_be_cut:
+            LOG.warning("search not complete", extra={"cause": NO_PAGING})
+        for study in filter(search.matches, matches.rows):
             if is_stopped():
                 break
             pulled.found += 1
-            transfer, is_whole = (
-                Transfer(self._storage.inbox, Channel.WADO, BETWEEN_IMAGES),
-                False,
-            )
+            fetch = StudyFetch(self._storage, self._archive, text(study, "StudyInstanceUID"))
+            has_ended = False
             try:
-                pulled.unchanged += not self._fetch_study(study, transfer)
-                is_whole = True
+                is_new = self._fetch_study(study, fetch)
+                pulled.unchanged += not (is_new or fetch.problems)
+                has_ended = True
             except PullError as error:
-                LOG.warning("study not fetched", extra={"cause": str(error)})
-                pulled.problems.append(str(error))
+                fetch.problems.append(str(error))
             finally:
-                if is_whole:
-                    pulled.study_ids |= transfer.open_studies
-                    transfer.rest(timedelta(0))
-                transfer.end(in_good_order=is_whole)
-            if is_whole and transfer.failed:
-                pulled.problems.append("Some of its files could not be read.")
+                study_ids = fetch.end(in_good_order=has_ended)
+            pulled.study_ids |= study_ids if has_ended else set()
+            if fetch.problems:
+                pulled.problems.append(" ".join(dict.fromkeys(fetch.problems)))
+                LOG.warning("study not fetched", extra={"cause": pulled.problems[-1]})
         return pulled
 
     def waiting(self, pulled: Pulled) -> int:
@@ -167,93 +138,33 @@ class Puller:
         with self._storage.database.session() as session:
             return len(pulled.study_ids.intersection(session.exec(query)))
 
-    def _fetch_study(self, study: Dataset, transfer: Transfer) -> bool:
+    def _fetch_study(self, study: Dataset, fetch: StudyFetch) -> bool:
         """Fetch a study's new series. Return False if it has none."""
-        study_uid, analysed, is_new = text(study, "StudyInstanceUID"), self._analysed(study), False
-        ask = partial(self._client.search_for_series, study_uid)
-        for series in _all(ask, "SeriesInstanceUID"):
-            own = series_hash(self._storage.hashes, series)
-            key = self._storage.hashes.of("fetched", study_uid, own)
-            count = whole_number(series, "NumberOfSeriesRelatedInstances")
-            is_known = count and count in (analysed[own], self._fetched.get(key))
-            if not is_known and text(series, "Modality").upper() in ("MR", ""):
-                self._fetch_series(study_uid, text(series, "SeriesInstanceUID"), transfer)
-                self._fetched[key], is_new = count, True
-        return is_new
+        listed, analysed = self._archive.series(fetch.study_uid), self._analysed(study)
+        stated = whole_number(study, "NumberOfStudyRelatedSeries")
+        fetch.note_listing(is_whole=len(listed.rows) >= stated if stated else not listed.may_be_cut)
+        wanted = {}
+        for series in listed.rows:
+            if text(series, "Modality").upper() not in ("MR", ""):
+                continue
+            uid = text(series, "SeriesInstanceUID")
+            count = whole_number(series, "NumberOfSeriesRelatedInstances") or 0
+            count = count or len(self._archive.instance_uids(fetch.study_uid, uid))
+            own = series_hash(self._storage.hashes, uid)
+            key = self._storage.hashes.of("fetched", fetch.study_uid, own)
+            if not (count and count in (analysed[own], self._fetched.get(key))):
+                wanted[key] = uid, count
+                fetch.expect(uid, count)
+        for key, (uid, count) in wanted.items():
+            if fetch.fetch_series(uid, count):
+                self._fetched[key] = count
+        return bool(wanted)
 
     def _analysed(self, study: Dataset) -> Counter[str]:
         """Count the images of a study that were analysed, by series hash."""
-        key, counts = StudyKey.of(study), Counter[str]()
-        own = ReceivedStudy.study_hash == self._storage.hashes.of(
-            "study", key.study_uid, *key.patient
-        )
+        own = col(ReceivedStudy.study_hash).in_(study_hashes(self._storage.hashes, study))
+        counts = Counter[str]()
         with self._storage.database.session() as session:
             for part in session.exec(select(ReceivedSeries).join(ReceivedStudy).where(own)):
                 counts[part.series_hash] += len(part.image_hashes)
         return counts
-
-    def _fetch_series(self, study_uid: str, series_uid: str, transfer: Transfer) -> None:
-        """Fetch a series as it is stored, or else converted by the server."""
-        try:
-            if self._fetch_as(AS_STORED, study_uid, series_uid, transfer):
-                return
-        except PullError as error:
-            if error.status not in DECLINED_SYNTAX:
-                raise
-        self._fetch_as(ExplicitVRLittleEndian, study_uid, series_uid, transfer)
-
-    def _fetch_as(self, syntax: str, study_uid: str, series_uid: str, transfer: Transfer) -> bool:
-        """Fetch a series in one syntax. Return False if that cannot be decoded here."""
-        for content, sent_as in self._files(syntax, study_uid, series_uid):
-            if syntax == AS_STORED and sent_as not in DECODED:
-                return False
-            is_too_large = len(content) > MAX_OBJECT_BYTES
-            outcome = transfer.refuse(TOO_LARGE) if is_too_large else transfer.take(content)
-            if isinstance(outcome, Failure):
-                if outcome.is_ours:
-                    raise ServerError(f"The pull was broken off, since {outcome.cause}.")
-            elif outcome.skipped in WHOLE_SERIES_REASONS:
-                break
-        return True
-
-    def _files(self, syntax: str, study_uid: str, series_uid: str) -> Iterator[tuple[bytes, str]]:
-        """Yield each file with its syntax. The client parses them, so they are written back."""
-        with _faults_named():
-            media = (("application/dicom", syntax),)
-            for dataset in self._client.iter_series(study_uid, series_uid, media):
-                content = io.BytesIO()
-                dataset.save_as(content)
-                yield content.getvalue(), dataset.file_meta.TransferSyntaxUID
-
-
-def _all(ask: Callable[..., list[dict[str, Any]]], uid_keyword: str) -> list[Dataset]:
-    """Read every page of a search. A server may give a short page, and still have more."""
-    found: dict[str, Dataset] = {}
-    offset = 0
-    while True:
-        with _faults_named():
-            page = [Dataset.from_json(each) for each in ask(limit=PAGE, offset=offset)]
-        known, offset = len(found), offset + len(page)
-        found |= {text(each, uid_keyword): each for each in page}
-        if len(found) == known:
-            if len(page) == PAGE:
-                raise PullError(NO_PAGING)
-            return list(found.values())
-
-
-@contextmanager
-def _faults_named() -> Iterator[None]:
-    try:
-        yield
-    except requests.HTTPError as error:
-        status = None if error.response is None else error.response.status_code
-        advice = " Check the token, or the user and password." if status in (401, 403) else ""
-        raise PullError(f"The server answered with status {status}.{advice}", status) from error
-    except requests.TooManyRedirects as error:
-        raise PullError("The server redirects. Give the address that it redirects to.") from error
-    except requests.exceptions.SSLError as error:
-        raise PullError("TLS failed. Is the server's certificate signed by a known CA?") from error
-    except (requests.ConnectionError, requests.Timeout, ChunkedEncodingError) as error:
-        raise PullError("The server cannot be reached, or broke off its answer.") from error
-    except Exception as error:  # a damaged answer can raise nearly anything in pydicom
-        raise PullError("The server's answer is not valid DICOMweb.") from error

@@ -15,7 +15,7 @@ from candidscan.service.intake.results import FusedStudy
 from candidscan.service.records import Records
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.storage.tables import StoredCase, now
+from candidscan.service.storage.tables import StoredCase, StoredResult, now
 from candidscan.service.vocabulary import JobKind, JobState, QueueName
 
 if TYPE_CHECKING:
@@ -33,7 +33,10 @@ class Outgoing:
     fused: FusedStudy
     origins: Mapping[str, Origin]
     """By scan ID, of the series that came just now."""
-    earlier_case_id: str | None
+    earlier_origins: Mapping[str, Origin]
+    """Of the earlier series, where they were kept."""
+    earlier: StoredResult | None
+    """The result that it replaces."""
     has_replaced: bool
 
     @property
@@ -41,7 +44,9 @@ class Outgoing:
         """Late series that gave no answer leave the earlier results standing."""
         new = (stored.analysis for stored in self.fused.series if stored.scan_id in self.origins)
         has_answer = any(analysis.finding is not None for analysis in new)
-        return self.earlier_case_id is None or self.has_replaced or has_answer
+        if self.earlier is None or self.has_replaced or has_answer:
+            return True
+        return self.earlier.answer.missing != self.fused.study.answer.missing
 
 
 @contextmanager
@@ -95,16 +100,17 @@ def _built(objects: "PacsObjects", run: Job) -> tuple[list[tuple[str, bytes]], l
 
 def _objects(records: Records, outgoing: Outgoing) -> "PacsObjects":
     # A silent site's workers never load matplotlib, ReportLab or highdicom.
-    from candidscan.inference.exports.pacs.objects import PacsObjects
+    from candidscan.inference.exports.pacs.objects import PacsObjects, Replaced
 
-    series, origins = outgoing.fused.series, outgoing.origins
+    series, earlier = outgoing.fused.series, outgoing.earlier
+    origins, places = {**outgoing.origins, **outgoing.earlier_origins}, [e.scan_id for e in series]
     with records.database.session() as session:
-        code = session.get_one(StoredCase, outgoing.earlier_case_id or series[-1].case_id).code
+        code = session.get_one(StoredCase, (earlier or series[-1]).case_id).code
     return PacsObjects(
         outgoing.fused.study,
-        {n: origins[each.scan_id] for n, each in enumerate(series) if each.scan_id in origins},
+        {places.index(scan_id): origin for scan_id, origin in origins.items()},
         [card for each in series for card in records.analyses.cards_of(each.analysis)],
         f"case {code}",
         records.field_accuracy(outgoing.fused.model) or NO_FIELD_ACCURACY,
-        is_update=outgoing.earlier_case_id is not None,
+        replaces=Replaced(earlier.version, earlier.created_at.astimezone()) if earlier else None,
     )

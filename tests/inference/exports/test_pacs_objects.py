@@ -4,6 +4,7 @@ import io
 import shutil
 import subprocess
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pydicom
@@ -138,10 +139,27 @@ def test_without_positions_the_pdf_says_why_there_is_no_seg(pipeline):
     assert objects.NO_POSITIONS in pdf_text(made["DOC"])
 
 
+FIRST = objects.Replaced(1, datetime(2026, 3, 2, 9, 30))
+
+
+def test_an_incomplete_answer_says_so_in_every_object(pipeline):
+    result = result_of(pipeline, marked=False)
+    part = replace(result, analysis=result.analysis.model_copy(update={"complete": False}))
+    made = built(pipeline, part, replaces=FIRST)
+    for each in made.values():
+        assert "update, PARTIAL" in each.SeriesDescription
+        assert len(each.SeriesDescription) <= 64
+    assert made["SR"].CompletionFlag == "PARTIAL"
+    assert made["SEG"].SegmentSequence[0].SegmentLabel.startswith("Incomplete")
+    for text in (str(made["SR"].to_json_dict()), made["OT"].ImageComments):
+        assert objects.INCOMPLETE in text
+        assert "The last was version 1 of 2026-03-02 09:30." in text
+
+
 def test_an_update_lies_on_the_late_series_and_says_that_it_replaces(pipeline):
     earlier, late = result_of(pipeline), result_of(pipeline, Sequence.FLAIR)
     stored = replace(earlier, scan=replace(earlier.scan, origin=None))
-    made = built(pipeline, stored, late, came_now=[1], is_update=True)
+    made = built(pipeline, stored, late, came_now=[1], replaces=FIRST)
     (referred,) = made["SEG"].ReferencedSeriesSequence
     assert referred.SeriesInstanceUID == late.scan.origin.tags.SeriesInstanceUID
     assert made["SEG"].pixel_array.sum() == earlier.mask.sum() + late.mask.sum()
@@ -154,6 +172,6 @@ def test_an_update_lies_on_the_late_series_and_says_that_it_replaces(pipeline):
 
 def test_a_late_series_that_is_not_in_register_carries_no_outline(pipeline):
     late = result_of(pipeline, Sequence.FLAIR, ImagePositionPatient=None)
-    made = built(pipeline, result_of(pipeline), late, came_now=[1], is_update=True)
+    made = built(pipeline, result_of(pipeline), late, came_now=[1], replaces=FIRST)
     assert set(made) == {"DOC", "OT"}
     assert objects.CAME_EARLIER in pdf_text(made["DOC"])

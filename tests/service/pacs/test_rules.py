@@ -4,7 +4,7 @@ from pydicom import Dataset, uid
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.files import Unpacker, files_under
 from candidscan.service.pacs import rules
-from candidscan.service.pacs.rules import names_head, reason_to_skip
+from candidscan.service.pacs.rules import names_head, names_no_head, reason_to_skip
 from tests.inference.exports.test_pacs_objects import built, result_of
 
 
@@ -17,6 +17,10 @@ def item(**tags):
 
 def image(**tags):
     return item(**{"SOPClassUID": uid.MRImageStorage, "Modality": "MR", "Rows": 8} | tags)
+
+
+def header_says(dataset):
+    return reason_to_skip(dataset) or (rules.NOT_HEAD if names_no_head(dataset) else None)
 
 
 HEAD = """BRAIN; HEAD; MRI Brain W/WO; FH-HEAD^Brain Protocols; MRT Schädel nativ; Kopf KM; SKULL;
@@ -65,13 +69,14 @@ def test_what_a_text_names(texts, sign):
     ],
 )
 def test_the_reason_for_a_header(tags, reason):
-    assert reason_to_skip(image(**tags)) == reason
+    assert header_says(image(**tags)) == reason
+    assert reason_to_skip(image(**tags)) != rules.NOT_HEAD
 
 
 def test_an_enhanced_file_names_its_anatomy_in_a_functional_group():
     anatomy = item(AnatomicRegionSequence=[item(CodeMeaning="Lumbar spine")])
     spine = image(SharedFunctionalGroupsSequence=[item(FrameAnatomySequence=[anatomy])])
-    assert reason_to_skip(spine) == rules.NOT_HEAD
+    assert header_says(spine) == rules.NOT_HEAD
 
 
 def test_each_object_that_we_send_is_known_as_our_own(pipeline):
@@ -97,5 +102,5 @@ def test_real_files_of_head_mri_are_kept_and_the_others_are_not(corpus):
     for path in zips:
         files = Unpacker().unpack(files_under(path))
         dicom = (file for file, head in files if header.looks_like_dicom(head))
-        reasons = {reason_to_skip(header.read_dataset(file, pixels=False)) for file in dicom}
+        reasons = {header_says(header.read_dataset(file, pixels=False)) for file in dicom}
         assert reasons == others.get(path.stem, {None}), path.name

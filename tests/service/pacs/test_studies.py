@@ -12,10 +12,10 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.vocabulary import Label
 from candidscan.review.statistics.studies import read_studies
 from candidscan.service.accounts.user import PACS
-from candidscan.service.jobs.analysis import IMAGES_GONE, REMAINDER
+from candidscan.service.jobs.received_study import IMAGES_GONE
 from candidscan.service.jobs.worker import run_job
 from candidscan.service.pacs import received_studies as records_of_studies
-from candidscan.service.pacs.received_studies import fresh_series
+from candidscan.service.pacs.series_parts import fresh_series
 from candidscan.service.policy import Accessions
 from candidscan.service.storage.encryption import Key
 from candidscan.service.storage.queue_tables import ReceivedSeries
@@ -119,23 +119,13 @@ def test_a_late_series_joins_the_case_and_can_change_its_finding(clinic):
     clinic.model.answer["label"] = Label.GLIOMA
     send(site, first, small(study, 5, seed=1))
     (after,), case = received_studies(site), only_case(site)
-    assert (before.finding, after.finding, after.finished_at) == (False, True, before.finished_at)
+    assert (before.finding, after.finding) == (False, True)
+    assert before.finished_at < after.last_image_at < after.finished_at
     assert (case.row.code, slice_counts(site)) == (code, [4, 5])
     assert [(stored.position, stored.space) for stored in case.series] == [(0, 0), (1, 0)]
     versions = [(each.cause, each.finding) for each in site.results.of_case(case.row.id)]
     assert versions == [(Cause.FIRST, False), (Cause.LATE_SERIES, True)]
     assert (len(profiles(site)), len(read_studies(site.database))) == (2, 1)
-
-
-def test_a_series_in_two_parts_says_so_and_is_read_whole_once_it_comes_again(clinic):
-    site, series = clinic.site, small(new_study(), 7)
-    send(site, series[:3])
-    send(site, series[2:])
-    warned = [REMAINDER in each.analysis.facts.warnings for each in only_case(site).series]
-    assert (slice_counts(site), warned) == ([3, 4], [False, True])
-    send(site, series)
-    assert (slice_counts(site), only_case(site).series[0].position) == ([7], 0)
-    assert len(profiles(site)) == len(list(clinic.home.glob("scans/*/scan.json"))) == 1
 
 
 def test_an_answer_that_was_reported_is_not_replaced(clinic):
@@ -232,12 +222,17 @@ def test_a_site_can_keep_no_accession_hash(clinic):
     assert received_studies(clinic.site)[0].accession_hash is None
 
 
-@given(st.lists(st.sets(st.sampled_from(["a-1", "a-2", "a-3", "a-4", "b-5", "b-6"])), max_size=6))
-def test_every_image_that_came_is_in_exactly_one_part(transfers):
+@given(
+    st.lists(st.sets(st.sampled_from(["a-1", "a-2", "a-3", "a-4", "b-5", "b-6"])), max_size=6),
+    st.booleans(),
+)
+def test_every_image_that_came_is_in_exactly_one_part(transfers, is_held):
     known = []
     for spool in transfers:
-        for series, fresh in fresh_series(spool, known).items():
-            part = ReceivedSeries(series_hash=series, image_hashes=fresh.image_hashes)
+        for series, fresh in fresh_series(spool, known, lambda _: is_held).items():
+            part = ReceivedSeries(
+                series_hash=series, image_hashes=fresh.image_hashes, frame_hashes={}
+            )
             known = [*(old for old in known if old not in fresh.replaces), part]
     held = [f"{part.series_hash}-{image}" for part in known for image in part.image_hashes]
     assert sorted(held) == sorted(set().union(*transfers))

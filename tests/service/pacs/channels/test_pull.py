@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from candidscan.service.pacs import rules
-from candidscan.service.pacs.channels import pull
+from candidscan.service.pacs.channels import study_fetch, web_archive
 from candidscan.service.pacs.channels.pull import Puller, PullError, Search, dicomweb_client
 from tests.builders import dicom_bytes, noise
 from tests.orthanc import orthanc, upload  # noqa: F401
@@ -63,7 +63,7 @@ def listed(count, **tags):
 
 
 def test_the_mri_of_a_period_is_fetched_page_by_page(site, pacs, monkeypatch):
-    monkeypatch.setattr(pull, "PAGE", 2)
+    monkeypatch.setattr(web_archive, "PAGE", 2)
     wanted = [
         each for day in ("01", "15", "31") for each in small(new_study(StudyDate=f"202603{day}"))
     ]
@@ -76,14 +76,14 @@ def test_the_mri_of_a_period_is_fetched_page_by_page(site, pacs, monkeypatch):
     assert len(due_jobs(site)) == 3
 
 
-def test_one_image_is_enough_to_skip_a_knee(site, pacs, monkeypatch):
-    upload(pacs, small(new_study(AccessionNumber="K1", BodyPartExamined="KNEE"), 3))
+def test_one_image_is_enough_to_skip_a_phantom(site, pacs, monkeypatch):
+    upload(pacs, small(new_study(AccessionNumber="K1", QualityControlImage="YES"), 3))
     upload(pacs, small(new_study()))
     taken, take = [], site.inbox.take_image
     monkeypatch.setattr(site.inbox, "take_image", lambda *a, **k: taken.append(1) or take(*a, **k))
     puller = Puller(site, dicomweb_client(pacs.dicomweb_url))
     assert [puller.pull(Search(accession="K1")).unchanged for _ in range(2)] == [0, 1]
-    assert ([s.reasons for s in received_studies(site)], taken) == ([[rules.NOT_HEAD]], [1])
+    assert ([s.reasons for s in received_studies(site)], taken) == ([[rules.PHANTOM]], [1])
 
 
 def test_only_a_series_that_has_grown_is_fetched_again_even_after_a_restart(site, pacs):
@@ -107,7 +107,7 @@ def test_a_series_that_we_cannot_decode_is_asked_for_uncompressed(site, pacs, mo
     pixels = dataset.PixelData
     dataset.compress("1.2.840.10008.1.2.5")
     upload(pacs, [dataset])
-    monkeypatch.setattr(pull, "DECODED", ())
+    monkeypatch.setattr(study_fetch, "DECODED", ())
     Puller(site, dicomweb_client(pacs.dicomweb_url)).pull(MARCH)
     assert spooled_contents(site)[0].endswith(pixels)
 
@@ -132,10 +132,7 @@ def test_a_failing_server_is_named_without_the_url(site, scripted, monkeypatch, 
     assert (path.partition("?")[0], authorization) == ("/studies", "Bearer secret")
 
 
-def test_a_server_that_ignores_filters_or_pages_is_not_believed(site, scripted, monkeypatch):
+def test_a_server_that_ignores_filters_is_not_believed(site, scripted):
     scripted.answer = 200, listed(2, StudyDate="20190101")
     puller = Puller(site, dicomweb_client(scripted.url))
     assert puller.pull(MARCH).found == puller.pull(Search(accession="other")).found == 0
-    monkeypatch.setattr(pull, "PAGE", 2)
-    with pytest.raises(PullError, match="ignores the offset"):
-        puller.pull(MARCH)

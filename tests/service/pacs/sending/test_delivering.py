@@ -153,6 +153,24 @@ def test_a_late_series_sends_an_update_in_place_of_results_that_still_wait(clini
     assert (spooled(site), is_delivered(site)) == ([], True)
 
 
+def test_the_update_after_late_images_is_whole_and_refers_to_the_earlier_ones(clinic, pacs):
+    site, volume = clinic.site, noise(5, SIDE, SIDE)
+    series = series_of(study := new_study(), volume)
+    renamed = series_of(study, volume[:2] + 1, PatientName="Put^Right")
+    for part in (series[:2], series[2:], renamed):
+        pacs.seen.clear()
+        take(site, part)
+        run_due_jobs(site)
+    seg, report, *_ = pacs.seen
+    (referred,) = seg.ReferencedSeriesSequence
+    uids = {each.ReferencedSOPInstanceUID for each in referred.ReferencedInstanceSequence}
+    assert uids == {image.SOPInstanceUID for image in series}
+    assert "The last was version 2 of" in str(report.to_json_dict())
+    assert (modalities(pacs), {str(each.PatientName) for each in pacs.seen}) == (ALL, {"Put^Right"})
+    (row,) = received_studies(site)
+    assert row.received_at < row.last_image_at < row.finished_at < row.delivered_at
+
+
 def test_a_late_series_without_an_answer_sends_nothing(clinic, pacs):
     arrive(site := clinic.site, study := new_study())
     run_due_jobs(site)
