@@ -90,6 +90,8 @@ def _built(objects: "PacsObjects", run: Job) -> tuple[list[tuple[str, bytes]], l
     for name, build in builders.items():
         try:
             files += build()
+        except MemoryError:  # the job is tried again
+            raise
         except Exception as error:  # a library's message can quote a header, so it is left out
             kind = type(error).__name__
             cause = BAD_SOURCE if isinstance(error, UnreadableError) else f"an unexpected {kind}"

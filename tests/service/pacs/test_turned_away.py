@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 import pydicom
 import pytest
 
+from candidscan.inference.exports.pacs.objects import PacsObjects
 from candidscan.service.accounts.user import OPERATOR, PACS
 from candidscan.service.errors import OUT_OF_MEMORY
 from candidscan.service.pacs import turned_away
@@ -110,6 +111,15 @@ def test_a_lack_of_memory_is_not_blamed_on_the_file_by_the_receiver_or_the_worke
     assert (job.problem, outcome(site)) == (OUT_OF_MEMORY, (None, []))
     run_early(site, job)
     assert outcome(site) == ("analysed", [])
+
+
+def test_results_that_lack_memory_are_built_at_the_next_try(clinic, monkeypatch):
+    clinic.set(send_to="dicom://PACS@127.0.0.1:104")  # the job never gets as far as sending
+    monkeypatch.setattr(PacsObjects, "seg_and_sr", run_out_of_memory)
+    take(site := clinic.site, small(new_study()))
+    run_early(site, site.jobs.open_of(PACS)[0])
+    waiting = [(job.kind, job.problem) for job in site.jobs.open_of(PACS)]
+    assert (waiting, outcome(site)) == ([("study", OUT_OF_MEMORY)], (None, []))
 
 
 @pytest.mark.parametrize("is_analysed_between", [False, True])
