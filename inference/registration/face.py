@@ -15,8 +15,8 @@ from candidscan.models import atlas
 
 BRAIN_LEVEL = 30
 """Of the template's 127. Below it lies only the blur of the brain's edge."""
-BRAIN_MARGIN_MM = 10.0
-"""An affine fit leaves a brain's edge some millimetres from the template's."""
+BRAIN_MARGIN_MM = 14.0
+"""The least even value at which no training or validation brain of `brats18` loses 1 ml."""
 LESION_MARGIN_MM = 5.0
 # The face lies below the forehead, and before a plane that leans back towards the jaw. In MNI mm:
 FOREHEAD_Z, PLANE_Y, PLANE_Y_PER_Z = 20.0, 20.0, 0.3

@@ -52,7 +52,7 @@ def test_real_heads_lose_the_skin_of_the_face(corpus):
         skin = tuple(skin[(abs(x) < 50) & (y > 40) & (z < -24)].T)
         left.append(np.mean(without_face(scan, nothing(scan))[skin] == scan.voxels[skin]))
     print(f"Skin left: median {np.median(left):.1%}, most {max(left):.1%}")
-    assert (np.median(left) < 0.01, max(left) < 0.1) == (True, True)
+    assert (np.median(left) < 0.01, max(left) < 0.2) == (True, True)
 
 
 def test_real_brains_and_their_tumours_stay_even_without_an_outline(corpus):
@@ -64,4 +64,4 @@ def test_real_brains_and_their_tumours_stay_even_without_an_outline(corpus):
         assert not (lost & read_mask(folder / "masks" / path.name, scan)).any()
         lost_ml.append(lost.sum() * voxel_sizes(placement(scan)).prod() / 1000)
     print(f"Brain lost: none in {lost_ml.count(0)} of {len(lost_ml)}, most {max(lost_ml):.1f} ml")
-    assert (np.median(lost_ml), max(lost_ml) < 3) == (0, True)
+    assert (np.median(lost_ml), max(lost_ml) < 1) == (0, True)
