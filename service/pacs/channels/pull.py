@@ -13,9 +13,7 @@ from sqlmodel import col, select
 
 from candidscan.data.readers.dicom.values import calendar_date, text, whole_number
 from candidscan.service.pacs.channels.study_fetch import TIMEOUT_SECONDS, StudyFetch
-from candidscan.service.pacs.channels.transfer import (
-    LOG,
-)
+from candidscan.service.pacs.channels.transfer import LOG
 from candidscan.service.pacs.channels.web_archive import PullError, WebArchive
 from candidscan.service.pacs.channels.web_session import web_session
 from candidscan.service.pacs.received_studies import series_hash, study_hashes
