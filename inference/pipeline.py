@@ -121,7 +121,10 @@ def _warned_of_missing(analysis: Analysis) -> Analysis:
     """
     if not analysis.missing or analysis.verdict is Verdict.REFUSED:
         return analysis
-    reasons = (*analysis.reasons, *analysis.missing)
+    if analysis.finding is None:  # the first reason says why there is no finding
+        reasons = (*analysis.reasons, *analysis.missing)
+    else:
+        reasons = (*analysis.missing, *analysis.reasons)
     return analysis.model_copy(update={"verdict": Verdict.CAUTION, "reasons": reasons})
 
 
