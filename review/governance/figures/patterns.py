@@ -40,6 +40,6 @@ def search(
         sizes = {value: [size] for value, size in zip(kin.value, kin.uploads, strict=True)}
         rates = Share(float(row.rate), float(row.low), float(row.high)), float(row.rest)
         shown = (None, None) if row.value in hidden_groups(sizes) else rates
-        group = row.factor, str(row.value)
-        found.append(Pattern(*group, float(row.q), *shown, names.get(group)))
+        name = names.get((row.factor, str(row.value)))
+        found.append(Pattern(row.factor, str(row.value), float(row.q), *shown, name))
     return PatternSearch(int(groups.is_tested.sum()), found)
