@@ -17,11 +17,11 @@ from candidscan.models.card import FEWEST_PATIENTS
 STUDY_SENSITIVITY = 0.97
 FEWEST_STUDY_SLICES = 5
 """A patient with fewer slices through their tumour does not stand for a study."""
-SLICE_SENSITIVITY, LEAST_SLICE_SENSITIVITY = 0.85, 0.75
+SLICE_SENSITIVITY, LEAST_SLICE_SENSITIVITY = 0.8, 0.75
 """The corpus has few small tumours. Single slices through its large ones stand in for them."""
 ALONE_SENSITIVITY, DOUBT_SENSITIVITY = 0.92, 0.94
 """A lower threshold gains few tumour slices, and other hospitals' scans would often pass it."""
-FALSE_SERIES, DOUBTFUL_SERIES = 0.03, 0.05
+FALSE_SERIES, DOUBTFUL_SERIES = 0.03, 0.03
 """A study has about three series, so that under one tumour-free study in ten is marked."""
 FALSE_SLICES, DOUBTFUL_SLICES = 0.015, 0.03
 

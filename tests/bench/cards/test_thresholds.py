@@ -16,13 +16,13 @@ def slices(free, tumour, people=20):
 
 
 TUMOUR = np.linspace(0, 1, 101)
-"""A threshold of 0.15 keeps 85% of these slices."""
+"""A threshold of 0.2 keeps 80% of these slices."""
 
 
 def test_a_sequence_with_false_marks_gets_a_higher_threshold_that_still_finds_most_slices():
-    chosen = chosen_thresholds(slices({"FLAIR": 0.1, "T1": 0.2, "T2": 0.99}, TUMOUR))
+    chosen = chosen_thresholds(slices({"FLAIR": 0.1, "T1": 0.22, "T2": 0.99}, TUMOUR))
     by_sequence = [chosen[f"mark_strongest_from_on_{name}"] for name in ("flair", "t1", "t2")]
-    assert (chosen["mark_strongest_from"], by_sequence) == (0.15, [0.15, 0.2, 0.25])
+    assert (chosen["mark_strongest_from"], by_sequence) == (0.2, [0.2, 0.22, 0.25])
 
 
 @pytest.mark.parametrize(("free", "doubt", "alone"), [(0.12, 0.12, 0.12), (0.01, 0.08, 0.08)])
