@@ -66,8 +66,7 @@ def tumour_card(
             f"are joined into lesions. It starts from {origin}. It was then trained on "
             f"{training.best_step * schedule.batch:,} augmented slices, and its weights were "
             "averaged. Slices with only a label taught it by a multiple-instance loss and by its "
-            "own confident outlines. Its false marks on tumour-free people were sought out and "
-            "drawn more often."
+            "own confident outlines. The slices that it got wrong were drawn more often."
         ),
         population=(
             "People with a known brain tumour, from hospitals in China, the United States and "
