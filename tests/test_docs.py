@@ -113,6 +113,8 @@ def test_the_quick_commands_succeed_as_written(page, monkeypatch):
 
 
 README_FIGURES = {
+    "**Tumour studies found**": ("tumour_studies_found", "africa_studies_found"),
+    "**Tumour-free studies marked**": ("free_studies_marked", None),
     "Tumour pictures marked": ("feltrin_sensitivity", "web_sensitivity"),
     "Tumour-free images marked or unanswered": ("lgg_flair_false_alarms", "web_false_alarms"),
     "Type named correctly, contrast T1": ("cheng_type_accuracy", "africa_t1c_type_accuracy"),
