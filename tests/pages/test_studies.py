@@ -50,6 +50,13 @@ def test_a_study_sets_aside_what_has_no_answer_and_does_not_fuse_a_poor_fit(visi
     expect_text(page, "could not be registered to")
     expect(page.locator(".panel .title")).to_have_count(2)
     expect_text(page, "the scans are not aligned")
+    laptop = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function(
+        "(panels) => panels.every((each) => each.scrollWidth <= each.clientWidth + 1)",
+        arg=page.locator(".panel").element_handles(),
+    )
+    page.set_viewport_size(laptop)
 
     page.get_by_text("Series set aside: 2").click()
     expect_text(page, "A localizer, made to plan the scan.")
