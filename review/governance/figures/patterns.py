@@ -39,7 +39,7 @@ def search(
         kin = groups[groups.factor == row.factor]
         sizes = {value: [size] for value, size in zip(kin.value, kin.uploads, strict=True)}
         rates = Share(float(row.rate), float(row.low), float(row.high)), float(row.rest)
-        shown = (None, None) if row.value in hidden_groups(sizes) else rates
+        rate, rest = (None, None) if row.value in hidden_groups(sizes) else rates
         name = names.get((row.factor, str(row.value)))
-        found.append(Pattern(row.factor, str(row.value), float(row.q), *shown, name))
+        found.append(Pattern(row.factor, str(row.value), float(row.q), rate, rest, name))
     return PatternSearch(int(groups.is_tested.sum()), found)
