@@ -126,7 +126,8 @@ def _age(row: Row) -> float | None:
 
 
 def _holds_files(column: str) -> bool:
-    return column in ("image", "mask", "uncertain") or column.startswith(READER_PREFIX)
+    is_named = column in ("image", "mask", "whole_mask", "uncertain")
+    return is_named or column.startswith(READER_PREFIX)
 
 
 def _case(row: Row) -> Case:

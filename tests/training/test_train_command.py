@@ -31,10 +31,7 @@ def small_corpus(corpus, tmp_path_factory):
             own = [c for c in own if c.image.suffix != ".gz"] or own
             own = list({c.patient_id: c for c in own}.values())
             count = PATIENTS.get((name, split), 1)
-            rows += [
-                c.cells | {"series_id": "", "whole_mask": c.row.file("whole_mask") or ""}
-                for c in own[:: max(1, len(own) // count)][:count]
-            ]
+            rows += [c.cells | {"series_id": ""} for c in own[:: max(1, len(own) // count)][:count]]
         if name == "lgg":
             flair = [c for c in cases_in(Split.VALIDATION, cases) if c.text("sequence") == "FLAIR"]
             first = next(number for number, case in enumerate(flair) if case.mask)

@@ -150,5 +150,6 @@ def corpus_sha256(cases: list[Case]) -> str:
     for case in cases:
         cells = {name: cell for name, cell in case.row.cells.items() if name not in case.files}
         digest.update(f"{sorted(cells.items())}{image_sha256(case)}".encode())
-        digest.update(case.mask.read_bytes() if case.mask else b"")
+        for mask in filter(None, (case.mask, case.row.file("whole_mask"))):
+            digest.update(mask.read_bytes())
     return digest.hexdigest()
