@@ -17,6 +17,7 @@ from tests.pages.driving import (
     expect_slice,
     expect_text,
     upload,
+    wait_until_idle,
 )
 
 
@@ -71,13 +72,15 @@ def test_a_study_sets_aside_what_has_no_answer_and_does_not_fuse_a_poor_fit(visi
 def test_a_ruler_outlasts_opening_its_series(visit, server, flair):
     page = visit(server.url)
     localizer = (head_volume(3), {"SeriesDescription": "localizer"})
-    upload(page, {"study.zip": study_zip((flair, {"SeriesDescription": "FLAIR"}), localizer)})
+    upload(page, {"study.zip": study_zip(localizer, (flair, {"SeriesDescription": "FLAIR"}))})
+    expect_text(page, "Each series on its own")
     expect(page.locator("canvas[data-shown]")).to_have_count(1)
+    wait_until_idle(page)
     click(page, "Ruler")
     drag(page, (0, 0), (90, 0))
     expect(page.locator(".measured")).to_contain_text("mm")
     measured = page.locator(".measured").inner_text()
-    click(page, "Open")
+    page.locator(".st-key-row-1").get_by_role("button", name="Open").click()
     expect(page.get_by_role("button", name="Whole study")).to_be_visible()
     expect(page.locator(".measured")).to_have_text(measured)
 
