@@ -37,11 +37,21 @@ LISTED = (
     "pages/http/test_faults.py",
     "review/test_earlier_releases.py",
     "service/jobs/test_upgrade.py",
+    "service/storage/test_backup.py",
+    "service/storage/test_erasure.py",
     "service/storage/test_full_disk.py",
     "service/storage/test_integrity.py",
     "service/storage/test_locks.py",
     "service/storage/test_migration.py",
     "service/storage/test_released_sites.py",
+    # These each set up a site with accounts and take many cases through it.
+    "candidscan/test_tokens.py",
+    "review/diagnoses/test_importing.py",
+    "review/governance/test_governance_report.py",
+    "review/patterns/test_patterns.py",
+    "service/intake/test_admission.py",
+    "service/jobs/test_jobs.py",
+    "service/patients/test_links.py",
     # These run long commands or whole pages from end to end, or hundreds of random inputs.
     "bench/cards/test_promotion.py",
     "bench/running/test_stress.py::test_the_command_*",
@@ -57,7 +67,6 @@ LISTED = (
     "test_docs.py::test_the_quick_commands_*",
     # These simulate hundreds of sites, to check a rate of false alarms or an interval's coverage.
     "review/*::test_intervals_cover_the_truth_*",
-    "review/patterns/test_patterns.py::test_random_reports_*",
     "review/statistics/test_drift.py::test_unchanged_streams_*",
 )
 
