@@ -69,7 +69,8 @@ def run_month(corpus: Path, plan: Plan, out: Path, *, as_json: bool) -> bool:
 def _prepare(out: Path, studies: Studies) -> None:
     if out.exists() and any(out.iterdir()):
         raise OSError(f"{out} is not empty. Give a new folder for the results.")
-    temporary, needed = tempfile.gettempdir(), studies.pixel_bytes + SPARE_BYTES
+    # Each study is kept as scans, and again as held images.
+    temporary, needed = tempfile.gettempdir(), 2 * studies.pixel_bytes + SPARE_BYTES
     if shutil.disk_usage(temporary).free < needed:
         raise OSError(f"This needs {needed / 1e9:.0f} GB free in {temporary}. TMPDIR moves it.")
     out.mkdir(parents=True, exist_ok=True)
