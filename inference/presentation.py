@@ -215,13 +215,10 @@ class Presentation:
     def _row(self, lesion: StudyLesion, middle: dict[str, str]) -> dict[str, str]:
         return {
             "Location": lesion.location or _side_words(lesion.side),
-            "Size": _size_words(self.mark_of(lesion)) + ", cut off" * self._is_cut_off(lesion),
+            "Size": _size_words(self.mark_of(lesion)) + ", cut off" * lesion.reaches_edge,
             **middle,
             RISK: chance_words(lesion.error_risk),
         }
-
-    def _is_cut_off(self, lesion: StudyLesion) -> bool:
-        return lesion.reaches_edge or self.mark_of(lesion).reaches_edge
 
     def _extent(self, lesion: StudyLesion) -> dict[str, str]:
         if not self.is_fused:

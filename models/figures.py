@@ -151,8 +151,7 @@ def mark_meaning_words(card: ModelCard) -> str:
 
 def _general(figures: list[Metric]) -> list[Metric]:
     """Those that have a value and hold under any verdict: whole studies, then its sequence."""
-    told = [metric for metric in figures if metric.verdict is None and metric.value is not None]
-    return sorted(told, key=lambda metric: not metric.heads_card)
+    return [metric for metric in figures if metric.verdict is None and metric.value is not None]
 
 
 def volume_errors(card: ModelCard, sequence: Sequence) -> list[Metric]:

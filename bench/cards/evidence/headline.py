@@ -1,6 +1,7 @@
 """The page's first tables. A figure is of one tier, and of the model that serves its sequence."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from candidscan.bench.cards import measures as m
 from candidscan.bench.cards.evidence.stored import Evidence
@@ -23,7 +24,12 @@ BY_SEQUENCE = (
 class HeadlineRow:
     name: str
     metrics: list[Metric]
-    verdict: Verdict | None = None
+    verdict: Verdict | None
+
+    @classmethod
+    def of(cls, measure: m.Measure, metrics: list[Metric]) -> Self:
+        own = [metric for metric in metrics if metric.name == measure.name]
+        return cls(measure.name, own, measure.verdict)
 
     def of_tier(self, tier: Tier) -> list[Metric]:
         """Return all of a tier's figures, so that the best does not speak for the others."""
@@ -37,14 +43,10 @@ def study_rows(evidence: Evidence) -> list[HeadlineRow]:
     where an added model has taken over one of those.
     """
     tumour = evidence.cards[0]
-    is_alone = all(serving_card(evidence, sequence) is tumour for sequence in OUTLINE_ON)
+    is_alone = evidence.serving.keys().isdisjoint(OUTLINE_ON)
     metrics = [each for each in tumour.metrics if each.beside_result] if is_alone else []
-    return [
-        HeadlineRow(
-            measure.name, [each for each in metrics if each.name == measure.name], measure.verdict
-        )
-        for measure in (m.STUDIES_FOUND, m.STUDIES_MARKED, *m.BY_VERDICT)
-    ]
+    measures = (m.STUDIES_FOUND, m.STUDIES_MARKED, *m.BY_VERDICT)
+    return [HeadlineRow.of(measure, metrics) for measure in measures]
 
 
 def sequence_rows(evidence: Evidence) -> dict[Sequence, list[HeadlineRow]]:
@@ -53,10 +55,7 @@ def sequence_rows(evidence: Evidence) -> dict[Sequence, list[HeadlineRow]]:
     for sequence in Sequence:
         if card := serving_card(evidence, sequence):
             own = [metric for metric in card.metrics if metric.sequence is sequence]
-            rows = (
-                HeadlineRow(measure.name, [each for each in own if each.name == measure.name])
-                for measure in BY_SEQUENCE
-            )
+            rows = (HeadlineRow.of(measure, own) for measure in BY_SEQUENCE)
             tables[sequence] = [row for row in rows if row.metrics]
     return tables
 
