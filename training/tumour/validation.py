@@ -20,6 +20,8 @@ BATCH = 24
 STUDY_SENSITIVITY, SLICE_FALSE_ALARMS = 0.97, 0.05
 MERIT = "merit"
 """The figure by which the best checkpoint is chosen."""
+# Leaving tumour-free studies alone counts as much as the three other kinds of figure together.
+MERIT_WEIGHTS = pd.Series({"slice_against_study_auroc": 3, "marked": 1, "dice": 1, "type": 1})
 
 
 def precision(device: torch.device) -> torch.autocast:
@@ -108,5 +110,6 @@ def figures(slices: pd.DataFrame) -> dict[str, float]:
     found |= tumours.groupby("source").type_right.mean().add_prefix("type ").to_dict()
     kinds = pd.Series(found, dtype=float).dropna()
     goods = kinds.drop("free_studies_marked", errors="ignore")
-    merit = goods.groupby(goods.index.str.partition(" ").get_level_values(0)).mean().mean()
+    by_kind = goods.groupby(goods.index.str.partition(" ").get_level_values(0)).mean()
+    merit = np.average(by_kind, weights=MERIT_WEIGHTS[by_kind.index])
     return {name: round(float(value), 4) for name, value in {**kinds, MERIT: merit}.items()}
