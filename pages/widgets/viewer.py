@@ -15,6 +15,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer_data import (
     Encoding,
     Link,
+    compared_data,
     lesion_centres,
     link_between,
     series_data,
@@ -49,6 +50,21 @@ def show_viewer(
     drawn = mount_viewer(panels, link, key=key, marking=marking, marks=marks)
     note_stored_copies(site, series)
     return drawn
+
+
+def show_outlines(
+    site: Site, stored: StoredAnalysis, outlines: Mapping[str, NDArray[np.bool_] | None]
+) -> None:
+    """One series with one or two named outlines, each in its colour, in place of the model's.
+
+    The masks lie on the series' displayed grid, and None marks nothing. They travel with the page,
+    so the caller must check that the user may see them. Raises DamagedScanError.
+    """
+    scan = stored.analysis.supplied.applied_to(site.scans.load(stored.scan_id))
+    panel = panel_data(site, stored, "", hidden=True)
+    panel |= compared_data(scan, stored.analysis, outlines, panel["window"])
+    mount_viewer([panel], None, key=f"outlines-{stored.scan_id}")
+    note_stored_copies(site, [stored])
 
 
 def panel_data(

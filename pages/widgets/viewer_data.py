@@ -1,7 +1,7 @@
 """What the viewer in the browser is told about a stored series."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.data.geometry import edge_letters
+from candidscan.data.runs import runs_of
 from candidscan.data.scan import Scan, reformats
 from candidscan.data.vocabulary import Plane
 from candidscan.data.window import scaled
@@ -85,7 +86,35 @@ def series_data(
         "doubtful": boxes,
         "opening": [*lesions, *(box["centre"] for box in boxes), middle][0],
         "outlineName": analysis.outline if lesions else None,
+        "named": [],
     }
+
+
+def compared_data(
+    scan: Scan,
+    analysis: Analysis,
+    outlines: Mapping[str, NDArray[np.bool_] | None],
+    window: tuple[float, float],
+) -> dict[str, Any]:
+    """As `series_data`, with named outlines. It opens on the slice where they differ most."""
+    encoding, nothing = Encoding.of(scan.voxels.shape, window), np.zeros(scan.voxels.shape, bool)
+    masks = {name: nothing if mask is None else mask for name, mask in outlines.items()}
+    union = np.any(list(masks.values()), axis=0)
+    disputed = union & ~np.all(list(masks.values()), axis=0)
+    data = series_data(scan, analysis, union, window, lesions=[])
+    thinned = {name: encoding.thinned(mask) for name, mask in masks.items()}
+    named = [
+        {"name": name, "runs": runs_of(mask), "centre": _widest_place(mask)}
+        for name, mask in thinned.items()
+    ]
+    opening = _widest_place(encoding.thinned(disputed if disputed.any() else union))
+    return data | {"named": named, "opening": opening or data["opening"]}
+
+
+def _widest_place(mask: NDArray[np.bool_]) -> list[int] | None:
+    """The middle of the slice on which a mask is widest, or None for an empty one."""
+    widest = int(mask.sum(axis=(1, 2)).argmax())
+    return [widest, *map(int, ndimage.center_of_mass(mask[widest]))] if mask.any() else None
 
 
 def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:

@@ -24,6 +24,8 @@ class Panel {
     const names = [...series.lesions.map((_, i) => `Lesion ${i + 1}`), ...series.doubtful.map((_, i) => `Doubtful ${i + 1}`)];
     find(".jumps").append(...names.map((name, i) => button(name, () => this.jumpTo(i))));
     find(".jumps").hidden = series.shape[0] === 1;
+    this.named = series.named.map((outline, i) => this.#listNamed(outline, ...NAMED_STYLES[i]));
+    find(".named").hidden = !this.named.length;
     find("[name=slice]").oninput = ({ target }) => this.views[0].show(target.valueAsNumber);
     ["width", "level"].forEach((name, i) => {
       find(`[name=${name}]`).onchange = ({ target: { valueAsNumber: value } }) => {
@@ -36,6 +38,17 @@ class Panel {
     if (earlier?.rulers.flat().length) this.focus = earlier.focus;
     const chosen = earlier?.chosen in choices ? earlier.chosen : 0;
     this.showPlanes(choices[chosen][1], chosen);
+  }
+
+  #listNamed({ name, runs, centre }, colour, width) {
+    const entry = this.viewer.fromTemplate("named");
+    const [box, legend, jump] = ["input", "label span", "button"].map((selector) => entry.querySelector(selector));
+    legend.textContent = centre ? name : `${name} (nothing marked)`;
+    legend.style.borderBottom = `${Math.ceil(width)}px solid ${colour}`;
+    box.onchange = () => this.viewer.draw();
+    Object.assign(jump, { ariaLabel: `Go to ${name}`, hidden: !centre || this.series.shape[0] === 1, onclick: () => this.moveTo(centre) });
+    this.find(".named").append(entry);
+    return { mask: maskOf(runs, this.volume.voxels.length), colour, width, box };
   }
 
   reset() {

@@ -3,6 +3,8 @@
 const OUTLINE_COLOUR = "#ffb000";
 // The bits of a study's outlines, and their colours: the whole abnormality, then the core.
 const REGIONS = [[2, "#3ddc97"], [1, OUTLINE_COLOUR]];
+// The colours and widths of named outlines. The first is the wider, so that both show where they run together.
+const NAMED_STYLES = [[OUTLINE_COLOUR, 3.2], ["#2f9bff", 1.6]];
 const CROSSHAIR_GAP_PX = 14;
 const DOUBTFUL_COLOUR = "#f0f0f0";
 const DOUBTFUL_MARGIN_PX = 6;
@@ -100,6 +102,10 @@ class View {
       const line = (at) => contour(scores, this.rows, this.cols, at);
       if (level !== REPORTED_LEVEL) this.#stroke(context, line(REPORTED_LEVEL), "#ffffffb0", 1);
       this.#stroke(context, line(level), OUTLINE_COLOUR, 1.8);
+    }
+    const named = this.panel.named.filter(({ box }) => outline && box.checked);
+    for (const { mask, colour, width } of named) {
+      this.#stroke(context, contour(volume.cut(mask, plane, position), this.rows, this.cols, REPORTED_LEVEL), colour, width);
     }
     this.#write("size", outlined && !series.studyOutlines && this === views[0] ? this.panel.sizeWords(level) : "");
     if (views.length > 1 || (viewer.isLinked && viewer.link === "position")) this.#drawCrosshair(context);

@@ -8,6 +8,13 @@ async function fetchBytes(url) {
   return response.arrayBuffer();
 }
 
+// Runs hold the start and the end of each stretch of marked voxels.
+function maskOf(runs, length) {
+  const mask = new Uint8Array(length);
+  for (let i = 0; i < runs.length; i += 2) mask.fill(255, runs[i], runs[i + 1]);
+  return mask;
+}
+
 class Volume {
   constructor(series) {
     this.shape = series.shape;
