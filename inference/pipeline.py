@@ -52,13 +52,20 @@ class Pipeline:
         return tuple(bundle.card for bundle in self.bundles)
 
     def analyze(
-        self, scan: Scan, supplied: Supplied = NOTHING, *, progress: Progress | None = None
+        self,
+        scan: Scan,
+        supplied: Supplied = NOTHING,
+        *,
+        progress: Progress | None = None,
+        by: AddedModel | None = None,
     ) -> Result:
         """The answer about one series. Bad images give the verdict `refused`, not an error.
 
-        The result's arrays lie on the scan's displayed grid of slice, row and column.
+        The result's arrays lie on the scan's displayed grid of slice, row and column. `by`
+        stands in for the added models that serve.
         """
-        scan, added, tumour = supplied.applied_to(isolated(scan)), self.added(), self.tumour
+        scan, tumour = supplied.applied_to(isolated(scan)), self.tumour
+        added = dict.fromkeys(by.description.sequences, by) if by else self.added()
         gate_output = self.gate.assess(scan)
         limits, has_risk = self.gate.card.thresholds, tumour.card.reliability is not None
         scope = judge(scan, gate_output, supplied, limits, added, has_error_risk=has_risk)
