@@ -27,6 +27,11 @@ from candidscan.models.card import ModelCard
 Added = Callable[[], Mapping[Sequence, AddedModel]]
 Promoted = Callable[[], TumourModel | None]
 UNSURE_FINDING = "The model is unsure of this finding."
+NOT_READ = "This model does not read this series."
+OF_THE_INPUT = (
+    *("facts", "verdict", "reasons", "complete", "missing", "supplied", "ood_score"),
+    *("sequence", "sequence_basis", "sequence_choices"),
+)
 
 
 class Pipeline:
@@ -61,8 +66,8 @@ class Pipeline:
     ) -> Result:
         """The answer about one series. Bad images give the verdict `refused`, not an error.
 
-        The result's arrays lie on the scan's displayed grid of slice, row and column. `by`
-        stands in for the added models that serve.
+        The result's arrays lie on the scan's displayed grid of slice, row and column. With `by`,
+        only that model answers, and a scan that it does not read gets no finding.
         """
         scan, tumour = supplied.applied_to(isolated(scan)), self.tumour
         added = dict.fromkeys(by.description.sequences, by) if by else self.added()
@@ -83,9 +88,10 @@ class Pipeline:
             ood_score=round(scope.ood_score, 4),
             models=(_used(self.gate.card),),
         )
-        covered = scope.sequence in (*added, *OUTLINE_ON)
+        covered = scope.sequence in added or (by is None and scope.sequence in OUTLINE_ON)
         if gate_output is None or scope.verdict is Verdict.REFUSED or not covered:
             embedding = gate_output.embedding if gate_output else None
+            checked = unread(checked) if by else checked
             return Result(
                 _warned_of_missing(checked), scan, cards=(self.gate.card,), embedding=embedding
             )
@@ -101,6 +107,14 @@ class Pipeline:
         explained = analysis.model_copy(update={"caveats": caveats(analysis)})
         cards = (self.gate.card, model.card)
         return replace(marked, analysis=explained, cards=cards, embedding=gate_output.embedding)
+
+
+def unread(analysis: Analysis) -> Analysis:
+    """Return what the input check said of a series that a model does not read, with no finding."""
+    fields = {name: getattr(analysis, name) for name in OF_THE_INPUT}
+    if analysis.verdict is not Verdict.REFUSED:
+        fields |= {"verdict": Verdict.CAUTION, "reasons": (NOT_READ,)}
+    return Analysis(**fields, models=analysis.models[:1])
 
 
 def _cautioned(analysis: Analysis) -> Analysis:

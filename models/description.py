@@ -109,9 +109,13 @@ class Description(BaseModel):
     def gives_types(self) -> bool:
         return Label.TUMOUR not in self.labels
 
+    @property
+    def can_say_none(self) -> bool:
+        """False for a classifier that must give every scan one of its classes."""
+        return Label.NONE in self.labels or self.activation is not Activation.SOFTMAX
+
     @model_validator(mode="after")
     def _is_servable(self) -> Self:
-        can_clear = Label.NONE in self.labels or self.activation is not Activation.SOFTMAX
         faults = {
             f"the name {self.name} belongs to a shipped model": self.name in RESERVED_NAMES,
             "sequences: name T1c, T1, T2, FLAIR or DWI": (
@@ -120,7 +124,7 @@ class Description(BaseModel):
             "labels: besides none, use tumour alone, or glioma, meningioma and pituitary": (
                 set(self.labels) - {Label.NONE} not in ({Label.TUMOUR}, set(TUMOUR_TYPES))
             ),
-            "labels: a softmax without the class none would mark every scan": not can_clear,
+            "labels: a softmax without the class none would mark every scan": not self.can_say_none,
             "activation: a detector must give its scores from 0 to 1 itself": (
                 self.kind is Kind.DETECTOR and self.activation is not Activation.NONE
             ),

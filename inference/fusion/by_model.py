@@ -6,17 +6,15 @@ from candidscan.inference.analysis import Analysis, Result, Verdict
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.networks.added import AddedModel
-from candidscan.inference.pipeline import Pipeline
-
-NOT_READ = "This model does not read this series."
-OF_THE_INPUT = (
-    *("facts", "verdict", "reasons", "complete", "missing", "supplied", "ood_score"),
-    *("sequence", "sequence_basis", "sequence_choices"),
-)
+from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.pipeline import Pipeline, unread
 
 
 def answer_by(
-    pipeline: Pipeline, model: AddedModel, series: Sequence[Result]
+    pipeline: Pipeline,
+    model: AddedModel,
+    series: Sequence[Result],
+    progress: Progress | None = None,
 ) -> StudyResult | None:
     """Return the study as this model alone answers it, or None if the study does not fit it.
 
@@ -24,21 +22,15 @@ def answer_by(
     They keep their order, and one that the model does not read has no finding. Raises BundleError
     if the network fails.
     """
-    own = [_alone(pipeline, model, each) for each in series]
+    own = [
+        pipeline.analyze(each.scan, each.analysis.supplied, progress=progress, by=model)
+        if _may_read(model, each.analysis)
+        else Result(unread(each.analysis), each.scan)
+        for each in series
+    ]
     return fuse(own) if any(each.analysis.finding is not None for each in own) else None
 
 
-def _alone(pipeline: Pipeline, model: AddedModel, result: Result) -> Result:
-    analysis = result.analysis
-    if analysis.verdict is Verdict.REFUSED or analysis.sequence not in model.description.sequences:
-        return _unread(result)
-    own = pipeline.analyze(result.scan, analysis.supplied, by=model)
-    return own if own.analysis.by_added_model else _unread(own)
-
-
-def _unread(result: Result) -> Result:
-    analysis = result.analysis
-    fields = {name: getattr(analysis, name) for name in OF_THE_INPUT}
-    if analysis.verdict is not Verdict.REFUSED:
-        fields |= {"verdict": Verdict.CAUTION, "reasons": (NOT_READ,)}
-    return Result(Analysis(**fields, models=analysis.models[:1]), result.scan)
+def _may_read(model: AddedModel, analysis: Analysis) -> bool:
+    is_read = analysis.verdict is not Verdict.REFUSED
+    return is_read and analysis.sequence in model.description.sequences
