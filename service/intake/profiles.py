@@ -21,7 +21,7 @@ from candidscan.service.storage.review_tables import (
 )
 from candidscan.service.storage.reviews import ABOUT_A_STUDY
 from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
-from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredResult
+from candidscan.service.storage.tables import Cause, ResultStatus, StoredAnalysis, StoredResult
 from candidscan.service.vocabulary import UNKNOWN, Factor, SetPart
 
 SITE_CAVEAT = "Seen at this site: {}"
@@ -97,11 +97,18 @@ def site_caveats(session: Session, result: Result, vendor: str | None) -> list[s
 
 
 def enter_result(
-    session: Session, result: StoredResult, series: Sequence[StoredAnalysis], main: int
+    session: Session,
+    result: StoredResult,
+    series: Sequence[StoredAnalysis],
+    main: int,
+    own: Sequence[Analysis],
 ) -> None:
-    """Store the profile of a new result. `main` is the index of the series that stands for it."""
+    """Store the profile of a new result. `main` is the index of the series that stands for it.
+
+    `own` holds its model's answer about each series, and nothing for an outside product.
+    """
     profiles = [session.get_one(SeriesProfile, stored.id) for stored in series]
-    analyses = [stored.analysis for stored in series]
+    analyses = own or [stored.analysis for stored in series]
     analysis, embedding = analyses[main], session.get(Embedding, series[main].id)
     cluster = UNKNOWN
     if embedding:
@@ -120,7 +127,7 @@ def enter_result(
         analysed_at=max(stored.created_at for stored in series),
         sequence=AND.join(sorted({each.sequence for each in answered})),
         lesion_size=_lesion_size(result.answer),
-        other_kind=result.label == Label.TUMOUR and any(each.other_kind for each in answered),
+        other_kind=result.label == Label.TUMOUR and any(each.other_kind for each in own),
         analysis_id=series[main].id,
         plane=analysis.facts.plane or UNKNOWN,
         vendor=profiles[main].vendor,
@@ -130,7 +137,7 @@ def enter_result(
         ood_band=_ood_band(analysis.ood_score),
     )
     session.add(profile)
-    if result.cause == Cause.UPGRADE:
+    if result.cause == Cause.UPGRADE and result.status != ResultStatus.SHADOW:
         _attach_earlier_reviews(session, result, profile)
 
 

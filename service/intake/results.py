@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from candidscan.data.geometry import Grid
 from candidscan.data.scan import Intensities, Scan
 from candidscan.data.vocabulary import FileKind, Plane
 from candidscan.inference.analysis import Analysis, Result
-from candidscan.inference.fusion.answer import Region, StudyResult
+from candidscan.inference.fusion.answer import Region, StudyAnswer, StudyResult
 from candidscan.inference.fusion.fuse import fuse, lacking
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.registration.fit import Fit
@@ -72,22 +72,51 @@ class FusedStudy:
 
     @classmethod
     def of(cls, series: Sequence[StoredAnalysis], study: StudyResult) -> Self:
-        arrays: dict[int, dict[str, NDArray[Any]]] = {}
-        for region, by_series in study.parts.items():
-            for index, numbers in by_series.items():
-                arrays.setdefault(index, {})[region.name] = numbers
-        return cls(series, study, {index: pack_arrays(own) for index, own in arrays.items()})
+        return cls(series, study, pack_outlines(study.parts))
 
     @property
     def main(self) -> int:
         """The index of the reference series, or of the best series where nothing is outlined."""
-        reference = self.study.answer.reference
-        return Presentation.of(self.study).main[0] if reference is None else reference
+        return _main(self.study)
 
     @property
     def model(self) -> str:
         """The model that answered the main series."""
         return self.series[self.main].model
+
+
+@dataclass(frozen=True, eq=False)
+class ShadowAnswer:
+    """What a model that does not serve says about a study. It holds no scan, so it is small.
+
+    It names each series by its index in the served result.
+    """
+
+    model: str
+    """Its name, and the start of its hash or, for an outside product, its software version."""
+    answer: StudyAnswer
+    outline_files: Mapping[int, bytes] = field(default_factory=dict)
+    """As `pack_outlines` gives them."""
+    registrations: Mapping[int, StoredRegistration] = field(default_factory=dict)
+    analyses: Sequence[Analysis] = ()
+    """Its own answer about each series. An outside product has none."""
+    main: int | None = None
+    """The series that stands for it. None is the answer's reference, or else the served one's."""
+
+    @classmethod
+    def of(cls, model: str, study: StudyResult) -> Self:
+        links = {index: StoredRegistration.of(each) for index, each in study.registrations.items()}
+        analyses = [result.analysis for result in study.series]
+        return cls(model, study.answer, pack_outlines(study.parts), links, analyses, _main(study))
+
+
+def pack_outlines(parts: Mapping[Region, Mapping[int, NDArray[Any]]]) -> dict[int, bytes]:
+    """Turn `StudyResult.parts` into the content of one file for each outlined series."""
+    arrays: dict[int, dict[str, NDArray[Any]]] = {}
+    for region, by_series in parts.items():
+        for index, numbers in by_series.items():
+            arrays.setdefault(index, {})[region.name] = numbers
+    return {index: pack_arrays(own) for index, own in arrays.items()}
 
 
 class Results:
@@ -104,38 +133,87 @@ class Results:
         study = fuse([self._analyses.result_of(each) for each in series])
         return FusedStudy.of(series, lacking(study, missing))
 
-    def add(
-        self,
-        session: Session,
-        case_id: str,
-        fused: FusedStudy,
-        cause: Cause,
-        *,
-        shadow: bool = False,
-    ) -> StoredResult:
-        """Store the next version of a case's result. Unless it is a shadow's, it is now served.
+    def add(self, session: Session, case_id: str, fused: FusedStudy, cause: Cause) -> StoredResult:
+        """Store the next version of a case's result, which is now served.
 
         The transaction must lock the case or the site, unless the case is still hidden. Raises
         SiteError if the case is gone, and OSError if the disk is full.
         """
         existing_case(session, case_id)  # or files would be left in a deleted folder
-        earlier = results_of(session, case_id, with_shadows=shadow)
-        if shadow:
-            own = (ResultStatus.SHADOW, fused.model)
-            earlier = [each for each in earlier if (each.status, each.model) == own]
-        status = ResultStatus.SHADOW if shadow else ResultStatus.SERVED
-        result = _row(case_id, fused, version=len(earlier) + 1, status=status, cause=cause)
-        if earlier:  # two machines' clocks can differ
-            result.created_at = max(now(), earlier[-1].created_at + TICK)
-        for index, content in fused.outline_files.items():
-            self._scans.add_result_outlines(fused.series[index].scan_id, result.id, content)
-        if earlier and not shadow:
+        earlier, study, ids = results_of(session, case_id), fused.study, ids_of(fused.series)
+        analyses = [each.analysis for each in study.series]
+        result = StoredResult(
+            **_columns(study.answer, analyses, fused.main),
+            case_id=case_id,
+            status=ResultStatus.SERVED,
+            cause=cause,
+            model=fused.model,
+            analysis_ids=ids,
+            registrations={
+                ids[index]: StoredRegistration.of(each).model_dump(mode="json")
+                for index, each in study.registrations.items()
+            },
+            lacks_series=fused.lacks_series,
+        )
+        if earlier:
             earlier[-1].status = ResultStatus.SUPERSEDED
             session.flush()
+        self._store(session, result, earlier, fused.series, fused.outline_files)
+        profiles.enter_result(session, result, fused.series, fused.main, analyses)
+        return result
+
+    def add_shadow(
+        self, session: Session, served: StoredResult, shadow: ShadowAnswer
+    ) -> StoredResult:
+        """Store another model's answer about the series of a served result. Only admins see it.
+
+        Each model's versions are numbered on their own. The transaction must lock the case or the
+        site. Raises SiteError if the case or a series is gone, and OSError if the disk is full.
+        """
+        existing_case(session, served.case_id)
+        ids, answer = served.analysis_ids, shadow.answer
+        series = [stored for each in ids if (stored := session.get(StoredAnalysis, each))]
+        if len(series) < len(ids):
+            raise SiteError(REPLACED)
+        every = results_of(session, served.case_id, with_shadows=True)
+        own = (ResultStatus.SHADOW, shadow.model)
+        earlier = [each for each in every if (each.status, each.model) == own]
+        links = {ids[i]: each.model_dump(mode="json") for i, each in shadow.registrations.items()}
+        used = {*shadow.outline_files, *shadow.registrations, answer.reference}
+        # The served ones reach more series, so its outline can be laid on those too.
+        if all(ids[index] in served.registrations for index in used if index is not None):
+            links = served.registrations
+        known = (shadow.main, answer.reference, served.answer.reference, 0)
+        main = next(index for index in known if index is not None)
+        result = StoredResult(
+            **_columns(answer, shadow.analyses, main),
+            case_id=served.case_id,
+            status=ResultStatus.SHADOW,
+            cause=served.cause if earlier else Cause.FIRST,
+            model=shadow.model,
+            analysis_ids=ids,
+            registrations=links,
+        )
+        self._store(session, result, earlier, series, shadow.outline_files)
+        profiles.enter_result(session, result, series, main, shadow.analyses)
+        return result
+
+    def _store(
+        self,
+        session: Session,
+        result: StoredResult,
+        earlier: Sequence[StoredResult],
+        series: Sequence[StoredAnalysis],
+        outline_files: Mapping[int, bytes],
+    ) -> None:
+        result.version = len(earlier) + 1
+        result.outlined = [series[index].id for index in sorted(outline_files)]
+        if earlier:  # two machines' clocks can differ
+            result.created_at = max(now(), earlier[-1].created_at + TICK)
+        for index, content in outline_files.items():
+            self._scans.add_result_outlines(series[index].scan_id, result.id, content)
         session.add(result)
         session.flush()
-        profiles.enter_result(session, result, fused.series, fused.main)
-        return result
 
     def update(self, case_id: str, *, first: Cause = Cause.UPGRADE) -> StoredResult:
         """Return the case's served result, after adding one if that is missing or out of date.
@@ -210,6 +288,19 @@ class Results:
         return replace(
             FusedStudy.of(series, replace(study, answer=answer)), lacks_series=bool(damaged)
         )
+
+    def outline_on(self, result: StoredResult, stored: StoredAnalysis) -> NDArray[np.bool_] | None:
+        """Return all that a result outlines, on the displayed grid of one series of its case.
+
+        It is None if the result draws no outlines, or none that can be laid on this series. Raises
+        as `load` does.
+        """
+        scan_ids = [each.scan_id for each in self.series_of(result)]
+        if stored.scan_id not in scan_ids:
+            return None
+        labels = self.load(result).labels_on(scan_ids.index(stored.scan_id))
+        is_undrawn = result.finding is not False and not result.outlined
+        return None if labels is None or is_undrawn else labels > 0
 
     def served(self, case_id: str) -> StoredResult:
         """Return the result that a case serves. Raises SiteError if it has none."""
@@ -318,32 +409,20 @@ def _cause(before: Sequence[StoredAnalysis], after: Sequence[StoredAnalysis]) ->
     return Cause.CORRECTION if is_corrected else Cause.NEW_MODEL
 
 
-def _row(
-    case_id: str, fused: FusedStudy, *, version: int, status: ResultStatus, cause: Cause
-) -> StoredResult:
-    answer, analysis_ids = fused.study.answer, ids_of(fused.series)
-    models = dict.fromkeys(used for each in fused.study.series for used in each.analysis.models)
-    return StoredResult(
-        case_id=case_id,
-        version=version,
-        status=status,
-        cause=cause,
-        model=fused.model,
-        models=[used.model_dump(mode="json") for used in models],
-        analysis_ids=analysis_ids,
-        finding=answer.finding,
-        label=answer.label,
-        verdict=answer.verdict,
-        headline=answer.headline,
-        error_risk=fused.study.series[fused.main].analysis.error_risk,
-        answer_json=answer.model_dump(mode="json"),
-        registrations={
-            analysis_ids[index]: StoredRegistration.of(each).model_dump(mode="json")
-            for index, each in fused.study.registrations.items()
-        },
-        outlined=[analysis_ids[index] for index in sorted(fused.outline_files)],
-        lacks_series=fused.lacks_series,
-    )
+def _columns(answer: StudyAnswer, analyses: Sequence[Analysis], main: int) -> dict[str, Any]:
+    """Return the columns of a result that follow from its answer."""
+    models = dict.fromkeys(used for each in analyses for used in each.models)
+    return {
+        **answer.model_dump(include={"finding", "label", "verdict", "headline"}),
+        "models": [used.model_dump(mode="json") for used in models],
+        "error_risk": analyses[main].error_risk if analyses else None,
+        "answer_json": answer.model_dump(mode="json"),
+    }
+
+
+def _main(study: StudyResult) -> int:
+    reference = study.answer.reference
+    return Presentation.of(study).main[0] if reference is None else reference
 
 
 def ids_of(series: Sequence[StoredAnalysis]) -> list[str]:

@@ -1,6 +1,6 @@
 """What counts as one study, and which of its results is scored."""
 
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 import pytest
 from sqlmodel import update
@@ -9,9 +9,8 @@ from candidscan.data.vocabulary import Label
 from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.reports.filing import Claim
 from candidscan.review.statistics.studies import read_results, read_studies
-from candidscan.service.intake.results import FusedStudy
+from candidscan.service.intake.results import ShadowAnswer
 from candidscan.service.storage.review_tables import Read
-from candidscan.service.storage.tables import Cause
 from candidscan.service.vocabulary import Consent, Factor, ReportKind
 
 
@@ -67,12 +66,10 @@ def test_an_error_that_the_audit_found_stays_counted_while_a_repeat_is_reported(
 def test_one_read_scores_every_model_that_answered_the_study(clinic):
     clinic.set(audit_share=1)
     site, stored = clinic.site, clinic.upload(Label.NONE)
-    study = site.results.fuse([stored]).study
-    answer = study.answer.model_copy(update={"finding": True, "label": Label.GLIOMA})
-    stored.model, serving = "other 12345678", stored.model
+    served, serving = site.results.served(stored.case_id), stored.model
+    answer = served.answer.model_copy(update={"finding": True, "label": Label.GLIOMA})
     with site.database.writing() as session:
-        fused = FusedStudy.of([stored], replace(study, answer=answer))
-        site.results.add(session, stored.case_id, fused, Cause.NEW_MODEL, shadow=True)
+        site.results.add_shadow(session, served, ShadowAnswer("other 12345678", answer))
     assert site.reads.owed(clinic.reviewer) == (1, 1)
     clinic.read(stored, Label.GLIOMA)
     studies = read_studies(site.database, read_results(site.database, with_shadows=True))

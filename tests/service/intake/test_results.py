@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from candidscan.data.vocabulary import Label
+from candidscan.inference.fusion.answer import Region, StudyAnswer
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.pages.widgets.viewer import study_panel
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.receiving import Intake
+from candidscan.service.intake.results import ShadowAnswer, pack_outlines
 from candidscan.service.storage.backup import back_up
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
@@ -18,7 +20,7 @@ from candidscan.service.storage.restore import restore
 from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import Cause
 from tests.builders import open_site, redo
-from tests.scripted import Clinic
+from tests.scripted import SQUARE, Clinic
 from tests.studies import LEFT_FRONTAL, answered, ball, head_scan, motion
 
 
@@ -92,9 +94,13 @@ def test_a_correction_and_a_new_model_each_add_a_version_and_the_earlier_stay(cl
 
 def test_a_shadow_result_is_kept_beside_the_served_one_and_never_takes_its_place(clinic):
     site, (stored, served) = clinic.site, first_result(clinic)
-    fused = site.results.fuse([stored])
+    numbers = np.roll(SQUARE, 3, axis=1).astype(np.uint8)
+    answer = StudyAnswer(headline="Marked", finding=True, label=Label.TUMOUR, reference=0)
+    other = ShadowAnswer("vendor 2.1", answer, pack_outlines({Region.CORE: {0: numbers}}))
     with site.database.writing(stored.case_id) as session:
-        shadow = site.results.add(session, stored.case_id, fused, Cause.NEW_MODEL, shadow=True)
+        shadow = site.results.add_shadow(session, served, other)
+    assert np.array_equal(site.results.outline_on(shadow, stored), numbers)
+    assert not site.results.outline_on(served, stored).any()
     assert site.results.update(stored.case_id).id == served.id
     assert [each.id for each in site.results.of_case(stored.case_id)] == [served.id]
     every = site.results.of_case(stored.case_id, with_shadows=True)
