@@ -16,6 +16,7 @@ from candidscan.commands import (
     following,
     governance,
     models,
+    products,
     receiving,
     reviewing,
     sending,
@@ -196,6 +197,7 @@ app.add_typer(receiving.app)
 app.add_typer(sending.app)
 reviewing.app.add_typer(truth.app)
 reviewing.app.add_typer(governance.app)
+models.app.add_typer(products.app)
 app.add_typer(models.app, name="models")
 app.add_typer(reviewing.app, name="review")
 app.add_typer(accounts.app, name="accounts")

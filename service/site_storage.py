@@ -10,6 +10,7 @@ from candidscan.service.jobs.inbox import Inbox
 from candidscan.service.jobs.jobs import Jobs
 from candidscan.service.jobs.spool import SPOOL_FOLDER, Spool
 from candidscan.service.policy import Policies
+from candidscan.service.products.register import Products
 from candidscan.service.storage.database import Database, Unavailable
 from candidscan.service.storage.disk import make_writable_folder
 from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
@@ -35,6 +36,7 @@ class SiteStorage:
                 SiteKey(scan_folder.parent).read_or_make()
         self._encrypt_spool()
         self.hashes = KeyedHashes(database, self.scan_files)
+        self.products = Products(database)
         self.jobs, self.admission = Jobs(database, self.spool), Admission()
         self.inbox = Inbox(database, self.spool, self.hashes, self.jobs, self.admission)
 

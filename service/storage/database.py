@@ -19,7 +19,11 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError, Operational
 from sqlmodel import Session, create_engine
 
 from candidscan.service.errors import SiteError
-from candidscan.service.storage import queue_tables, review_tables  # noqa: F401 (complete the schema)
+from candidscan.service.storage import (  # noqa: F401 (complete the schema)
+    product_tables,
+    queue_tables,
+    review_tables,
+)
 from candidscan.service.storage.disk import Reserve, is_disk_full
 
 MIGRATIONS = Path(__file__).parent / "migrations"

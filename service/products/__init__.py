@@ -1,0 +1,1 @@
+"""Outside products: their registration, and the answers that they send."""
