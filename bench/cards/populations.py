@@ -12,6 +12,7 @@ from candidscan.bench.running.uploads import STACKED
 from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import GATE, TUMOUR
 from candidscan.models.description import Description, Kind
+from candidscan.models.sources import SEQUENCE_NAMES, source_name
 from candidscan.models.tier import Tier
 
 
@@ -42,81 +43,82 @@ class Population:
 Figures = dict[Population, tuple[m.Measure, ...]]
 
 T1C, FLAIR = Sequence.T1C, Sequence.FLAIR
-CHENG = Population("cheng", "contrast T1, three tumour types (cheng)", ("cheng",), T1C)
-LGG_FLAIR = Population("lgg_flair", "FLAIR, lower-grade glioma (lgg)", ("lgg",), FLAIR)
-LGG_T1C = Population("lgg_t1c", "contrast T1, lower-grade glioma (lgg)", ("lgg",), T1C)
-LGG_T1 = Population("lgg_t1", "plain T1, lower-grade glioma (lgg)", ("lgg",), Sequence.T1)
-IXI = Population("ixi", "plain T1 at 2 mm, healthy people (ixi)", ("ixi",), Sequence.T1)
-BRATS_T2 = Population("brats18_t2", "T2, glioma (brats18)", ("brats18",), Sequence.T2)
-SCLEROSIS = Population("ms", "FLAIR, multiple sclerosis", ("other-disease",), FLAIR)
+
+
+def _of_source(key: str, source: str, sequence: Sequence | None = None) -> Population:
+    words = source_name(source) + (f" ({SEQUENCE_NAMES[sequence]})" if sequence else "")
+    return Population(key, words, (source,), sequence)
+
+
+CHENG = _of_source("cheng", "cheng", T1C)
+LGG_FLAIR = _of_source("lgg_flair", "lgg", FLAIR)
+LGG_T1C = _of_source("lgg_t1c", "lgg", T1C)
+LGG_T1 = _of_source("lgg_t1", "lgg", Sequence.T1)
+IXI = _of_source("ixi", "ixi", Sequence.T1)
+BRATS_T2 = _of_source("brats18_t2", "brats18", Sequence.T2)
+SCLEROSIS = Population("ms", "multiple sclerosis from Slovenia (FLAIR)", ("other-disease",), FLAIR)
 CHENG_SERIES = Population(
     "cheng_stacked",
-    "contrast T1, each patient's slices as one series (cheng)",
+    f"{CHENG.words}, each patient's slices as one series",
     ("cheng" + STACKED,),
     T1C,
 )
 FELTRIN = Population(
     "feltrin",
-    "pictures from many hospitals; one person may be among the training pictures too (feltrin)",
+    f"{source_name('feltrin')}, whose people may be in training too",
     ("feltrin",),
     without_notes=UNSEEN_KINDS,
 )
 UNSEEN = Population(
     "unseen_kinds",
-    f"{' and '.join(UNSEEN_KINDS)}, kinds that training never saw (feltrin)",
+    f"{' and '.join(UNSEEN_KINDS)}, kinds that training never saw",
     FELTRIN.sources,
     notes=UNSEEN_KINDS,
     beside_result=False,
 )
 # The healthy people's blurred slices are so easy that they would flatter the verdict that they get.
 PATIENTS = Population(
-    "patients", "all its sources but ixi", ("cheng", "lgg", "brats18", "other-disease", "feltrin")
+    "patients",
+    "patients of the training sources, without the healthy volunteers",
+    ("cheng", "lgg", "brats18", "other-disease", "feltrin"),
 )
 FAMILIAR = Population("familiar", "the tumour model's own sources", (*PATIENTS.sources, "ixi"))
-WRONG = Population("wrong", "CT, X-ray, body MRI, photos and more", ("not-brain-mri",))
+WRONG = _of_source("wrong", "not-brain-mri")
 HEAD_CT = Population("head_ct", "head CT", WRONG.sources, notes=("head-ct",), beside_result=False)
-TEACHING = Population("teaching", "teaching images, many hospitals (MedPix)", ("teaching",))
+TEACHING = _of_source("teaching", "teaching")
 EVERY_UPLOAD = Population(
     "all", "all its sources", (*FAMILIAR.sources, *WRONG.sources, *TEACHING.sources)
 )
-AFRICA = Population("africa", "glioma in Nigeria (brats-africa)", ("brats-africa",), unit="series")
-AFRICA_FLAIR = replace(AFRICA, key="africa_flair", words=f"FLAIR, {AFRICA.words}", sequence=FLAIR)
-AFRICA_T1C = replace(AFRICA, key="africa_t1c", words=f"contrast T1, {AFRICA.words}", sequence=T1C)
-WEB = Population("web", "pictures from the web, mixed sequences, noisy labels", ("web",))
-BAGHDAD = Population("baghdad", "multiple sclerosis in Iraq, three sequences", ("ms-baghdad",))
+AFRICA = replace(_of_source("africa", "brats-africa"), unit="series")
+AFRICA_FLAIR = replace(_of_source("africa_flair", "brats-africa", FLAIR), unit="series")
+AFRICA_T1C = replace(_of_source("africa_t1c", "brats-africa", T1C), unit="series")
+WEB = Population("web", f"{source_name('web')}, with noisy labels", ("web",))
+BAGHDAD = _of_source("baghdad", "ms-baghdad")
 ELSEWHERE = Population(
-    "external", "brats-africa, web and ms-baghdad", EXTERNAL_SOURCES, unit="uploads"
+    "external",
+    "scans from Nigeria and Iraq, and pictures from the web",
+    EXTERNAL_SOURCES,
+    unit="uploads",
 )
 
 STUDY_SOURCES = ("cheng" + STACKED, "lgg", "brats18", WHOLE_HEADS, "brats-africa")
 """Those whose patients are also read as whole studies."""
 TUMOUR_STUDIES = Population(
     "tumour_studies",
-    "three tumour types; of most patients, only the slices through the tumour",
+    "three tumour types, mostly only the slices through the tumour",
     tuple(name + AS_STUDIES for name in ("cheng" + STACKED, "lgg", "brats18")),
     unit="studies",
 )
 FREE_STUDIES = Population(
-    "free_studies",
-    "whole studies of volunteers and people with multiple sclerosis",
-    (WHOLE_HEADS + AS_STUDIES,),
-    unit="studies",
+    "free_studies", source_name(WHOLE_HEADS), (WHOLE_HEADS + AS_STUDIES,), unit="studies"
 )
 AFRICA_STUDIES = replace(
     AFRICA, key="africa_studies", sources=("brats-africa" + AS_STUDIES,), unit="studies"
 )
 HEADS = replace(FREE_STUDIES, key="heads", sources=(WHOLE_HEADS,), unit="series")
-CYPRUS = Population("cyprus", "T2, multiple sclerosis in Cyprus", ("ms-cyprus",), Sequence.T2)
-SHARP_IXI = replace(
-    IXI,
-    key="ixi_sharp",
-    words="sharp plain T1, healthy people (ixi)",
-    sources=("ixi-sharp",),
-    beside_result=False,
-)
-MSD = Population(
-    "msd", "contrast T1 at 2 mm, glioma without a skull (msd)", ("msd",), T1C, beside_result=False
-)
+CYPRUS = _of_source("cyprus", "ms-cyprus", Sequence.T2)
+SHARP_IXI = replace(_of_source("ixi_sharp", "ixi-sharp", Sequence.T1), beside_result=False)
+MSD = replace(_of_source("msd", "msd", T1C), beside_result=False)
 
 OF_SERIES = (m.VOLUME_DICE, m.VOLUME_ERROR, m.FALSE_LESIONS, m.ANY_FALSE_LESION)
 FINDINGS = (m.SENSITIVITY, m.FALSE_ALARMS)
