@@ -8,40 +8,43 @@ from candidscan.inference.analysis import Analysis, Outline
 CLEAR_SCORE = 0.7
 SMALL_LESION_MM = 10
 THICK_SLICE_MM = 6
+NOT_RULED_OUT = "This does not rule out a tumour, and the model looks for no other disease."
+OTHER_DISEASES = "Other diseases, such as a stroke or multiple sclerosis, can be marked as well."
+OTHER_KINDS = (
+    "A tumour of another kind, such as a metastasis, or an abscess often gets one of these three "
+    "names too."
+)
+GENERAL = (NOT_RULED_OUT, OTHER_DISEASES, OTHER_KINDS)
+"""These hold for every answer of their kind, so they come after those about the scan itself."""
 
 
 def caveats(analysis: Analysis) -> tuple[str, ...]:
-    return (*_of_finding(analysis), *_of_input(analysis), *_of_sizes(analysis))
+    return (*_of_input(analysis), *_of_sizes(analysis), *of_finding(analysis))
 
 
-def _of_finding(analysis: Analysis) -> Iterator[str]:
-    if analysis.label is Label.NONE:
-        yield "This does not rule out a tumour, and the model looks for no other disease."
-    elif analysis.label is Label.TUMOUR and analysis.by_added_model:
-        yield "This model gives no type, and other diseases can be marked as well."
-    elif analysis.other_kind:
-        yield (
-            "It looks like none of glioma, meningioma and pituitary tumour. The model cannot name "
-            "other kinds, and one of the three remains possible."
-        )
-    elif analysis.label is Label.TUMOUR:
-        yield (
-            f"No type could be given on {analysis.sequence}; contrast T1 shows it best. Other "
-            "diseases, such as a stroke or multiple sclerosis, can be marked as well."
-        )
-    elif analysis.label in TUMOUR_TYPES:
-        yield (
-            "A tumour of another kind, such as a metastasis, or an abscess often gets one of these "
-            "three names too."
-        )
-        if len(analysis.lesions) > 1:
-            yield "One type is given for all marked lesions together."
+def of_finding(analysis: Analysis) -> Iterator[str]:
     if analysis.finding and analysis.outline is None:
         yield "This model answers for a whole slice, and does not say where the lesion is."
     # Where there is an error risk, that speaks for the finding.
     scored = analysis.error_risk is None or analysis.label in TUMOUR_TYPES
     if scored and analysis.score is not None and analysis.score < CLEAR_SCORE:
         yield "A close call: the raw score of this answer is low."
+    if analysis.label is Label.NONE:
+        yield NOT_RULED_OUT
+    elif analysis.label is Label.TUMOUR and analysis.by_added_model:
+        yield from ("This model gives no type.", OTHER_DISEASES)
+    elif analysis.other_kind:
+        yield (
+            "It looks like none of glioma, meningioma and pituitary tumour. The model cannot name "
+            "other kinds, and one of the three remains possible."
+        )
+    elif analysis.label is Label.TUMOUR:
+        yield f"No type could be given on {analysis.sequence}; contrast T1 shows it best."
+        yield OTHER_DISEASES
+    elif analysis.label in TUMOUR_TYPES:
+        if len(analysis.lesions) > 1:
+            yield "One type is given for all marked lesions together."
+        yield OTHER_KINDS
 
 
 def _of_input(analysis: Analysis) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Self
 
 from candidscan.data.vocabulary import Purpose
 from candidscan.inference.analysis import Analysis, Lesion, Outline, Side, Verdict
+from candidscan.inference.caveats import GENERAL, of_finding
 from candidscan.inference.fusion.alone import answer_alone
 from candidscan.inference.fusion.answer import StudyAnswer, StudyLesion, StudyResult
 from candidscan.inference.series_choice import SeriesChoice
@@ -27,6 +28,8 @@ NAMED_REFUSALS = 3
 RISK = "Chance not a tumour"
 RISK_NOTE = f"Each chance {ASSUMED_PREVALENCE}."
 DOUBTFUL_NOTE = "A doubtful mark is not counted in the finding or a volume, and is in no mask."
+NO_JOINT_RISK = "No chance of error has been measured for several series together."
+NO_RISK = "This model does not estimate how likely its answer is to be wrong."
 # How a cell reads in a sentence, where it has no heading above it.
 PHRASES = {
     "Core": "core {}",
@@ -114,18 +117,24 @@ class Presentation:
         return bool(self.answer.fits)
 
     @property
+    def trust(self) -> str:
+        """One sentence on how far to trust the finding. It is empty where there is no finding."""
+        answer = self.answer
+        if answer.finding is None:
+            return ""
+        if unmeasured := [each.unmeasured_on for each in self.main_analyses if each.unmeasured_on]:
+            return unmeasured_words(unmeasured[0])
+        if answer.error_risk is not None:
+            return risk_words(answer.error_risk)
+        has_own_risk = self.main_analyses[0].error_risk is not None
+        return answer.reliability or (NO_JOINT_RISK if has_own_risk else NO_RISK)
+
+    @property
     def reliability(self) -> list[str]:
-        """The finding's error risk, the expected overlap, and how the series agree, where given."""
-        risk = self.answer.error_risk
+        """`trust`, how the series agree, and the expected overlap, where given."""
         dice = None if self.is_fused else self.main_analyses[0].expected_dice
-        unmeasured = dict.fromkeys(each.unmeasured_on for each in self.main_analyses)
-        lines = [
-            *(unmeasured_words(each) for each in unmeasured if each),
-            None if risk is None else risk_words(risk),
-            None if dice is None else overlap_words(dice),
-            self.answer.reliability,
-        ]
-        return list(filter(None, lines))
+        lines = [self.trust, self.answer.reliability, None if dice is None else overlap_words(dice)]
+        return list(dict.fromkeys(filter(None, lines)))
 
     @property
     def reasons(self) -> list[str]:
@@ -155,12 +164,25 @@ class Presentation:
 
     @property
     def caveats(self) -> list[str]:
-        """The caveats of the main series. One that not all of them have names its sequence."""
-        main, caveats = self.main_analyses, []
-        for note in dict.fromkeys(note for each in main for note in each.notes):
-            own = [each.sequence for each in main if note in each.notes]
-            caveats.append(note if len(own) == len(main) else f"{' and '.join(own)}: {note}")
-        return caveats
+        """The caveats of the main series: those about this scan, and then the general ones.
+
+        One that not all of them have names its sequence. A series whose own finding is not the
+        study's has no say on the finding.
+        """
+        main, sequences = self.main_analyses, defaultdict(list)
+        has_basis = any(each.label == self.answer.label for each in main)
+        for each in main:
+            overruled = set(
+                of_finding(each) if has_basis and each.label != self.answer.label else ()
+            )
+            for note in dict.fromkeys(note for note in each.notes if note not in overruled):
+                sequences[note].append(each.sequence)
+        own = [
+            note if len(names) == len(main) else f"{' and '.join(names)}: {note}"
+            for note, names in sequences.items()
+            if note not in GENERAL
+        ]
+        return [*own, *(note for note in sequences if note in GENERAL)]
 
     @property
     def scores(self) -> list[str]:
@@ -174,8 +196,10 @@ class Presentation:
 
     @cached_property
     def lesions(self) -> LesionTable:
-        """The largest comes first."""
-        rows = (self._row(each, self._extent(each)) for each in self.answer.lesions)
+        """The largest comes first. A lone lesion's risk would only compete with `trust`."""
+        rows = [self._row(each, self._extent(each)) for each in self.answer.lesions]
+        if len(rows) == 1 and self.answer.error_risk is not None:
+            del rows[0][RISK]
         return LesionTable.of("Lesions", "Lesion", rows, self._sources())
 
     @cached_property

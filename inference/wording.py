@@ -87,7 +87,7 @@ def risk_words(risk: float) -> str:
     """Word the chance that a finding is wrong."""
     return (
         f"{_one_in(risk)} findings like this one {'were' if risk > 0.55 else 'was'} wrong "
-        f"on other patients' scans, from several hospitals. This {ASSUMED_PREVALENCE}."
+        f"on other patients' scans (this {ASSUMED_PREVALENCE})."
     )
 
 

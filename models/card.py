@@ -39,6 +39,8 @@ class Metric(_Frozen):
     """Only where `value` is a mean that an extreme case dominates."""
     verdict: str | None = None
     """Set when only answers with this verdict count."""
+    size: str | None = None
+    """Such as "over 30 mm", when only tumours of this longest diameter count."""
     beside_result: bool = True
     """False for what only the full card shows."""
     heads_card: bool = False

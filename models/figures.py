@@ -78,16 +78,6 @@ def verdict_error_words(card: ModelCard, verdict: str) -> str:
     return f"Wrong answers under this verdict: {'; '.join(parts)}." if parts else ""
 
 
-def verdict_error_brief(card: ModelCard, verdict: str) -> str:
-    """As `verdict_error_words`, without intervals and counts."""
-    parts = [
-        f"{metric.value:.0%} on {TIER_WORDS[metric.tier]}"
-        for metric in card.metrics
-        if metric.verdict == verdict and metric.beside_result and metric.value is not None
-    ]
-    return f"Wrong answers under this verdict: {', '.join(parts)}." if parts else ""
-
-
 def figures_for(card: ModelCard, sequence: Sequence, verdict: str) -> list[Metric]:
     """What speaks for an answer: whole studies, the errors under its verdict, then its sequence.
 

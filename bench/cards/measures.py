@@ -10,6 +10,7 @@ from candidscan.bench.cards.outcomes import (
     by_lesion,
     by_row,
     by_series,
+    by_size,
     by_upload,
     is_wrong,
     typed_rows,
@@ -41,6 +42,7 @@ class Measure:
     is_count: bool = False
     beside_result: bool = True
     verdict: Verdict | None = None
+    size: str | None = None
     heads_card: bool = False
     resamples_everyone: bool = False
     """Whether patients with nothing to count are drawn too."""
@@ -184,6 +186,15 @@ BY_SIZE = tuple(
         "Of reference lesions with this longest diameter, the share that a mark touches. Most "
         "small ones are satellites or edge slices of a large tumour, not early tumours.",
         partial(_touched, size), by_lesion, unit="lesions", beside_result=False,
+    )
+    for size in SIZE_BANDS.values()
+)  # fmt: skip
+DICE_BY_SIZE = tuple(
+    Measure(
+        f"dice_{size.replace(' ', '_')}", f"Outline overlap (Dice), tumours {size}",
+        "Dice over each upload whose largest reference lesion has this longest diameter. A missed "
+        "or refused tumour scores 0. Higher is better.",
+        ENGINE["dice"], partial(by_size, size), is_share=False, beside_result=False, size=size,
     )
     for size in SIZE_BANDS.values()
 )  # fmt: skip

@@ -107,6 +107,7 @@ def _metric(measure: Measure, population: Population, figure: Figure) -> Metric:
         unit=measure.unit or population.unit,
         **figure.model_dump(),
         verdict=measure.verdict,
+        size=measure.size,
         heads_card=measure.heads_card and population.beside_result,
         beside_result=measure.beside_result and population.beside_result,
     )

@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 
+from candidscan.bench.scoring.factors import SIZE_BANDS, band
 from candidscan.bench.scoring.overlap import COUNTS, overlap_scores
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label, labels_conflict
 
@@ -33,7 +34,17 @@ def by_upload(cases: pd.DataFrame) -> pd.DataFrame:
 
 def by_series(cases: pd.DataFrame) -> pd.DataFrame:
     """The overlap scores of each upload of several slices in which every row has an outline."""
-    cases = by_row(cases).query("upload_slices > 1")
+    return _summed(by_row(cases).query("upload_slices > 1"))
+
+
+def by_size(size: str, cases: pd.DataFrame) -> pd.DataFrame:
+    """The overlap scores of each upload whose largest reference lesion is in this band of size."""
+    largest_mm = by_lesion(cases).groupby("upload").size_mm.max()
+    fitting = [upload for upload, mm in largest_mm.items() if band(mm, SIZE_BANDS) == size]
+    return _summed(by_row(cases[cases.upload.isin(fitting)]))
+
+
+def _summed(cases: pd.DataFrame) -> pd.DataFrame:
     sums = cases.groupby(["upload", "patient_id"])[list(COUNTS)].sum(skipna=False).reset_index()
     return sums.assign(**overlap_scores(sums))
 
@@ -41,11 +52,11 @@ def by_series(cases: pd.DataFrame) -> pd.DataFrame:
 def by_lesion(cases: pd.DataFrame) -> pd.DataFrame:
     """Each reference lesion's longest diameter, and whether a mark touches it."""
     rows = [
-        (upload.patient_id, *lesion)
+        (upload.upload, upload.patient_id, *lesion)
         for upload in by_row(cases).dropna(subset="lesion_mm_and_touched").itertuples()
         for lesion in json.loads(upload.lesion_mm_and_touched)
     ]
-    return pd.DataFrame(rows, columns=["patient_id", "size_mm", "touched"])
+    return pd.DataFrame(rows, columns=["upload", "patient_id", "size_mm", "touched"])
 
 
 def is_wrong(cases: pd.DataFrame) -> pd.Series:

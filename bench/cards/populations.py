@@ -121,13 +121,14 @@ SHARP_IXI = replace(_of_source("ixi_sharp", "ixi-sharp", Sequence.T1), beside_re
 MSD = replace(_of_source("msd", "msd", T1C), beside_result=False)
 
 OF_SERIES = (m.VOLUME_DICE, m.VOLUME_ERROR, m.FALSE_LESIONS, m.ANY_FALSE_LESION)
+BY_SIZE = (*m.BY_SIZE, *m.DICE_BY_SIZE)
 FINDINGS = (m.SENSITIVITY, m.FALSE_ALARMS)
 SHIPPED_FIGURES: dict[str, Figures] = {
     TUMOUR: {
         TUMOUR_STUDIES: (m.STUDIES_FOUND,),
         FREE_STUDIES: (m.STUDIES_MARKED, *m.OF_FREE_STUDIES),
         AFRICA_STUDIES: (m.STUDIES_FOUND,),
-        CHENG: (m.TYPE_ACCURACY, m.SLICE_DICE, *m.BOXES, *m.BY_SIZE, *m.CALIBRATION),
+        CHENG: (m.TYPE_ACCURACY, m.SLICE_DICE, *m.BOXES, *BY_SIZE, *m.CALIBRATION),
         CHENG_SERIES: (r.SERIES_TYPE_ERROR,),
         FELTRIN: (m.SENSITIVITY, m.TYPE_WHERE_NAMED, m.NAMED, m.OTHER_KINDS_NAMED),
         UNSEEN: (m.SENSITIVITY, m.OTHER_KINDS_NAMED),
@@ -141,8 +142,8 @@ SHIPPED_FIGURES: dict[str, Figures] = {
         MSD: (m.SLICE_DICE, *FINDINGS),
         BRATS_T2: (m.VOLUME_DICE,),
         PATIENTS: (*m.BY_VERDICT, *r.RELIABILITY, m.RAW_SCORE_ERROR),
-        AFRICA_FLAIR: (*OF_SERIES, *m.BOXES, *m.BY_SIZE),
-        AFRICA_T1C: (m.TYPE_ACCURACY, r.SERIES_TYPE_ERROR, *OF_SERIES, *m.BOXES, *m.BY_SIZE),
+        AFRICA_FLAIR: (*OF_SERIES, *m.BOXES, *BY_SIZE),
+        AFRICA_T1C: (m.TYPE_ACCURACY, r.SERIES_TYPE_ERROR, *OF_SERIES, *m.BOXES, *BY_SIZE),
         WEB: (*FINDINGS, m.SLICE_DICE, *m.BOXES),
         BAGHDAD: (m.FALSE_ALARMS,),
         ELSEWHERE: (*m.BY_VERDICT, *r.RELIABILITY, m.RAW_SCORE_ERROR),
@@ -164,7 +165,7 @@ SHIPPED_FIGURES: dict[str, Figures] = {
 def added_figures(described: Description) -> Figures:
     """An added model's cases are filed under its own name."""
     by_kind = {
-        Kind.SEGMENTER: (m.SLICE_DICE, *OF_SERIES, *m.BOXES, *m.BY_SIZE),
+        Kind.SEGMENTER: (m.SLICE_DICE, *OF_SERIES, *m.BOXES, *BY_SIZE),
         Kind.DETECTOR: tuple(replace(each, beside_result=True) for each in m.BOXES),
         Kind.CLASSIFIER: (),
     }

@@ -11,15 +11,12 @@ from candidscan.pages.analyze.report_form import is_reporting, show_report_form,
 from candidscan.pages.analyze.series_rows import series_line, show_rows
 from candidscan.pages.analyze.versions import show_versions
 from candidscan.pages.site import Site
-from candidscan.pages.transparency.field import public_field
 from candidscan.pages.widgets.finding import (
     result_columns,
     show_caveats,
+    show_evidence,
     show_glance,
-    show_small_print,
 )
-from candidscan.pages.widgets.markup import show_template
-from candidscan.pages.widgets.metric_card import MetricCard
 from candidscan.pages.widgets.viewer import show_study_viewer, show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase, takes_scale
@@ -81,9 +78,9 @@ def _show_result(
             show_report_form(site, user, case, result, opened, marks)
             show_exports(site, case, result, opened)
         with st.container(gap="xsmall"):
+            show_caveats(words)
+            show_evidence(site, {case.series_names[each.position]: each.analysis for each in main})
             show_versions(site, result)
-            show_caveats(words.caveats)
-            _show_evidence(site, case, main)
             if not case.is_received:
                 offer_current_models(site, series)
         if opened and not case.is_received and takes_scale(opened):
@@ -136,17 +133,6 @@ def _ask_for_sequences(case: UserCase, main: list[StoredAnalysis], place: str) -
     if unsure:
         names = " and ".join(unsure)
         st.markdown(f":orange-badge[Which sequence is this?] {names}: please choose, {place}.")
-
-
-def _show_evidence(site: Site, case: UserCase, main: list[StoredAnalysis]) -> None:
-    names = [case.series_names[stored.position] for stored in main]
-    places = st.tabs(names) if main[1:] else [st.container(gap="xsmall")]
-    for place, stored in zip(places, main, strict=True):
-        analysis = stored.analysis
-        with place:
-            card = MetricCard.of(analysis, site.analyses.cards_of(analysis), public_field(site))
-            show_template("metric_card", card=card)
-            show_small_print(site, analysis)
 
 
 def _show_series_lists(site: Site, case: UserCase) -> None:

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from candidscan.data.vocabulary import Export, FileKind
+from candidscan.data.vocabulary import Export, FileKind, Label
 from candidscan.inference.analysis import Outline, Verdict
+from candidscan.inference.caveats import OTHER_KINDS, caveats
 from candidscan.inference.exports.kinds import export
 from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.pipeline import UNSURE_FINDING
-from candidscan.inference.presentation import Presentation
+from candidscan.inference.presentation import RISK, Presentation
 from candidscan.inference.supplied import Supplied
 from candidscan.inference.wording import study_headline
 from tests.builders import marked_result, noise, plain_scan, sample_scan
@@ -141,3 +142,27 @@ def test_no_risk_is_stated_where_none_was_measured(pipeline, given, age_years, w
     assert (analysis.error_risk, analysis.expected_dice) == (None, None)
     said = f"How often the model is wrong has not been measured on {whom}."
     assert Presentation.of_series(analysis).reliability == [said]
+
+
+def test_a_studys_caveats_go_from_the_scan_to_the_general_and_fit_its_type(series):
+    def noted(result, label, **fields):
+        analysis = result.analysis.model_copy(update={"label": label, **fields})
+        return replace(result, analysis=analysis.model_copy(update={"caveats": caveats(analysis)}))
+
+    t1c = series("T1c")
+    facts = replace(t1c.analysis.facts, warnings=("Two slices were doubled.",))
+    study = fuse([noted(t1c, Label.GLIOMA, facts=facts), noted(series("FLAIR"), Label.TUMOUR)])
+    notes = Presentation.of(study).caveats
+    assert notes[-2:] == ["T1c: Two slices were doubled.", OTHER_KINDS]
+    assert not any("No type" in note for note in notes)
+
+
+def test_a_lone_lesions_risk_is_stated_once(series):
+    analysis = series("T1c").analysis
+    marks = tuple(each.model_copy(update={"error_risk": 0.2}) for each in analysis.lesions)
+    one, two = (
+        Presentation.of_series(analysis.model_copy(update={"lesions": own, "error_risk": 0.1}))
+        for own in (marks[:1], marks)
+    )
+    assert one.trust.startswith("About 1 in 10 findings")
+    assert (RISK in one.lesions.columns, RISK in two.lesions.columns) == (False, True)

@@ -13,6 +13,7 @@ from candidscan.pages.admin.people import show_people
 from candidscan.pages.admin.settings import show_settings
 from candidscan.pages.analyze.page import analyze_page
 from candidscan.pages.reviewing.queue import show_queue
+from candidscan.pages.widgets.markup import escaped
 from candidscan.review.reports.decisions import Seen
 from candidscan.service.intake.receiving import Intake
 from candidscan.service.storage.tables import now
@@ -177,9 +178,7 @@ def test_the_admins_pages_and_an_old_case_open_after_a_gate_of_another_width(cli
     press(tabs["Patterns"], "Find similar")
     assert "Metastasis" in tabs["Field accuracy"].table[-1].value.to_numpy()
     case = open_tab(clinic.clinician, analyze_page, case=old.case_id)
-    assert any(
-        old.model in each.value and "no longer in use" in each.value for each in case.caption
-    )
+    assert any(escaped(f"{old.model} (no longer in use)") in each.value for each in case.caption)
     press(case, "Analyse again with")
     assert clinic.site.cases.get(clinic.clinician, old.case_id).series[0].model != old.model
 

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from candidscan.pages.http.authentication import GUEST_COOKIE
 from tests.builders import noise, picture_bytes, sample_png
+from tests.pages.accessibility import LAPTOP, serious_findings
 from tests.pages.driving import (
     canvas_pixels,
     click,
@@ -16,7 +17,6 @@ from tests.pages.driving import (
     wait_until_idle,
 )
 
-LAPTOP = {"width": 1280, "height": 800}
 OUTLINE_COLOURS = ((255, 176, 0), (61, 220, 151))
 
 
@@ -38,11 +38,16 @@ def test_the_synthetic_study_gets_one_answer_that_fits_a_laptop(visit, server):
         page.get_by_role("heading", name="Tumour").first,
         page.get_by_role("cell", name="T1c and FLAIR").first,
         page.locator(".st-key-answer .stAlert"),
+        page.get_by_text("On T1c, outlines of tumours over 30 mm across"),
         page.get_by_text("Report Incorrect"),
         page.locator(".views").last,
     ):
         expect(part).to_be_in_viewport(ratio=0.99)
     assert page.locator(".panels").bounding_box()["width"] >= LAPTOP["width"] / 2
+    expect(page.locator(".metric-card").first).to_be_hidden()
+    page.get_by_text("Metric card and scores").click()
+    expect(page.locator(".metric-card").first).to_be_visible()
+    assert serious_findings(page) == []
 
     t1c, flair = page.locator("canvas").all()
     expect(flair).to_have_attribute("data-outlined", "true")

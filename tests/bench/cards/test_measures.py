@@ -3,7 +3,13 @@ import pandas as pd
 import pytest
 import SimpleITK as sitk
 
-from candidscan.bench.cards.measures import SENSITIVITY, SLICE_DICE, TYPE_ACCURACY, VOLUME_ERROR
+from candidscan.bench.cards.measures import (
+    DICE_BY_SIZE,
+    SENSITIVITY,
+    SLICE_DICE,
+    TYPE_ACCURACY,
+    VOLUME_ERROR,
+)
 from candidscan.bench.cards.measuring import card_metrics, figure_of
 from candidscan.bench.cards.populations import CHENG
 from candidscan.bench.datasets.splits import (
@@ -66,6 +72,15 @@ def cheng_figures(labels):
 def test_refused_missed_and_untyped_tumours_count_as_wrong():
     figures = cheng_figures(["glioma"] * 6 + [None, "none", "tumour", "pituitary"])
     assert figures["cheng_type_accuracy"].value == figures["cheng_dice"].value == 0.6
+
+
+def test_dice_by_size_goes_by_each_uploads_largest_lesion_and_sums_its_slices():
+    first = {"lesion_mm_and_touched": "[[5, false], [20, true]]", "overlap_px": 10}
+    rows = [{"upload": n, **row} for n in range(10) for row in (first, {"overlap_px": 0})]
+    rows.append({"upload": 10, "lesion_mm_and_touched": "[[40, true]]", "overlap_px": 10})
+    cases = pd.DataFrame(rows).assign(true_px=10, marked_px=10, label="tumour", true_label="tumour")
+    figures = [figure_of(each, cases.assign(patient_id=cases.upload)) for each in DICE_BY_SIZE]
+    assert [(each.cases, each.value) for each in figures] == [(0, None), (10, 0.5), (1, None)]
 
 
 def test_nine_patients_are_too_few_to_tell():
