@@ -6,6 +6,7 @@ from pathlib import Path
 
 from candidscan.inference.pipeline import Pipeline
 from candidscan.review.blind_reads import BlindReads
+from candidscan.review.comparison.disagreements import DisagreementReads
 from candidscan.review.diagnoses.disagreements import send_to_review
 from candidscan.review.diagnoses.importing import Diagnoses
 from candidscan.review.field_accuracy.accuracy import PublishedField
@@ -14,6 +15,7 @@ from candidscan.review.patterns.ranking import Patterns
 from candidscan.review.reports.decisions import Triage
 from candidscan.review.reports.filing import Reports
 from candidscan.review.reports.queue import Queue
+from candidscan.review.statistics.models import answering_models
 from candidscan.service.records import Records
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
@@ -31,6 +33,7 @@ class RecordsWithReview(Records):
         self.reports = Reports(database, self.scans, self.erasure)
         self.queue, self.triage = Queue(database), Triage(database)
         self.reads = BlindReads(database)
+        self.disagreements = DisagreementReads(database, lambda: answering_models(database))
         self.clusters, self.patterns = Clusters(database), Patterns(database)
         self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
 

@@ -63,8 +63,10 @@ class Basis(StrEnum):
 class ReadPurpose(StrEnum):
     AUDIT = "audit"
     FIRST = "first"
-    """By the reviewer of a report, who has seen the model's answer. The other two are blind."""
+    """By the reviewer of a report, who has seen the model's answer. The others are blind."""
     SECOND = "second"
+    DISAGREEMENT = "disagreement"
+    """Of a study on which models disagree. Those are no random sample, so it is in no rate."""
 
 
 class ReviewKind(StrEnum):

@@ -54,9 +54,10 @@ class Ledger:
                     session.connection().execute(insert(table), rows)
                 rows.clear()
 
-    def report(self, first=None, last=None, time_zone="UTC"):
+    def report(self, first=None, last=None, time_zone="UTC", model=None):
         self.store()
-        return make_governance_report(OPERATOR, self.database, Period.of(first, last, time_zone))
+        period = Period.of(first, last, time_zone)
+        return make_governance_report(OPERATOR, self.database, period, model)
 
     def _add(self, label="none", outcome="analysed", seconds=60, manual=False, **options):
         case = {key: options.pop(key) for key in _OF_A_CASE if key in options}
@@ -73,7 +74,10 @@ class Ledger:
             self._note(ReceivedStudy, **study | {"id": new_id()} | options)
 
     def _case(self, label, verdict, owner, sequences=("t1c",), read=None, **truth):
-        """`read` is a blind read, or "owed". `confirmed` is what a report's reviewer found."""
+        """`read` is a blind read, or "owed". `confirmed` is what a report's reviewer found.
+
+        `shadows` holds other models' labels by name.
+        """
         own = new_id()
         dated, about = {"case_id": own, "created_at": self.at}, {"case_id": own, "result_id": own}
         case = {"id": own, "owner_id": owner, "upload_id": "", "created_at": self.at}
@@ -94,6 +98,13 @@ class Ledger:
         traits = {"sequence": " + ".join(sorted(sequences)), "gate": self.gate}
         traits["ood_band"] = truth.get("ood_band", "0.1 to 0.2")
         self._note(StudyProfile, **_PLAIN | about | keys | audit | traits)
+        for model, said in truth.get("shadows", {}).items():
+            other = {"id": new_id(), "status": "shadow", "model": model, "analysis_ids": ids}
+            other |= {"label": said, "finding": said != "none", "verdict": "in_scope"}
+            other["created_at"] = self.at + timedelta(seconds=1)
+            self._note(StoredResult, **_RESULT | dated | other)
+            its = {"result_id": other["id"], "auditable": True}
+            self._note(StudyProfile, **_PLAIN | about | keys | audit | traits | its)
         if "patient" in truth:
             self._note(PatientLink, case_id=own, patient=truth["patient"], shifted_date=None)
         if read not in (None, "owed"):
@@ -115,7 +126,7 @@ class Ledger:
 
 
 _OF_A_CASE = ("sequences", "read", "diagnosis", "source", "confirmed", "imported", "ood_band")
-_OF_A_CASE += ("patient",)
+_OF_A_CASE += ("patient", "shadows")
 _RESULT = {"version": 1, "status": "served", "cause": "first", "models": [], "headline": ""}
 _RESULT |= {"answer_json": {}, "registrations": {}, "outlined": []}
 _PLAIN = {"other_kind": False, "plane": "axial", "vendor": "Siemens", "file_kind": "dicom"}

@@ -8,10 +8,12 @@ import numpy as np
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.experiments.simulation.replay import simulated_account
 from candidscan.inference.analysis import ModelUsed, Verdict
+from candidscan.inference.fusion.answer import Volumes
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.intake.receiving import Intake
+from candidscan.service.intake.results import ShadowAnswer
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from tests.builders import marked_result, open_site, plain_scan, redo, with_result
 
@@ -86,6 +88,14 @@ class Clinic:
     def redo(self, stored, label, **changes):
         self.model.answer["label"] = Label(label)
         return with_result(self.site, redo(self.site, stored, **changes))
+
+    def shadow(self, stored, model, label, ml=None):
+        """Another model's answer about the case."""
+        served = self.site.results.served(stored.case_id)
+        said = {"finding": label != "none", "label": Label(label), "volumes_ml": Volumes(whole=ml)}
+        answer = ShadowAnswer(model, served.answer.model_copy(update=said))
+        with self.site.database.writing() as session:
+            return self.site.results.add_shadow(session, served, answer)
 
     def result(self, stored):
         return self.site.reports.result_holding(stored)

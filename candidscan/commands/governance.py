@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -13,7 +13,20 @@ from candidscan.service.errors import SiteError
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell
 
+if TYPE_CHECKING:
+    from candidscan.service.storage.database import Database
+
 app = typer.Typer()
+
+ChosenModel = Annotated[
+    str | None,
+    Option(
+        "--model",
+        metavar="NAME",
+        help="Give the figures of this model or outside product, and not of the served answers. "
+        'Without a version, as in "acme 2.1", it is the version that answered last.',
+    ),
+]
 
 
 @app.command()
@@ -28,6 +41,7 @@ def report(
     time_zone: Annotated[
         str, Option(metavar="NAME", help="In which the days begin, such as Europe/Berlin.")
     ] = "UTC",
+    model: ChosenModel = None,
     as_json: Annotated[bool, Option("--json", help="Print the report as one JSON line.")] = False,
     out: Annotated[
         Path | None, Option(file_okay=False, help="A folder for the dated PDF and JSON.")
@@ -44,8 +58,8 @@ def report(
         period = Period.of(first, last, time_zone)
     except SiteError as error:
         raise typer.BadParameter(str(error)) from error
-    if counts_only and out:
-        raise typer.BadParameter("it cannot go with --out", param_hint="--counts-only")
+    if counts_only and (out or model):
+        raise typer.BadParameter("it cannot go with --out or --model", param_hint="--counts-only")
     database = Settings().open_database()
     if counts_only:
         counts = asdict(count_studies(database, period))
@@ -65,7 +79,7 @@ def report(
 
     if has_cases_without_result(database):  # which spares loading the models
         Settings().records().results.complete()
-    made = make_governance_report(OPERATOR, database, period)
+    made = make_governance_report(OPERATOR, database, period, chosen_model(database, model))
     if out:
         out.mkdir(parents=True, exist_ok=True)
         for name, content in [governance_file(made, kind) for kind in MEDIA_TYPES]:
@@ -75,3 +89,16 @@ def report(
         print_json(made.as_json())
     else:
         print_lines(*governance_lines(made))
+
+
+def chosen_model(database: "Database", typed: str | None) -> str | None:
+    """Return the model that `--model` names, and tell of its other versions."""
+    from candidscan.review.statistics.models import answering_models, find_model, name_of
+
+    if typed is None:
+        return None
+    model = find_model(database, typed)
+    versions = [each for each in answering_models(database) if name_of(each) == name_of(model)]
+    if others := [each for each in versions if each != model]:
+        tell(f"These figures are of {model}. Counted apart: {', '.join(others)}.")
+    return model

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from candidscan.commands.governance import ChosenModel, chosen_model
 from candidscan.commands.options import AsJson, failures_named
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.settings import Settings
@@ -27,6 +28,7 @@ def truth(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would be imported, and store nothing.")
     ] = False,
+    model: ChosenModel = None,
     as_json: AsJson = False,
 ) -> None:
     """Import final diagnoses or reports, and send disagreements with the model to review."""
@@ -36,8 +38,9 @@ def truth(
 
     entries, records = read_entries(file), Settings().records()
     records.results.complete()
+    model = chosen_model(records.database, model)
     summary = records.diagnoses.take(OPERATOR, entries, dry_run=dry_run)
-    figures = by_source(read_diagnosed(records.database))
+    figures = by_source(read_diagnosed(records.database, model=model))
     if as_json:
         left_out = {reason.name.lower(): rows for reason, rows in summary.left_out.items()}
         concordance = {source: _fields(each) for source, each in figures.items()}

@@ -8,15 +8,11 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
+from candidscan.pages.admin.model_chooser import choose_model
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import act
-from candidscan.review.diagnoses.concordance import (
-    APART,
-    by_source,
-    diagnosed_by_model,
-    read_diagnosed,
-)
+from candidscan.review.diagnoses.concordance import APART, by_source, read_diagnosed
 from candidscan.review.diagnoses.importing import Summary
 from candidscan.review.diagnoses.rows import MOST_BYTES, read_entries
 from candidscan.review.diagnoses.wording import (
@@ -25,7 +21,6 @@ from candidscan.review.diagnoses.wording import (
     row_ranges,
     summary_lines,
 )
-from candidscan.review.statistics.studies import read_results
 from candidscan.service.accounts.user import User
 
 COLUMNS = (
@@ -37,7 +32,6 @@ METHOD = (
     "of a named kind that the model gave one of its three types. Reviewers' decisions change none "
     "of these figures."
 )
-ALL_MODELS = "All models"
 HELD = (
     "Disagreements that wait for their blind read before they go to review: {:,}. "
     "The others are under Review, marked “imported”."
@@ -46,31 +40,29 @@ REMOVAL = "Every imported diagnosis goes, with the reports made from them, decid
 
 
 def show_concordance(site: Site, admin: User) -> None:
+    model = choose_model(site)
     figures, importing = st.columns(2, gap="large")
     with importing:
         _offer_import(site, admin)
     with figures:
-        _show_figures(site)
+        _show_figures(site, model)
 
 
-def _show_figures(site: Site) -> None:
+def _show_figures(site: Site, model: str | None) -> None:
     st.subheader("Concordance with imported diagnoses", anchor=False)
-    results = read_results(site.database)
-    rows = read_diagnosed(site.database, results)
+    rows = read_diagnosed(site.database, model=model)
     if rows.empty:
-        st.info("No diagnosis has been imported yet.")
+        st.info(f"No diagnosis has been imported yet{' for this version' * bool(model)}.")
         st.caption(APART)
         return
-    by_model = diagnosed_by_model(site.database, results)
-    models = list(by_model)
-    model = st.selectbox("Model", [ALL_MODELS, *models], width=320) if models[1:] else ALL_MODELS
-    figures = by_source(by_model.get(model, rows))
+    figures = by_source(rows)
     st.table(
         pd.DataFrame({SOURCES[s]: concordance_words(c) for s, c in figures.items() if c.cases})
     )
     st.markdown(f"**This is not the model's accuracy.** {APART}")
     st.caption(METHOD)
-    st.caption(HELD.format((rows.disagrees & ~rows.is_sent).sum()))
+    if model is None:
+        st.caption(HELD.format((rows.disagrees & ~rows.is_sent).sum()))
 
     def remove(by: User) -> str:
         st.session_state.pop("truth-imported", None)

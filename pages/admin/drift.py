@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from candidscan.pages.admin.model_chooser import choose_model
 from candidscan.pages.admin.plots import mix_over_time
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
@@ -14,7 +15,7 @@ CAUTION = "Drift says that the studies changed, and not that answers got worse."
 
 
 def show_drift(site: Site, admin: User) -> None:
-    watched = recent_drift(admin, site.database)
+    watched = recent_drift(admin, site.database, choose_model(site))
     if not watched:
         st.info("No study has come yet.")
     for each in watched:

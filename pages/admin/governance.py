@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 
 import streamlit as st
 
+from candidscan.pages.admin.model_chooser import choose_model
 from candidscan.pages.http.api.exports import governance_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
@@ -29,6 +30,7 @@ LIMITS_HELP = (
 
 
 def show_governance(site: Site, admin: User) -> None:
+    model = choose_model(site)
     bar = st.container(horizontal=True, vertical_alignment="bottom")
     first, last = (
         bar.date_input(label, None, EARLIEST, LATEST, key, bind="query-params")
@@ -42,11 +44,11 @@ def show_governance(site: Site, admin: User) -> None:
     except SiteError as error:
         st.error(str(error))
         return
-    icon = ":material/download:"
-    bar.link_button("Download the PDF", governance_url(period, "pdf"), type="primary", icon=icon)
-    bar.link_button("Download the JSON", governance_url(period, "json"), icon=icon)
+    icon, pdf = ":material/download:", governance_url(period, "pdf", model)
+    bar.link_button("Download the PDF", pdf, type="primary", icon=icon)
+    bar.link_button("Download the JSON", governance_url(period, "json", model), icon=icon)
     with st.spinner("Making the governance report"):
-        governance = make_governance_report(admin, site.database, period)
+        governance = make_governance_report(admin, site.database, period, model)
     _show_figures(governance)
 
 

@@ -6,6 +6,7 @@ import streamlit as st
 from rich.filesize import decimal
 
 from candidscan.pages.admin.drift import alarm_lines
+from candidscan.pages.admin.model_chooser import choose_model
 from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import time_words
@@ -18,6 +19,11 @@ from candidscan.service.storage.tables import now
 
 LOW_DISK_BYTES = 5 * 10**9
 RECENT_DAYS = 7
+NO_RATES = "People report what they notice, so these counts are not error rates."
+BESIDE = (
+    "Reports on the served answers, for the studies that this model answered. “Wrong” counts the "
+    "settled ones on which this model was wrong."
+)
 
 
 def show_overview(site: Site, admin: User) -> None:
@@ -51,13 +57,14 @@ def show_overview(site: Site, admin: User) -> None:
         if each.drift.found:
             st.warning(alarm_lines(each), icon=":material/trending_up:")
     st.subheader("Reports by kind", anchor=False)
-    counts = site.queue.by_kind(admin)
+    model = choose_model(site)
+    counts = site.queue.by_kind_beside(admin, model) if model else site.queue.by_kind(admin)
     if counts.empty:
         st.caption("No reports yet.")
         return
-    st.caption("People report what they notice, so these counts are not error rates.")
+    st.caption(f"{BESIDE if model else ''} {NO_RATES}")
     st.table(counts.rename(columns=str.capitalize), hide_index=True, border="horizontal")
-    st.link_button("Download all reports", export_url("reports"), icon=":material/download:")
+    st.link_button("Download all reports", export_url("reports", model), icon=":material/download:")
 
 
 def _receiving_words(site: Site) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.pages.admin.model_chooser import choose_model
 from candidscan.pages.admin.plots import pattern_over_time
 from candidscan.pages.http.api.exports import export_url
 from candidscan.pages.site import Site
@@ -19,9 +20,10 @@ from candidscan.review.patterns.ranking import (
     LONGEST_CAVEAT,
     LONGEST_NAME,
     over_time,
+    random_sample,
 )
 from candidscan.review.reports.queue import Filters
-from candidscan.review.statistics.studies import read_studies
+from candidscan.review.statistics.models import read_model_studies
 from candidscan.service.accounts.user import User
 from candidscan.service.vocabulary import Factor, ReportStatus
 
@@ -29,32 +31,42 @@ GALLERY = 16
 CLOSED = "This look is of an earlier input check. No new upload joins it, or gets its caveat."
 METHOD = (
     "Each group is tested against all other studies, with the false discovery rate held at "
-    f"{FALSE_DISCOVERY_RATE:.0%}. Reports follow who reports as well as what fails, so check the "
-    "audited error. Groups overlap: one cause can make several stand out. Lesion size is that of "
-    "the model's mark, and a “look” is a cluster of similar images."
+    f"{FALSE_DISCOVERY_RATE:.0%}. Groups overlap: one cause can make several stand out. Lesion "
+    "size is that of the model's mark, and a “look” is a cluster of similar images."
 )
+OF_REPORTS = "Reports follow who reports as well as what fails, so check the audited error."
+OF_THE_SAMPLE = "Reports follow the served answer, so only the audit's random sample counts here."
 
 
 def show_patterns(site: Site, admin: User) -> None:
-    studies = read_studies(site.database)
-    ranked = site.patterns.ranked(admin, studies)
+    model = choose_model(site)
+    studies = read_model_studies(site.database, model)
+    ranked = site.patterns.ranked(admin, studies, model)
     if ranked.empty:
-        st.info("No study has come yet.")
+        st.info(
+            "None of its studies has had a blind read yet." if model else "No study has come yet."
+        )
         return
+    rate_name = "Wrong answers per study" if model else "Confirmed reports per study"
     found = int(ranked.stands_out.sum())
     st.markdown(
         f"**Groups that stand out: {found or 'none'}**, of {ranked.is_tested.sum()} tested."
     )
-    st.caption(METHOD)
-    st.dataframe(_table(ranked), hide_index=True, height=min(35 * len(ranked) + 38, 283))
+    st.caption(f"{METHOD} {OF_THE_SAMPLE if model else OF_REPORTS}")
+    height = min(35 * len(ranked) + 38, 283)
+    st.dataframe(_table(ranked, rate_name), hide_index=True, height=height)
     rows = {_title(row): row for row in ranked.itertuples()}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = rows[st.selectbox("Look at", list(rows), key="pattern")]
-        st.link_button("Download the table", export_url("patterns"), icon=":material/download:")
+        url = export_url("patterns", model)
+        st.link_button("Download the table", url, icon=":material/download:")
     course, naming = st.columns([3, 2])
     factor = Factor(chosen.factor)
-    steps = over_time(studies, factor, chosen.value)
-    course.plotly_chart(pattern_over_time(steps), height=320, config={"displaylogo": False})
+    steps = over_time(random_sample(studies) if model else studies, factor, chosen.value)
+    chart = pattern_over_time(steps, rate_name)
+    course.plotly_chart(chart, height=320, config={"displaylogo": False})
+    if model:  # caveats and reports are of the served answers
+        return
     with naming:
         gate = site.pipeline.gate.card.weights_sha256
         if factor is Factor.CLUSTER and site.clusters.is_closed(chosen.value, gate):
@@ -67,7 +79,7 @@ def _title(row: Any) -> str:
     return f"{row.factor.capitalize()}: {row.value}".replace("_", " ")
 
 
-def _table(ranked: pd.DataFrame) -> list[dict[str, object]]:
+def _table(ranked: pd.DataFrame, rate_name: str) -> list[dict[str, object]]:
     def interval(value: float, low: float, high: float) -> str:
         return TOO_FEW if pd.isna(value) else f"{value:.1%} ({low:.1%} to {high:.1%})"
 
@@ -77,8 +89,8 @@ def _table(ranked: pd.DataFrame) -> list[dict[str, object]]:
             "Name": row.name + (" (caveat)" if row.caveat else ""),
             "Stands out": f"yes, q = {row.q:.1g}" if row.stands_out else "",
             "Studies": row.uploads,
-            "Confirmed": row.confirmed,
-            "Confirmed reports per study": interval(
+            rate_name.removesuffix(" per study"): row.confirmed,
+            rate_name: interval(
                 row.rate if row.patients >= FEWEST_PATIENTS else math.nan, row.low, row.high
             ),
             "In the rest": "" if pd.isna(row.rest) else f"{row.rest:.1%}",

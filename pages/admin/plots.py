@@ -17,7 +17,7 @@ MOST_TICKS = 6
 ORDERED = {"ood_band": px.colors.sample_colorscale("Cividis_r", 11)}
 
 
-def pattern_over_time(steps: pd.DataFrame) -> Figure:
+def pattern_over_time(steps: pd.DataFrame, rate_name: str) -> Figure:
     table = steps.assign(value=steps.rate, group=steps.inside.map(GROUPS))
     figure = px.line(
         table,
@@ -30,7 +30,7 @@ def pattern_over_time(steps: pd.DataFrame) -> Figure:
         **whiskers(table, "y"),
     )
     figure.update_yaxes(SHARE, rangemode="tozero").update_xaxes(tickformat="%d %b %Y")
-    finished(figure, "Four weeks from", "Confirmed reports per study")
+    finished(figure, "Four weeks from", rate_name)
     return figure.update_layout(height=320)
 
 

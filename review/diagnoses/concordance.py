@@ -10,6 +10,7 @@ from sqlmodel import col
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
 from candidscan.review.readings import NO_TUMOUR
 from candidscan.review.statistics.intervals import Share, share_of
+from candidscan.review.statistics.models import answered_by
 from candidscan.review.statistics.studies import UNANSWERED, conflicts, read_results
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import ImportedDiagnosis
@@ -22,12 +23,17 @@ APART = (
 )
 
 
-def read_diagnosed(database: Database, results: pd.DataFrame | None = None) -> pd.DataFrame:
+def read_diagnosed(
+    database: Database, results: pd.DataFrame | None = None, model: str | None = None
+) -> pd.DataFrame:
     """Return a row for each case with an imported diagnosis, from any rows of `read_results`.
 
     It holds the latest of the case's results that the diagnosis cannot have swayed: the one that
     was served at the import, or an auditable one. To its columns it adds `diagnosis` (a `Reading`),
     `source`, and the flags `answered`, `has_tumour`, `disagrees` and `is_sent`.
+
+    With `model`, it holds that model's answer or its lack of one, and leaves out the cases that
+    only another version of it answered.
     """
     columns: tuple[Any, ...] = (
         col(ImportedDiagnosis.result_id).label("served_id"),
@@ -35,30 +41,20 @@ def read_diagnosed(database: Database, results: pd.DataFrame | None = None) -> p
         *(getattr(ImportedDiagnosis, name) for name in ("case_id", "source", "is_sent")),
     )
     diagnoses = database.frame(select(*columns)).astype(object)
-    rows = (read_results(database) if results is None else results).merge(diagnoses, on="case_id")
-    rows = rows[rows.auditable | (rows.result_id == rows.served_id)]
-    rows = rows.drop_duplicates("case_id", keep="last")
+    if results is None:
+        results = read_results(database, with_shadows=model is not None)
+    rows = results.merge(diagnoses, on="case_id")
+    rows = rows[rows.auditable | rows.shadow | (rows.result_id == rows.served_id)]
+    if model is None:
+        rows = rows[~rows.shadow].drop_duplicates("case_id", keep="last")
+    else:
+        rows = answered_by(rows, model, "case_id").query("not other_version")
     return rows.assign(
         answered=rows.answer != UNANSWERED,
         has_tumour=~rows.diagnosis.isin(NO_TUMOUR),
         disagrees=conflicts(rows.answer, rows.diagnosis),
         is_sent=rows.is_sent.astype(bool),
     )
-
-
-def diagnosed_by_model(database: Database, results: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return `read_diagnosed` for each model that answered a diagnosed case, the newest first.
-
-    The input check is no such model. The cases that it refused stand beside each model's own.
-    """
-    every = read_diagnosed(database, results)
-    refused = results.result_id.isin(every.result_id[~every.answered])
-    answered = (results.answer != UNANSWERED) & results.case_id.isin(every.case_id)
-    by_model = {
-        str(model): read_diagnosed(database, results[refused | answered & (results.model == model)])
-        for model in results.model[answered].unique()[::-1]
-    }
-    return {model: rows for model, rows in by_model.items() if rows.answered.any()}
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Concordance:
-    """Refused cases count in `cases` and `refused`, and in no tally."""
+    """Cases without an answer count in `cases` and `refused`, and in no tally."""
 
     cases: int
     refused: int

@@ -44,7 +44,7 @@ def concordance_words(concordance: Concordance) -> dict[str, str]:
     """Each figure by its name."""
     return {
         "Cases": f"{concordance.cases:,}",
-        "Refused, and in no figure": f"{concordance.refused:,}, of which "
+        "No answer, and in no figure": f"{concordance.refused:,}, of which "
         f"{concordance.refused_tumours:,} with a tumour",
         **{words: _tally_words(getattr(concordance, name)) for name, words in MEASURES.items()},
         "Disagreements": f"{concordance.disagreements:,}",

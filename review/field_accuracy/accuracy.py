@@ -71,11 +71,9 @@ class Field:
     def __init__(self, studies: pd.DataFrame) -> None:
         self._studies = studies = studies[studies.auditable]
         marked, has_tumour = studies.answer != Label.NONE, ~studies.true_label.isin(NO_TUMOUR)
-        forgone = studies.drawn & studies.consent_withdrawn
-        is_asked = studies.reported | studies.audited | forgone
         is_wrong = conflicts(studies.answer, studies.true_label)
         outcome = np.select(
-            [~is_asked, studies.true_label.isna(), marked != has_tumour, is_wrong],
+            [~is_asked(studies), studies.true_label.isna(), marked != has_tumour, is_wrong],
             [Outcome.UNREAD, Outcome.UNSETTLED, Outcome.WRONG_FINDING, Outcome.WRONG_TYPE],
             Outcome.RIGHT,
         )
@@ -139,6 +137,11 @@ class PublishedField:
             f"Field accuracy at this site, on all sequences: {own.error} of answers were wrong "
             f"(95% interval; {own.audited:,} blind reads)."
         )
+
+
+def is_asked(studies: pd.DataFrame) -> pd.Series:
+    """Return which rows of `read_studies` were reported or read, or withdrawn from their read."""
+    return studies.reported | studies.audited | (studies.drawn & studies.consent_withdrawn)
 
 
 def _groups(field: Field, model: str) -> dict[str, Accuracy]:

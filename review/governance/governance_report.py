@@ -1,5 +1,6 @@
 """The governance report. It holds only figures that may be passed around."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,11 +11,13 @@ import pandas as pd
 from pydantic import TypeAdapter
 from sqlmodel import col, select
 
+from candidscan.data.vocabulary import Label
 from candidscan.inference.product import VERSION
 from candidscan.inference.wording import RESEARCH_ONLY
 from candidscan.review.diagnoses.concordance import read_diagnosed
 from candidscan.review.governance.figures import accuracy, history, limits, patterns
 from candidscan.review.governance.figures.accuracy import FieldAccuracy, SourceConcordance
+from candidscan.review.governance.figures.chosen_model import ChosenModel
 from candidscan.review.governance.figures.counts import (
     ReportCounts,
     StudyCounts,
@@ -32,11 +35,14 @@ from candidscan.review.governance.figures.findings import (
     follow_course,
 )
 from candidscan.review.governance.figures.turnaround import Turnaround, measure_turnaround
-from candidscan.review.patterns.ranking import FACTORS, pattern_names
+from candidscan.review.patterns.ranking import FACTORS, pattern_names, random_sample
+from candidscan.review.readings import Diagnosis
 from candidscan.review.statistics.arrivals import Population, read_received
 from candidscan.review.statistics.drift import Drift, Stream, find_drift
+from candidscan.review.statistics.models import answered_by, models_without_none
 from candidscan.review.statistics.period import Period
 from candidscan.review.statistics.studies import (
+    UNANSWERED,
     has_cases_without_result,
     read_results,
     read_studies,
@@ -51,7 +57,7 @@ from candidscan.service.vocabulary import UNKNOWN, Outcome, Role, Source
 
 OF_A_RECEIVED_STUDY = ("scanner", "sex", "age")
 OF_EVERY_CASE = ("sequence", "model")
-IN_REPORTS = "confirmed reports"
+IN_REPORTS, IN_THE_SAMPLE = "confirmed reports", "wrong answers in the audit's sample"
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ class GovernanceReport:
     is_upgrading: bool
     """Cases of an earlier release still wait for their results, and are in no figure."""
     period: Period
+    model: ChosenModel | None
+    """None in a report on the served answers. Otherwise, every finding and figure is this one's."""
     studies: StudyCounts
     uploads: UploadCounts
     mode: Modes
@@ -111,7 +119,8 @@ class GovernanceReport:
         """Such as "governance-2026-03-01-to-2026-03-31-made-2026-04-02"."""
         period, made = self.period, self.made_at.astimezone(self.period.zone).date()
         days = f"{period.first or 'start'}-to-{period.last or made}"
-        return f"{'simulated-' if self.simulated else ''}governance-{days}-made-{made}"
+        model = re.sub(r"[^A-Za-z0-9.]+", "-", f"{self.model.name}-") if self.model else ""
+        return f"{'simulated-' if self.simulated else ''}governance-{model}{days}-made-{made}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +130,7 @@ class _Cases:
     studies: pd.DataFrame
     diagnosed: pd.DataFrame
     reports: ReportCounts
+    model: str | None
     traits: tuple[str, ...] = ()
 
     @property
@@ -138,10 +148,11 @@ class _Cases:
         )
 
     def patterns(self, names: Mapping[tuple[str, str], str]) -> dict[str, patterns.PatternSearch]:
-        reported = patterns.search(self.studies, (*self.traits, *FACTORS), names)
+        wrong = random_sample(self.studies) if self.model else self.studies
+        reviewed = patterns.search(wrong, (*self.traits, *FACTORS), names)
         answered = self.diagnosed[self.diagnosed.answered]
         disagreements = answered.assign(confirmed=answered.disagrees)
-        return {IN_REPORTS: reported} | {
+        return {IN_THE_SAMPLE if self.model else IN_REPORTS: reviewed} | {
             f"disagreements with {source} diagnoses": patterns.search(
                 disagreements[answered.source == source], self.factors, names
             )
@@ -149,21 +160,28 @@ class _Cases:
         }
 
 
-def make_governance_report(admin: User, database: Database, period: Period) -> GovernanceReport:
-    """Compute a period's figures, holding no writer up. Raises PermissionError but for an admin."""
+def make_governance_report(
+    admin: User, database: Database, period: Period, model: str | None = None
+) -> GovernanceReport:
+    """Compute a period's figures, holding no writer up. Raises PermissionError but for an admin.
+
+    They are of the served answers, or of `model`, which is a name from `find_model`. The site's
+    turnaround, failures and refusals say nothing of a chosen model, and are then left out.
+    """
     admin.require(Role.ADMIN)
     made_at, policy = now(), Policies(database).current
     studies = read_received(database, period.holds(ReceivedStudy.received_at))
     outcomes = studies.outcome.astype(object)
     counts = StudyCounts.of(Counter(outcomes.where(outcomes.notna(), None)))
-    results, names = read_results(database), history.card_names(database)
+    every = read_results(database, with_shadows=model is not None)
+    results, names = every[~every.shadow], history.card_names(database)
     is_upload = _is_upload_in(period, results)
     uploaded = results[is_upload].drop_duplicates("case_id", keep="last")
     uploads, settings = count_uploads(database, period, uploaded), history.setting_changes(database)
     is_manual = bool(uploads.cases and not counts.received)
     population = Population.UPLOADS if is_manual else Population.RECEIVED
     traits = _traits_of_received(database, period, studies)
-    received, manual = _split_cases(database, period, results, traits)
+    received, manual = _split_cases(database, period, every, traits, model)
     cases = manual if is_manual else received
     measured = cases.performance(cases.factors)
     minutes = policy.limit_minutes_to_result
@@ -174,6 +192,15 @@ def make_governance_report(admin: User, database: Database, period: Period) -> G
     )
     arrivals = results["at"][is_upload] if is_manual else studies.received_at
     began = period.start or (arrivals.min() if len(arrivals) else None)
+    judged = limits.judge_limits(policy, shares, settings, began)
+    case_ids = {*results.case_id[is_upload], *traits.case_id}
+    used = every[every.case_id.isin(case_ids)]
+    chosen, answers = None, studies
+    if model:
+        can_say_none = model not in models_without_none(database)
+        chosen = ChosenModel.of(model, cases.studies, can_say_none=can_say_none)
+        answers = _as_received(received.studies)
+        judged = [each for each in judged if each.name not in limits.OF_THE_SITE]
     return GovernanceReport(
         made_at=made_at,
         version=VERSION,
@@ -181,6 +208,7 @@ def make_governance_report(admin: User, database: Database, period: Period) -> G
         simulated=policy.simulated,
         is_upgrading=has_cases_without_result(database),
         period=period,
+        model=chosen,
         studies=counts,
         uploads=uploads,
         mode=Modes(
@@ -188,25 +216,23 @@ def make_governance_report(admin: User, database: Database, period: Period) -> G
             history.mode_of(policy.send_to),
             delivered=int(studies.delivered_at.notna().sum()),
         ),
-        limits=limits.judge_limits(policy, shares, settings, began),
+        limits=judged,
         reasons={
             each: count_reasons(database, period, each)
             for each in (Outcome.SKIPPED, Outcome.FAILED)
         },
-        turnaround=measure_turnaround(studies),
-        findings=count_findings(studies),
-        scanners=describe_scanners(studies),
-        course=follow_course(studies),
+        turnaround=Turnaround(None, None) if model else measure_turnaround(studies),
+        findings=count_findings(answers),
+        scanners=describe_scanners(answers),
+        course=[] if model else follow_course(studies),
         population=population,
         field_accuracy=measured.field_accuracy,
         concordance=measured.concordance,
         reports=measured.reports,
         uploads_apart=manual.performance(()) if uploads.cases and not is_manual else None,
         patterns=cases.patterns(pattern_names(database)),
-        drift=find_drift(Stream.read(database, period, population)),
-        models=history.models_used(
-            results[is_upload | results.case_id.isin(traits.case_id)], names
-        ),
+        drift=find_drift(Stream.read(database, period, population, model)),
+        models=history.use_of(model, used, names) if model else history.models_used(used, names),
         # A deleted result's time is too coarse to say which model answered first.
         changes=history.list_changes(period, results[~results.deleted], names, settings),
     )
@@ -223,17 +249,35 @@ def _traits_of_received(database: Database, period: Period, received: pd.DataFra
     return pd.concat([each.astype(object) for each in both])
 
 
+def _as_received(studies: pd.DataFrame) -> pd.DataFrame:
+    """Give rows of `answered_by` the columns of `read_received` that findings are counted from."""
+    own = studies[~studies.other_version].sort_values("at")
+    label = own.answer.replace({Diagnosis.OTHER_TUMOUR: Label.TUMOUR, UNANSWERED: None})
+    finding = (label != Label.NONE).astype(object).where(label.notna())
+    return own.assign(label=label, finding=finding, received_at=own["at"], outcome=Outcome.ANALYSED)
+
+
 def _split_cases(
-    database: Database, period: Period, results: pd.DataFrame, traits: pd.DataFrame
+    database: Database,
+    period: Period,
+    results: pd.DataFrame,
+    traits: pd.DataFrame,
+    model: str | None,
 ) -> tuple[_Cases, _Cases]:
     """Return the cases of the period's received studies, and those of its manual uploads."""
-    tables = read_studies(database, results), read_diagnosed(database, results)
+    scored = read_studies(database, results)
+    tables = (
+        answered_by(scored, model) if model else scored,
+        read_diagnosed(database, results, model),
+    )
     studies, diagnosed = (rows.merge(traits, on="case_id") for rows in tables)
     uploaded, uploads_diagnosed = (rows[_is_upload_in(period, rows)] for rows in tables)
-    upload_ids = results.case_id[_is_upload_in(period, results)]
+    own = results[results.model == model] if model else results
+    on_received = count_reports(database, own.case_id[own.case_id.isin(traits.case_id)])
+    on_uploads = count_reports(database, own.case_id[_is_upload_in(period, own)])
     return (
-        _Cases(studies, diagnosed, count_reports(database, traits.case_id), OF_A_RECEIVED_STUDY),
-        _Cases(uploaded, uploads_diagnosed, count_reports(database, upload_ids)),
+        _Cases(studies, diagnosed, on_received, model, OF_A_RECEIVED_STUDY),
+        _Cases(uploaded, uploads_diagnosed, on_uploads, model),
     )
 
 

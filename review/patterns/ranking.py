@@ -11,7 +11,8 @@ from sqlmodel import select
 from candidscan.models.card import FEWEST_PATIENTS
 from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.statistics.intervals import interval_of, numbered
-from candidscan.review.statistics.studies import read_studies
+from candidscan.review.statistics.models import read_model_studies
+from candidscan.review.statistics.studies import conflicts
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.storage.audit_log import note
@@ -59,6 +60,16 @@ def rank(studies: pd.DataFrame, factors: Iterable[str] = FACTORS) -> pd.DataFram
     )
 
 
+def random_sample(studies: pd.DataFrame) -> pd.DataFrame:
+    """Return the settled studies that the audit drew, with `confirmed` for a wrong answer.
+
+    Reports follow the served answer, and would show another model's failures only where that
+    failed too. The draw is blind to both, so a chosen model's patterns are sought in this sample.
+    """
+    sample = studies[studies.auditable & studies.drawn & studies.true_label.notna()]
+    return sample.assign(confirmed=conflicts(sample.answer, sample.true_label))
+
+
 def over_time(studies: pd.DataFrame, factor: Factor, value: str) -> pd.DataFrame:
     """Return the rate of confirmed reports in steps of four weeks, in a group and in the rest."""
     start = A_MONDAY + (studies["at"] - A_MONDAY) // STEP * STEP
@@ -83,11 +94,16 @@ class Patterns:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def ranked(self, admin: User, studies: pd.DataFrame | None = None) -> pd.DataFrame:
-        """Return the table of `rank`, with each group's audited error, name and caveat."""
+    def ranked(
+        self, admin: User, studies: pd.DataFrame | None = None, model: str | None = None
+    ) -> pd.DataFrame:
+        """Return the table of `rank`, with each group's audited error, name and caveat.
+
+        With `model`, it is that of the model's `random_sample`.
+        """
         admin.require(Role.ADMIN)
-        studies = read_studies(self._database) if studies is None else studies
-        groups = rank(studies)
+        studies = read_model_studies(self._database, model) if studies is None else studies
+        groups = rank(random_sample(studies) if model else studies)
         field, keys = Field(studies), list(zip(groups.factor, groups.value, strict=True))
         audited = {
             (factor.value, value): astuple(accuracy.error)

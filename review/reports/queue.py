@@ -10,7 +10,8 @@ from sqlalchemy import select as select_columns
 from sqlmodel import col, func, select
 
 from candidscan.review.reports.filing import filed_by
-from candidscan.review.statistics.studies import FACTOR_COLUMNS
+from candidscan.review.statistics.models import read_answers
+from candidscan.review.statistics.studies import FACTOR_COLUMNS, conflicts
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.profiles import AND
 from candidscan.service.storage.database import Database
@@ -96,6 +97,33 @@ class Queue:
         reviewer.require(Role.REVIEWER)
         query = _table(filters, Report.comment, Report.reply)
         return self._database.frame(query.order_by(col(Report.id)))
+
+    def beside(self, admin: User, model: str) -> pd.DataFrame:
+        """List the reports on the cases that a model answered, as `with_comments` does.
+
+        It adds `chosen_model`, its `chosen_label` and `chosen_is_wrong`, which is None until a
+        reviewer has said what the study shows. Only admins see a shadow's answers.
+        """
+        admin.require(Role.ADMIN)
+        answers = read_answers(self._database, model)
+        labels = answers[answers.model == model].set_index("case_id").label
+        reports = self.with_comments(admin, Filters())
+        reports = reports[reports.case_id.isin(labels.index)]
+        label = reports.case_id.map(labels)
+        is_wrong = conflicts(label, reports.true_label).astype(object)
+        return reports.assign(
+            chosen_model=model,
+            chosen_label=label,
+            chosen_is_wrong=is_wrong.where(reports.true_label.notna(), None),
+        )
+
+    def by_kind_beside(self, admin: User, model: str) -> pd.DataFrame:
+        """Count people's reports of `beside` by kind: those filed, settled, and wrong in it too."""
+        reports = self.beside(admin, model)
+        reports = reports[~reports.imported.astype(bool)]
+        flags = {"settled": reports.true_label.notna(), "wrong": reports.chosen_is_wrong.eq(1)}
+        counts = pd.DataFrame(flags).assign(filed=1).groupby(reports.kind).sum()
+        return counts[["filed", *flags]].sort_values("filed", ascending=False).reset_index()
 
     def page(
         self, user: User, filters: Filters, *, skip: int, count: int

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, String, select, type_coerce
 from sqlmodel import col, func
 
 from candidscan.bench.scoring.factors import AGE_BANDS, band
+from candidscan.review.statistics.models import read_answers
 from candidscan.review.statistics.studies import PATIENT, Query, parsed_times
 from candidscan.service.accounts.user import PACS
 from candidscan.service.intake.results import IS_SERVED
@@ -22,6 +23,7 @@ SEXES = {"F": "female", "M": "male", "O": "other"}
 TIMES = ("received_at", "last_image_at", "finished_at", "delivered_at")
 OF_THE_RESULT = ("finding", "label", "verdict", "model")
 OF_THE_PROFILE = ("sequence", "plane", "file_kind", "ood_band", "gate")
+NO_ANSWER = "no answer"
 ANALYSED = (Outcome.ANALYSED, Outcome.REFUSED)
 
 
@@ -77,6 +79,7 @@ def read_uploaded(
         _unparsed(StoredCase.created_at).label("received_at"),
         col(StudyProfile.vendor).label("scanner"),
         col(StudyProfile.study),
+        col(StudyProfile.case_id),
         *(getattr(StoredResult, name) for name in OF_THE_RESULT),
     ).select_from(StoredCase)
     is_first = (col(StoredResult.version) == 1) & (col(StoredResult.status) != ResultStatus.SHADOW)
@@ -84,6 +87,23 @@ def read_uploaded(
     query = query.where(col(StudyProfile.study).is_not(None))
     cases = _in_order(database, query, StoredCase.created_at, latest).drop_duplicates("study")
     return cases.assign(received_at=parsed_times(cases.received_at), age=None, sex=None)
+
+
+def with_answers_of(database: Database, model: str, studies: pd.DataFrame) -> pd.DataFrame:
+    """Put one model's answers in the place of the served ones, from its first answer on.
+
+    A study without one gets the verdict `NO_ANSWER`. Those that only another version of the model
+    answered are left out, and so are deleted ones, whose answers can no longer be told apart.
+    """
+    answers = read_answers(database, model)
+    is_own = answers.model == model
+    is_answered = studies.case_id.isin(answers.case_id[is_own])
+    is_due = is_answered.cummax() & studies.case_id.notna() & ~studies.case_id.isin(answers.case_id)
+    kept = studies[is_answered | is_due]
+    own = answers[is_own].set_index("case_id").reindex(kept.case_id).set_axis(kept.index)
+    return kept.assign(
+        finding=own.finding, verdict=own.verdict.fillna(NO_ANSWER), model=model, reported=None
+    )
 
 
 def _described(query: Query, which_result: ColumnElement[bool]) -> Query:

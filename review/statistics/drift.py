@@ -21,7 +21,13 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col
 
 from candidscan.models.card import FEWEST_PATIENTS
-from candidscan.review.statistics.arrivals import ANALYSED, Population, read_received, read_uploaded
+from candidscan.review.statistics.arrivals import (
+    ANALYSED,
+    Population,
+    read_received,
+    read_uploaded,
+    with_answers_of,
+)
 from candidscan.review.statistics.period import Period
 from candidscan.review.statistics.small_groups import may_show
 from candidscan.service.accounts.user import User
@@ -99,8 +105,13 @@ class Stream:
     """If so, the measures that a model gives are missing for the studies before that."""
 
     @classmethod
-    def read(cls, database: Database, period: Period, population: Population) -> Self:
-        """Read a period's studies, and the latest before it that the site's baseline includes."""
+    def read(
+        cls, database: Database, period: Period, population: Population, model: str | None = None
+    ) -> Self:
+        """Read a period's studies, and the latest before it that the site's baseline includes.
+
+        With `model`, the verdicts and findings are that model's.
+        """
         among: ColumnElement[bool]
         if population is Population.RECEIVED:
             read, at = read_received, col(ReceivedStudy.received_at)
@@ -113,6 +124,8 @@ class Stream:
         earlier = read(database, among & before, latest=EARLIER_STUDIES)
         inside = read(database, among & period.holds(at))
         both = pd.concat([earlier, inside], ignore_index=True)
+        if model:
+            both = with_answers_of(database, model, both)
         both = both.astype(dict.fromkeys(MEASURES, object))
         for measure, words in FLAGS.items():
             both[measure] = both[measure].map(words).astype(object)
@@ -120,7 +133,8 @@ class Stream:
         replaced = max(model_switches(both).index, default=0)
         both.loc[both.index < replaced, OF_THE_MODELS] = None
         both["received_at"] = both.received_at.dt.tz_convert(period.zone)
-        return cls(both[len(earlier) :], both[: len(earlier)], replaced > 0)
+        is_earlier = both.index < len(earlier)
+        return cls(both[~is_earlier], both[is_earlier], replaced > 0)
 
     def weekly_mix(self, measure: str) -> pd.DataFrame:
         """Return the counts of studies, with a row for each value and a column for each Monday."""
@@ -137,7 +151,7 @@ class RecentDrift:
     drift: Drift
 
 
-def recent_drift(admin: User, database: Database) -> list[RecentDrift]:
+def recent_drift(admin: User, database: Database, model: str | None = None) -> list[RecentDrift]:
     """Test the last four weeks, or the days since the baseline's start if those are fewer.
 
     A population without a study is left out. Raises PermissionError for anyone but an admin.
@@ -145,7 +159,7 @@ def recent_drift(admin: User, database: Database) -> list[RecentDrift]:
     admin.require(Role.ADMIN)
     baseline = Policies(database).current.baseline_from or date.min
     period = Period(max(now().date() - timedelta(days=RECENT_DAYS - 1), baseline))
-    streams = {each: Stream.read(database, period, each) for each in Population}
+    streams = {each: Stream.read(database, period, each, model) for each in Population}
     return [
         RecentDrift(population, period, stream, find_drift(stream))
         for population, stream in streams.items()

@@ -27,8 +27,8 @@ FACTOR_COLUMNS: dict[str, Any] = {
 PATIENT = func.coalesce(PatientLink.patient, StudyProfile.study)
 """The linked patient where the site has one, and otherwise the study."""
 GROUPS = (*FACTOR_COLUMNS, "answer", "gate")
-TIMES = ("at", "analysed_at")
-FLAGS = ("received", "auditable", "drawn", "consent_withdrawn", "deleted")
+TIMES = ("at", "analysed_at", "made_at")
+FLAGS = ("received", "auditable", "drawn", "consent_withdrawn", "deleted", "shadow")
 OF_A_REVIEW = ("result_id", "kind", "true_label", "status", "of_unmarked_series")
 OF_THE_ARRIVAL = ["case_id", "at", "received", "auditable", "consent_withdrawn", "deleted"]
 
@@ -39,6 +39,7 @@ def read_results(database: Database, *, with_shadows: bool = False) -> pd.DataFr
     The columns are each `Factor`, `result_id`, `case_id`, `gate`, `at` (the case's time),
     `analysed_at`, `study` and `patient` (both numbered), `answer` (a `Reading` or `UNANSWERED`),
     and each of `FLAGS`. A deleted case has IDs that lead nowhere, and is a patient of its own.
+    A shadow's result follows the served one that rests on the same series.
     """
     share = Policies(database).current.audit_share
     sources = (_deleted_results(with_shadows), _stored_results(with_shadows))
@@ -55,7 +56,12 @@ def read_results(database: Database, *, with_shadows: bool = False) -> pd.DataFr
         **{name: parsed_times(results[name]) for name in TIMES},
         **{name: results[name] == "1" for name in FLAGS},
     )
-    return results.sort_values("analysed_at", kind="stable", ignore_index=True)
+    if with_shadows:
+        # Or a shadow that came later would lack the corrected cases, which are the hard ones.
+        was_auditable = results.auditable.groupby(results.case_id).transform("any")
+        results["auditable"] |= results.shadow & was_auditable & (results.answer != UNANSWERED)
+    results = results.sort_values(["analysed_at", "made_at"], kind="stable", ignore_index=True)
+    return results.drop(columns="made_at")
 
 
 def read_studies(database: Database, results: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -64,7 +70,8 @@ def read_studies(database: Database, results: pd.DataFrame | None = None) -> pd.
     To the columns of `results` it adds `true_label`, and the flags `reported`, `audited` and
     `confirmed`. One truth serves all of a study's models. Of one model's results, the row holds
     the one that was reviewed, and otherwise the latest that is auditable. So an error stays
-    counted when its study is analysed again, sent twice or deleted. A refusal has no `model`.
+    counted when its study is analysed again, sent twice or deleted. A shadow is scored on the
+    series on which the serving model is. A refusal has no `model`.
     """
     results = read_results(database) if results is None else results
     reviews = _read_reviews(database, results)
@@ -72,6 +79,8 @@ def read_studies(database: Database, results: pd.DataFrame | None = None) -> pd.
     rank = results.auditable * 1
     for step, chosen in enumerate((reviews, reviews[reviews.confirmed], truths), start=1):
         rank += results.result_id.isin(chosen.result_id) * 2**step
+    if results.shadow.any():
+        rank = rank.mask(results.shadow).groupby(results.case_id).ffill().fillna(0)
     pair = results.groupby(["study", "model"], observed=True, sort=False).ngroup()
     scored = rank[::-1].groupby(pair).idxmax()
     preference = 4 * results.auditable + 2 * ~results.consent_withdrawn + ~results.deleted
@@ -86,7 +95,7 @@ def read_studies(database: Database, results: pd.DataFrame | None = None) -> pd.
     expired = studies.deleted & ~studies.consent_withdrawn
     return studies.assign(
         model=studies.model.where(studies.answer != UNANSWERED).cat.remove_unused_categories(),
-        drawn=studies.drawn & (audited | ~expired),
+        drawn=studies.drawn & (audited | reported | ~expired),
         reported=reported,
         audited=audited,
         confirmed=is_confirmed.groupby(pair).any().to_numpy(bool),
@@ -121,6 +130,8 @@ def _stored_results(with_shadows: bool) -> Query:
     columns |= {
         "label": StoredResult.label,
         "at": StoredCase.created_at,
+        "made_at": StoredResult.created_at,
+        "shadow": col(StoredResult.status) == ResultStatus.SHADOW,
         "patient": func.coalesce(PatientLink.patient, ""),
         "received": col(StoredCase.owner_id) == PACS.id,
         "consent_withdrawn": col(StoredCase.consent).not_in(REVIEWABLE),
@@ -138,7 +149,13 @@ def _stored_results(with_shadows: bool) -> Query:
 
 
 def _deleted_results(with_shadows: bool) -> Query:
-    query: Query = select(DeletedResult, literal("").label("patient"), true().label("deleted"))
+    query: Query = select(
+        DeletedResult,
+        literal("").label("patient"),
+        true().label("deleted"),
+        col(DeletedResult.analysed_at).label("made_at"),
+        col(DeletedResult.is_shadow).label("shadow"),
+    )
     return query if with_shadows else query.where(~col(DeletedResult.is_shadow))
 
 

@@ -37,7 +37,8 @@ def keep_count(session: Session, case: StoredCase, *, expired: bool) -> None:
     """Copy what the figures need of a case that is about to be erased, under new random IDs."""
     own = select(StoredResult, StudyProfile).join(StudyProfile)
     own = own.where(StoredResult.case_id == case.id)
-    results = session.exec(own.order_by(col(StudyProfile.analysed_at))).all()
+    order = (col(StudyProfile.analysed_at), col(StoredResult.created_at))
+    results = session.exec(own.order_by(*order)).all()
     if case.arriving or not results:
         return
     received = session.exec(select(ReceivedStudy).filter_by(case_id=case.id)).first()

@@ -34,6 +34,21 @@ def test_an_empty_site_gives_zeros_and_a_pdf_that_says_so(tmp_path):
     assert "imulated" not in page
 
 
+def test_a_model_is_named_without_its_version_and_an_unknown_one_is_refused():
+    ledger = Ledger(Settings().open_database())
+    for version in ("acme 1", "acme 2"):
+        ledger.add(2, manual=True, shadows={version: "tumour"})
+    ledger.add(manual=True)
+    ledger.store()
+    result = run("review", "report", "--model", "acme")
+    assert "Answered 2 of 5 studies. Another version answered 2." in " ".join(result.stdout.split())
+    assert "These figures are of acme 2. Counted apart: acme 1." in result.stderr
+    (empty,) = json_lines(run("review", "report", "--model", "acme 1", "--to=2020-01-01", "--json"))
+    assert (empty["model"]["name"], empty["model"]["studies"]["answered"]) == ("acme 1", 0)
+    unknown = run("review", "report", "--model", "other")
+    assert (unknown.exit_code, "These have: acme 1, acme 2" in unknown.stderr) == (1, True)
+
+
 def test_the_text_the_json_and_the_pdf_tell_one_story(tmp_path):
     database = Settings().open_database()
     ledger = Ledger(database)

@@ -34,7 +34,8 @@ class Change:
 @dataclass(frozen=True)
 class ModelUse:
     name: str
-    weights_sha256: str
+    weights_sha256: str | None
+    """None for an outside product."""
     first_used: datetime
     last_used: datetime
 
@@ -78,6 +79,16 @@ def models_used(results: pd.DataFrame, names: dict[str, str]) -> list[ModelUse]:
             first, last = times.min().to_pydatetime(), times.max().to_pydatetime()
             used.append(ModelUse(name, weights, first, last))
     return sorted(used, key=lambda use: (use.first_used, use.name))
+
+
+def use_of(model: str, results: pd.DataFrame, names: dict[str, str]) -> list[ModelUse]:
+    """As `models_used`, for one model alone, which may be an outside product."""
+    times = results.analysed_at[results.model == model]
+    if times.empty:
+        return []
+    hashes = {_short_name(name, weights): weights for weights, name in names.items()}
+    first, last = times.min().to_pydatetime(), times.max().to_pydatetime()
+    return [ModelUse(model, hashes.get(model), first, last)]
 
 
 def list_changes(

@@ -17,6 +17,8 @@ from candidscan.service.vocabulary import Outcome, Source
 
 MINUTES = "limit_minutes_to_result"
 OF_RECEIVED_ONLY = ("limit_failed", MINUTES)
+OF_THE_SITE = (*OF_RECEIVED_ONLY, "limit_refused")
+"""The limits that say nothing of a chosen model."""
 IN_TIME = 0.9
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary, title
 
 Format = Literal["pdf", "json"]
 MEDIA_TYPES: dict[Format, str] = {"pdf": "application/pdf", "json": "application/json"}
@@ -27,7 +27,7 @@ def governance_file(governance: GovernanceReport, kind: Format) -> tuple[str, by
 def governance_lines(governance: GovernanceReport) -> Iterator[str]:
     """Yield the summary and the tables. The methods are in the PDF and the manual."""
     period = governance.period
-    yield f"Governance report: {period}, made {period.time_words(governance.made_at)}"
+    yield f"{title(governance)}: {period}, made {period.time_words(governance.made_at)}"
     yield from [SIMULATED, ""] if governance.simulated else [""]
     for topic, words in summary(governance).items():
         yield from textwrap.wrap(f"{topic + ':':13}{words}", COLUMNS, subsequent_indent=" " * 13)
@@ -37,8 +37,8 @@ def governance_lines(governance: GovernanceReport) -> Iterator[str]:
     yield from ("", *textwrap.wrap(f"{LEGEND} {governance.notice}", COLUMNS))
 
 
-def _table(title: str, section: Section) -> Iterator[str]:
-    yield from ("", title, *textwrap.wrap(section.note, COLUMNS))
+def _table(heading: str, section: Section) -> Iterator[str]:
+    yield from ("", heading, *textwrap.wrap(section.note, COLUMNS))
     rows = [section.columns, *section.rows] if section.rows else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

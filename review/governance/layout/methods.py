@@ -43,7 +43,8 @@ METHODS = {
     "Patterns": (
         "Each group of cases is tested against the rest, with the false discovery rate held at "
         f"{FALSE_DISCOVERY_RATE:.0%} in each search. Reports follow who reports as well as what "
-        "fails."
+        "fails. They also follow the served answer, so a report on one model searches the audit's "
+        "random sample instead."
     ),
     "Small groups": (
         f"A group of under {FEWEST_PATIENTS} is hidden, and so are as many others as it takes to "

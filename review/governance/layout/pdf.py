@@ -33,7 +33,7 @@ from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.governance.layout.charts import charts
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary, title
 
 TITLE = ParagraphStyle("title", STRONG, fontSize=18, leading=23)
 LARGE = ParagraphStyle("large", BODY, fontSize=9.5, leading=13.5)
@@ -49,6 +49,7 @@ def governance_pdf(governance: GovernanceReport) -> bytes:
     """Lay the figures out. The PDF holds nothing that the JSON does not."""
     footer = (
         "SIMULATED" if governance.simulated else "CandidScan",
+        *([governance.model.name] if governance.model else []),
         str(governance.period),
         f"Made {governance.period.day_words(governance.made_at)}",
         governance.notice,
@@ -63,7 +64,7 @@ def governance_pdf(governance: GovernanceReport) -> bytes:
 
 def _first_page(governance: GovernanceReport) -> Iterator[Flowable]:
     made = governance.period.time_words(governance.made_at)
-    yield paragraph("Governance report", TITLE)
+    yield paragraph(title(governance), TITLE)
     yield paragraph(str(governance.period), TOPIC)
     yield paragraph(
         f"CandidScan {governance.version}, brain MRI. Made {made}. {governance.notice}", BODY

@@ -51,6 +51,8 @@ def limits_section(governance: GovernanceReport) -> Section:
         note = "A limit is met or missed only if the whole 95% interval says so."
     if any(each.status is Status.TOO_FEW and each.measured for each in governance.limits):
         note += " Where the interval spans the limit, more cases are needed."
+    if governance.model:
+        note += " Those on failures, refusals and turnaround apply to the served answers only."
     is_manual = governance.population is Population.UPLOADS
     if is_manual and any(each.name in OF_RECEIVED_ONLY for each in governance.limits):
         note += " Failures and turnaround are measured only on studies from a PACS."
@@ -198,9 +200,8 @@ def _scanners(governance: GovernanceReport) -> Section:
         for each in governance.scanners
     ]
     note = "Of the analysed studies. The code in a name tells two of a kind apart."
-    return Section(
-        SCANNERS, note, ("Scanner", "Studies", "First", "Last", "Refused", "Marked"), rows
-    )
+    refused = "No answer" if governance.model else "Refused"
+    return Section(SCANNERS, note, ("Scanner", "Studies", "First", "Last", refused, "Marked"), rows)
 
 
 def _drift(governance: GovernanceReport) -> Section:
@@ -253,8 +254,8 @@ def _concordance(governance: GovernanceReport, source: Source) -> Section:
     )
     return Section(
         concordance_title(source),
-        f"Whole studies, on whether there is a tumour.{types} Diagnosed cases that the gate "
-        f"refused count in no share: {refused}. {APART}",
+        f"Whole studies, on whether there is a tumour.{types} Diagnosed cases without an "
+        f"answer count in no share: {refused}. {APART}",
         ("Group", "Cases", "Agreement", "Sensitivity", "Specificity"),
         _figures(of, apart.concordance[source] if apart else None),
     )
@@ -290,7 +291,7 @@ def _models(governance: GovernanceReport) -> Section:
     rows: list[Row] = [
         (
             each.name,
-            each.weights_sha256,
+            each.weights_sha256 or HIDDEN,
             *map(governance.period.time_words, (each.first_used, each.last_used)),
         )
         for each in governance.models

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.review.governance.figures.chosen_model import ChosenModel
 from candidscan.review.governance.figures.history import Mode
 from candidscan.review.governance.figures.limits import Status
 from candidscan.review.governance.figures.patterns import Pattern
@@ -11,6 +12,7 @@ from candidscan.review.governance.governance_report import GovernanceReport
 from candidscan.review.statistics.arrivals import Population
 from candidscan.review.statistics.drift import MEASURES, Against, Shift
 from candidscan.review.statistics.intervals import Share
+from candidscan.review.statistics.models import WITHOUT_NONE
 from candidscan.review.statistics.period import Period
 from candidscan.service.vocabulary import UNKNOWN, Factor
 
@@ -18,10 +20,16 @@ SIMULATED = "Simulated site. Its studies were made up or replayed, and say nothi
 NAMES = MEASURES | {"cluster": "Look", "lesion_size": "Size of the marked lesion"}
 
 
+def title(governance: GovernanceReport) -> str:
+    return (
+        f"Governance report on {governance.model.name}" if governance.model else "Governance report"
+    )
+
+
 def headline(governance: GovernanceReport) -> str:
     """Say how the site did against its own limits."""
     if not governance.limits:
-        return "This site has set no acceptance limits"
+        return f"This site has set no acceptance limits{' on accuracy' * bool(governance.model)}"
     counts = Counter(each.status for each in governance.limits)
     parts = [f"{counts[status]} {status}" for status in Status if counts[status]]
     return f"{counted(len(governance.limits), 'acceptance limit')}: {', '.join(parts)}"
@@ -29,14 +37,16 @@ def headline(governance: GovernanceReport) -> str:
 
 def summary(governance: GovernanceReport) -> dict[str, str]:
     """Return a short paragraph for each topic."""
-    topics = {"Studies": _studies(governance), "Mode": _mode(governance)}
+    topics, chosen = {"Studies": _studies(governance)}, governance.model
+    topics |= {"Model": _chosen(chosen)} if chosen else {"Mode": _mode(governance)}
     if governance.studies.analysed:
-        topics |= {"Turnaround": _turnaround(governance), "Findings": _findings(governance)}
+        topics |= {} if chosen else {"Turnaround": _turnaround(governance)}
+        topics |= {"Findings": _findings(governance)}
     if governance.studies.analysed or governance.uploads.cases:
         topics |= {"Reports": _reports(governance)}
         topics |= {"Blind audit": _audit(governance), "Concordance": _concordance(governance)}
         topics |= {"Patterns": _patterns(governance), "Drift": _drift(governance)}
-        topics |= {"Models": _models(governance)}
+        topics |= {} if chosen else {"Models": _models(governance)}
     return topics
 
 
@@ -92,6 +102,11 @@ def _studies(governance: GovernanceReport) -> str:
     return " ".join(lines)
 
 
+def _chosen(model: ChosenModel) -> str:
+    words = f"The figures below are those of {model.name} alone. {model.studies}"
+    return words if model.can_say_none else f"{words} {WITHOUT_NONE}"
+
+
 def _mode(governance: GovernanceReport) -> str:
     mode = governance.mode
     was = {
@@ -130,7 +145,14 @@ def _reports(governance: GovernanceReport) -> str:
     if not filed:
         return "Nobody has reported an answer as incorrect."
     parts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
-    return f"People filed {counted(filed, 'report')}: {parts}. That is no error rate."
+    words, model = f"People filed {counted(filed, 'report')}", governance.model
+    if model is None:
+        return f"{words}: {parts}. That is no error rate."
+    return (
+        f"{words} on the served answers to these studies: {parts}. This model was wrong on "
+        f"{model.reports_wrong:,} of the {model.reports_settled:,} reported studies that are "
+        "settled. That is no error rate."
+    )
 
 
 def _audit(governance: GovernanceReport) -> str:

@@ -1,17 +1,19 @@
-from candidscan.review.diagnoses.concordance import Concordance, diagnosed_by_model
-from candidscan.review.statistics.studies import read_results
+from candidscan.review.diagnoses.concordance import Concordance, read_diagnosed
 
 
-def test_the_input_check_is_no_model_and_its_refusals_stand_beside_each(ledger):
-    for model, count in {"tumour old": 3, "tumour new": 4}.items():
-        ledger.model = model
-        ledger.add(count, diagnosis="none")
+def test_a_diagnosis_scores_each_version_apart_and_no_answer_is_never_no_tumour(ledger):
+    ledger.add(3, diagnosis="glioma", shadows={"acme 1": "tumour"})
+    ledger.add(4, diagnosis="none", shadows={"acme 2": "tumour"})
+    ledger.add(5, diagnosis="none")
     ledger.model = "gate 00000000"
-    ledger.add(2, outcome="refused", diagnosis="glioma")
+    ledger.add(2, outcome="refused", diagnosis="glioma", shadows={"acme 2": "tumour"})
     ledger.store()
-    by_model = diagnosed_by_model(ledger.database, read_results(ledger.database))
-    figures = [(model, Concordance.of(rows)) for model, rows in by_model.items()]
-    assert [(model, of.finding.cases, of.refused_tumours) for model, of in figures] == [
-        ("tumour new", 4, 2),
-        ("tumour old", 3, 2),
+    figures = (
+        Concordance.of(read_diagnosed(ledger.database, model=model))
+        for model in (None, "acme 1", "acme 2")
+    )
+    assert [(of.finding.agreeing, of.finding.cases, of.refused) for of in figures] == [
+        (9, 12, 2),
+        (3, 3, 5),
+        (2, 6, 5),
     ]

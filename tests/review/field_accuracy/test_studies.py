@@ -8,8 +8,8 @@ from sqlmodel import update
 from candidscan.data.vocabulary import Label
 from candidscan.review.field_accuracy.accuracy import Field
 from candidscan.review.reports.filing import Claim
+from candidscan.review.statistics.models import read_model_studies
 from candidscan.review.statistics.studies import read_results, read_studies
-from candidscan.service.intake.results import ShadowAnswer
 from candidscan.service.storage.review_tables import Read
 from candidscan.service.vocabulary import Consent, Factor, ReportKind
 
@@ -66,16 +66,30 @@ def test_an_error_that_the_audit_found_stays_counted_while_a_repeat_is_reported(
 def test_one_read_scores_every_model_that_answered_the_study(clinic):
     clinic.set(audit_share=1)
     site, stored = clinic.site, clinic.upload(Label.NONE)
-    served, serving = site.results.served(stored.case_id), stored.model
-    answer = served.answer.model_copy(update={"finding": True, "label": Label.GLIOMA})
-    with site.database.writing() as session:
-        site.results.add_shadow(session, served, ShadowAnswer("other 12345678", answer))
+    serving = stored.model
+    clinic.shadow(stored, "other 12345678", "glioma")
     assert site.reads.owed(clinic.reviewer) == (1, 1)
     clinic.read(stored, Label.GLIOMA)
     studies = read_studies(site.database, read_results(site.database, with_shadows=True))
     errors = {name: of.figures.error.value for name, of in Field(studies).by(Factor.MODEL).items()}
     assert errors == {serving: 1, "other 12345678": 0}
     assert list(Field.of(site.database).by(Factor.MODEL)) == [serving]
+
+
+@pytest.mark.parametrize("answered_before", [True, False])
+def test_a_shadow_keeps_a_corrected_study_and_is_scored_on_the_series_that_were_reviewed(
+    clinic, answered_before
+):
+    clinic.confirm(clinic.report(stored := clinic.upload(Label.NONE)))
+    if answered_before:
+        clinic.shadow(stored, "other 1", "none")
+    clinic.redo(stored, Label.GLIOMA, child=True)
+    clinic.shadow(stored, "other 1", "glioma")
+    for _ in ("stored", "deleted"):
+        own = Field(read_model_studies(clinic.site.database, "other 1")).overall()
+        assert (own.studies, own.figures.error.value) == (1, answered_before)
+        if clinic.site.analyses.visible_to(clinic.clinician, stored.id):
+            clinic.site.erasure.by_code(clinic.admin, clinic.site.cases.code_of(stored))
 
 
 def test_an_earlier_read_of_one_clear_series_does_not_refute_a_mark_on_another(clinic):

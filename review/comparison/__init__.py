@@ -1,0 +1,1 @@
+"""Two models on the same studies: their paired difference, and where they disagree."""
