@@ -32,7 +32,7 @@ from candidscan.commands.bench import (
     scoring,
     splitting,
 )
-from candidscan.commands.options import AsJson, failures_named
+from candidscan.commands.options import AsJson, Model, failures_named
 from candidscan.data.limits import COARSEST_MM, FINEST_MM
 from candidscan.data.vocabulary import Export, Plane, Sequence
 from candidscan.inference.product import VERSION
@@ -149,6 +149,7 @@ def analyze(
         Plane | None,
         Option(case_sensitive=False, help="A picture's plane, in radiological convention."),
     ] = None,
+    model: Model = None,
 ) -> None:
     """Check each series, outline any tumour, and give the answer with its caveats."""
     from candidscan.analyzing import AnalyzeRun
@@ -174,8 +175,8 @@ def analyze(
         slice_mm=slice_mm,
         plane=plane,
     )
-    pipeline, inputs = Settings().pipeline(), Inputs(paths, leave_out=out)
-    kinds, options = export or list(Export), (study, given.by_name)
+    pipeline, inputs = Settings().pipeline(model), Inputs(paths, leave_out=out)
+    kinds, options = export or list(Export), (study, given.by_name, model)
     batch = BatchOutput(out, kinds, supplied, pipeline.cards, *options) if out else None
     run = AnalyzeRun(inputs, pipeline, supplied, given, batch)
     run.print_answers(by_studies=study, as_json=as_json)

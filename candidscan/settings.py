@@ -7,10 +7,11 @@ from platformdirs import user_config_path, user_data_path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from candidscan.models.bundle import SHIPPED
-from candidscan.models.registry import Registry
+from candidscan.models.bundle import SHIPPED, Bundle, BundleError
+from candidscan.models.registry import MODELS_FOLDER, Registry
 from candidscan.service.accounts.provider import Provider
 from candidscan.service.errors import SiteError
+from candidscan.service.models.process import MEMORY_MB, STEP_SECONDS, ModelLimits
 from candidscan.service.monitoring.logs import LogFormat, LogLevel, start_logging
 from candidscan.service.storage.disk import make_writable_folder
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from candidscan.inference.pipeline import Pipeline
     from candidscan.pages.site import Site
     from candidscan.review.records import RecordsWithReview
+    from candidscan.service.models.catalog import Models
     from candidscan.service.storage.database import Database
     from candidscan.service.storage.encryption import Key
 
@@ -36,6 +38,8 @@ class Settings(BaseSettings):
     key_file: Path | None = None
     workers: int = Field(default=1, ge=0, le=64)
     quiet_seconds: float = Field(default=60, gt=0, le=86_400)
+    model_seconds: float = Field(default=STEP_SECONDS, gt=0, le=86_400)
+    model_memory_mb: int = Field(default=MEMORY_MB, gt=0)
     log_format: LogFormat = "auto"
     log_level: LogLevel = "info"
     metrics_token: SecretStr = SecretStr("")
@@ -59,7 +63,7 @@ class Settings(BaseSettings):
 
     @property
     def registry(self) -> Registry:
-        return Registry(self.data_folder / "models")
+        return Registry(self.data_folder / MODELS_FOLDER, self.bundles.resolve())
 
     @property
     def database(self) -> str:
@@ -73,17 +77,38 @@ class Settings(BaseSettings):
         """Make the data folder if need be. Raises SiteError if it cannot be written."""
         make_writable_folder(self.data_folder)
 
-    def serving(self) -> "Serving":
+    def serving(self, model: str | None = None) -> "Serving":
+        """As `pipeline`, in a form that can be sent to a worker."""
         from candidscan.bench.running.serving import Serving
 
-        return Serving.of(self.bundles, self.registry)
+        return Serving.of(self.bundles, self.registry, self.bundle_of(model) if model else None)
 
-    def pipeline(self) -> "Pipeline":
-        from candidscan.inference.installed import Installed
-        from candidscan.inference.pipeline import Pipeline
+    def pipeline(self, model: str | None = None) -> "Pipeline":
+        """Return the pipeline of the models that serve, or of the named one alone."""
+        from candidscan.inference.installed import pipeline_of, serving_pipeline
 
-        installed = Installed(self.registry)
-        return Pipeline(self.bundles, installed.by_sequence, installed.promoted)
+        if model:
+            return pipeline_of(self.bundles, self.bundle_of(model))
+        return serving_pipeline(self.registry)
+
+    def bundle_of(self, model: str) -> Bundle:
+        """Return a model's bundle, whatever its state. Raises BundleError if there is none."""
+        named = self.registry.lineup().named(model)
+        if named.bundle is None:
+            raise BundleError(named.summary)
+        return named.bundle
+
+    def models(self) -> "Models":
+        """Open the site's models for a change. None of them is loaded."""
+        from candidscan.service.jobs.jobs import Jobs
+        from candidscan.service.jobs.spool import SPOOL_FOLDER, Spool
+        from candidscan.service.models.catalog import Models
+
+        database, spool = self.open_database(), Spool(self.data_folder / SPOOL_FOLDER, self.key())
+        return Models(database, self.registry, Jobs(database, spool), spool)
+
+    def model_limits(self) -> ModelLimits:
+        return ModelLimits(self.model_seconds, self.model_memory_mb)
 
     def key(self) -> "Key | None":
         """Read the site's key, if it has one. Raises SiteError or OSError for a bad file."""
@@ -121,9 +146,11 @@ class Settings(BaseSettings):
 
         self.make_data_folder()
         scans = self.data_folder / "scans"
-        return RecordsWithReview(
+        records = RecordsWithReview(
             self.pipeline(), database_url=self.database, scan_folder=scans, key=self.key()
         )
+        records.model_limits = self.model_limits()
+        return records
 
     def site(self) -> "Site":
         """Opens the models and the database. Raises SiteError or BundleError with the cause."""

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -40,6 +41,14 @@ def progress_bars(*, transient: bool = False) -> Progress:
 def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:
     with progress_bars() as bars:
         yield from bars.track(items, total, description=title)
+
+
+@contextmanager
+def counting(title: str) -> Iterator[Callable[[int, int], None]]:
+    """A progress bar for work that tells how many of its steps are done, and of how many."""
+    with progress_bars() as bars:
+        bar = bars.add_task(title, total=None)
+        yield lambda done, total: bars.update(bar, completed=done, total=total or None)
 
 
 def _printable(text: str) -> str:

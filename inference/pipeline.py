@@ -36,11 +36,17 @@ OF_THE_INPUT = (
 
 class Pipeline:
     def __init__(
-        self, bundles: Path = SHIPPED, added: Added = dict, promoted: Promoted = lambda: None
+        self,
+        bundles: Path = SHIPPED,
+        added: Added = dict,
+        promoted: Promoted = lambda: None,
+        *,
+        only: AddedModel | None = None,
     ) -> None:
+        """With `only`, every scan is analysed `by` that model."""
         self.gate = Gate(Bundle.open(bundles / GATE))
         self._base = TumourModel(Bundle.open(bundles / TUMOUR))
-        self.added, self._promoted = added, promoted
+        self.added, self._promoted, self.only = added, promoted, only
         release_freed_memory()  # loading a network frees several copies of its weights
 
     @property
@@ -69,7 +75,7 @@ class Pipeline:
         The result's arrays lie on the scan's displayed grid of slice, row and column. With `by`,
         only that model answers, and a scan that it does not read gets no finding.
         """
-        scan, tumour = supplied.applied_to(isolated(scan)), self.tumour
+        scan, tumour, by = supplied.applied_to(isolated(scan)), self.tumour, by or self.only
         added = dict.fromkeys(by.description.sequences, by) if by else self.added()
         gate_output = self.gate.assess(scan)
         limits, has_risk = self.gate.card.thresholds, tumour.card.reliability is not None

@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from candidscan.inference.pipeline import Pipeline
+from candidscan.models.registry import MODELS_FOLDER, Registry
 from candidscan.service.accounts.accounts import Accounts
 from candidscan.service.accounts.logins import Logins
 from candidscan.service.accounts.user import User
@@ -17,6 +18,8 @@ from candidscan.service.intake.admission import Watch
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.intake.cases import Cases
 from candidscan.service.intake.results import Results, latest_analyses
+from candidscan.service.models.catalog import Models
+from candidscan.service.models.process import ModelLimits
 from candidscan.service.pacs.finding import Finder
 from candidscan.service.pacs.received_studies import forget_old_studies
 from candidscan.service.pacs.sealed_files import release_old_images
@@ -54,7 +57,12 @@ class Records(SiteStorage):
         self.accounts, self.logins = Accounts(database), Logins(database)
         self.erasure = Erasure(database, self.scans.files, self.jobs.sweep_spool)
         self.analyses = Analyses(database, self.scans, pipeline)
-        self.results = Results(database, self.scans, self.analyses)
+        registry = Registry(scan_folder.parent / MODELS_FOLDER, pipeline.gate.bundle.folder.parent)
+        self.models = Models(database, registry, self.jobs, self.spool)
+        self.model_limits = ModelLimits()
+        self.answering: set[str] = set()
+        """The IDs of the jobs for which this process runs a model that serves."""
+        self.results = Results(database, self.scans, self.analyses, self.models.queue_shadows)
         self.cases = Cases(database, self.erasure, self.hashes)
         self.finder = Finder(database, self.hashes)
         self.links = Links(database, self.scans.files, self.cases)

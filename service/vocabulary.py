@@ -109,6 +109,11 @@ class JobKind(StrEnum):
     COMPARISON = "comparison"
     STUDY = "study"
     DELIVERY = "delivery"
+    SHADOW = "shadow"
+    """One shadow model's answer about one new result."""
+    STORED_CASES = "stored cases"
+    """One model's answers about all the stored cases that were given for review."""
+    NEW_MODEL = "new model"
 
 
 class JobState(StrEnum):
@@ -131,6 +136,8 @@ class QueueName(StrEnum):
     HUGE = "huge"
     STUDIES = "studies"
     DELIVERIES = "deliveries"
+    BACKGROUND = "background"
+    """The work of models that do not serve. It gives way to all other work."""
     SUSPECTS = "suspects"
     """Jobs that were running when a worker crashed. A worker takes one at a time."""
 

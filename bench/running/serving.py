@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from candidscan.bench.running.jobs import job_key
-from candidscan.inference.installed import Installed
+from candidscan.inference.installed import Installed, pipeline_of
 from candidscan.inference.pipeline import Pipeline
 from candidscan.models.bundle import GATE, TUMOUR, Bundle
 from candidscan.models.registry import Registry
@@ -21,12 +21,19 @@ class Serving:
     registry: Registry | None
     key: str
     """Changes with any of the models, so that earlier outcomes are not reused."""
+    only: Path | None = None
+    """The folder of the one model that answers, if it was named."""
 
     @classmethod
-    def of(cls, bundles: Path, registry: Registry | None = None) -> Self:
+    def of(
+        cls, bundles: Path, registry: Registry | None = None, only: Bundle | None = None
+    ) -> Self:
         cards = [Bundle.open(bundles / name).card for name in (GATE, TUMOUR)]
-        key = job_key(cards, _installed(registry) if registry else ())
-        return cls(bundles.resolve(), registry, key)
+        serving = registry.lineup().serving if registry else {}
+        own = only.card if only else [(sequence, each.card) for sequence, each in serving.items()]
+        return cls(
+            bundles.resolve(), registry, job_key((cards, own)), only and only.folder.resolve()
+        )
 
     @property
     def pipeline(self) -> Pipeline:
@@ -37,12 +44,10 @@ class Serving:
 
 @lru_cache(maxsize=1)
 def _load(serving: Serving) -> Pipeline:
+    if serving.only:
+        return pipeline_of(serving.bundles, Bundle.open(serving.only))
     if serving.registry is None:
         return Pipeline(serving.bundles)
     installed = Installed(serving.registry)
     added, promoted = installed.by_sequence(), installed.promoted()
     return Pipeline(serving.bundles, lambda: added, lambda: promoted)
-
-
-def _installed(registry: Registry) -> tuple[Path, ...]:
-    return registry.entries() + registry.promoted.entries()

@@ -16,6 +16,7 @@ from candidscan.terminal import print_json, print_lines
 
 app = typer.Typer()
 FEWEST_FREE_BYTES = 10**9
+PUT_BACK = "Put it back with `candidscan models resume NAME`, or remove it."
 REPAIR = "Copy their folders back from a backup, or delete the cases under Admin, Settings."
 
 
@@ -68,10 +69,20 @@ def _decoders(_settings: Settings) -> str:
 
 
 def _bundles(settings: Settings) -> str:
-    registry = settings.registry
-    own = (*registry.promoted.entries()[-1:], *registry.entries())
-    folders = (settings.bundles / GATE, settings.bundles / TUMOUR, *own)
+    folders = (settings.bundles / GATE, settings.bundles / TUMOUR, *settings.registry.entries())
     return ", ".join(Bundle.open(folder).card.short_name for folder in folders) + "; hashes match"
+
+
+def _models(settings: Settings) -> str:
+    """A model that failed in shadow is named, but is no fault of the site."""
+    models = settings.registry.lineup().models
+    aside = [each for each in models if each.problem]
+    in_shadow = ", ".join(each.short_name for each in models if each.shadows)
+    lines = [f"in shadow: {in_shadow or 'none'}; set aside: {len(aside) or 'none'}"]
+    lines += [*(each.summary for each in aside), *([PUT_BACK] if aside else [])]
+    if any(each.can_roll_back for each in aside):
+        raise SiteError("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _database(settings: Settings) -> str:
@@ -136,6 +147,7 @@ CHECKS: dict[str, Callable[[Settings], str]] = {
     "provider": _provider,
     "decoders": _decoders,
     "bundles": _bundles,
+    "models": _models,
     "database": _database,
     "disk": _disk,
     "scans": _scans,

@@ -1,6 +1,5 @@
-"""`candidscan models`: which models serve, and replacing the tumour model."""
+"""`candidscan models`: which models serve, and which run in shadow."""
 
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,9 @@ from typer import Argument, Option
 
 from candidscan.commands import adding
 from candidscan.commands.options import AsJson, OptionalCorpus, failures_named
+from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import TUMOUR, Bundle, BundleError
+from candidscan.models.lineup import SiteModel
 from candidscan.service.accounts.user import OPERATOR
 from candidscan.settings import Settings
 from candidscan.terminal import print_json, print_lines, tell, track
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from candidscan.bench.cards.comparing import Change
 
 Candidate = Annotated[Path, Argument(help="The --out folder of `finetune` or `train`.")]
+Name = Annotated[str, Argument(help="A model's name, or its hash if several share the name.")]
+NameOrFolder = Annotated[
+    str, Argument(help="A model's name or hash, or the --out folder of `finetune` or `train`.")
+]
 
 
 app.command()(adding.add)
@@ -28,29 +33,75 @@ app.command()(adding.add)
 @app.command("list")
 @failures_named()
 def list_models(as_json: AsJson = False) -> None:
-    """Show which model serves each sequence."""
-    from candidscan.data.vocabulary import Sequence
-    from candidscan.inference.analysis import OUTLINE_ON
+    """Show which model serves each sequence, and which others are in shadow or retired."""
+    lineup = Settings().registry.lineup()
+    serving = [(each, lineup.serving.get(each)) for each in Sequence if each is not Sequence.OTHER]
+    others = [
+        (sequence, model)
+        for model in lineup.models
+        for sequence in model.sequences or (None,)
+        if sequence not in model.serves
+    ]
+    if as_json:
+        # Those that serve come last, for a script that keeps one row for each sequence.
+        for pair in (*others, *serving):
+            print_json(_listed(*pair))
+        return
+    for sequence, model in serving:
+        print_lines(f"{sequence:<7}{model.short_name if model else 'no model'}")
+    for model in (each for each in lineup.models if each.shadows or not each.serves):
+        print_lines(model.summary)
 
-    pipeline = Settings().pipeline()
-    serving = dict.fromkeys(OUTLINE_ON, pipeline.tumour.card)
-    serving |= {sequence: model.card for sequence, model in pipeline.added().items()}
-    for sequence in (each for each in Sequence if each is not Sequence.OTHER):
-        card = serving.get(sequence)
-        if as_json:
-            model = {"name": card and card.name, "weights_sha256": card and card.weights_sha256}
-            print_json({"sequence": sequence, **model})
-        else:
-            words = f"{card.name} {card.weights_sha256[:8]}" if card else "no model"
-            print_lines(f"{sequence:<7}{words}")
+
+def _listed(sequence: Sequence | None, model: SiteModel | None) -> dict[str, object]:
+    card = model and model.card
+    return {
+        "sequence": sequence,
+        "name": model and model.name,
+        "weights_sha256": card and card.weights_sha256,
+        "state": model and model.state_on(sequence),
+        "set_aside": (model and model.problem) or None,
+    }
 
 
 @app.command()
 @failures_named()
-def remove(name: Annotated[str, Argument(help="The name in its description.")]) -> None:
-    """Take an added model out of service. Stored results keep its name and card."""
-    Settings().registry.remove(name)
-    tell(f"Removed {name}.")
+def shadow(model: NameOrFolder) -> None:
+    """Run a retired model, or a fine-tuned candidate, in shadow."""
+    models, bundle = Settings().models(), _candidate(model)
+    tell(models.take_in(OPERATOR, bundle) if bundle else models.shadow(OPERATOR, model))
+
+
+@app.command()
+@failures_named()
+def backfill(name: Name) -> None:
+    """Have a model answer, in the background, the stored cases that were given for review."""
+    count = Settings().models().run_on_stored(OPERATOR, name)
+    if count:
+        tell(f"Stored cases queued: {count:,}. The app or `candidscan worker` answers them.")
+    else:
+        tell("No stored case that was given for review lacks its answer.")
+
+
+@app.command()
+@failures_named()
+def retire(name: Name) -> None:
+    """Stop running a model in shadow, and keep its files."""
+    tell(Settings().models().retire(OPERATOR, name))
+
+
+@app.command()
+@failures_named()
+def resume(name: Name) -> None:
+    """Put back a model that was set aside after a crash, a hang or too much memory."""
+    tell(Settings().models().resume(OPERATOR, name))
+
+
+@app.command()
+@failures_named()
+def remove(name: Name) -> None:
+    """Delete a model's files. Stored results keep its name and card."""
+    tell(Settings().models().remove(OPERATOR, name))
 
 
 @app.command()
@@ -84,39 +135,41 @@ def compare(
 @app.command()
 @failures_named()
 def promote(
-    candidate: Candidate,
-    force: Annotated[bool, Option("--force", help="Despite what the comparison found.")] = False,
+    model: NameOrFolder,
+    force: Annotated[
+        bool, Option("--force", help="For a folder: despite what the comparison found.")
+    ] = False,
 ) -> None:
-    """Let a compared candidate serve, in running apps too. Stored results keep their model."""
+    """Let a model in shadow, or a compared candidate, serve. Running apps follow at once."""
     from candidscan.bench.cards.comparing import stored_comparison
 
-    settings, bundle = Settings(), Bundle.open(candidate / TUMOUR)
-    objections = stored_comparison(bundle, settings.pipeline().tumour.bundle).objections
+    settings, bundle = Settings(), _candidate(model)
+    if bundle is None:
+        tell(settings.models().promote(OPERATOR, model))
+        return
+    serving = Bundle.open(settings.registry.lineup().tumour.folder)
+    objections = stored_comparison(bundle, serving).objections
     if objections and not force:
         raise BundleError(f"Not promoted: {'; '.join(objections)}. --force overrides this.")
-    settings.make_data_folder()
-    with settings.registry.promoted.adding(TUMOUR) as staged:
-        shutil.copytree(bundle.folder, staged, dirs_exist_ok=True)
-    _announce("promoted, against the comparison" if objections else "promoted")
+    tell(settings.models().promote_candidate(OPERATOR, bundle, is_forced=bool(objections)))
 
 
 @app.command()
 @failures_named()
-def rollback() -> None:
-    """Undo the latest promotion."""
-    promoted = Settings().registry.promoted
-    if not promoted.entries():
-        raise BundleError("No model has been promoted.")
-    promoted.remove(TUMOUR)
-    _announce("rolled back to")
+def rollback(
+    name: Annotated[
+        str | None, Argument(help="The model that is to stop serving, if not the last promoted.")
+    ] = None,
+) -> None:
+    """Undo the latest promotion, so that the model before it serves again."""
+    tell(Settings().models().roll_back(OPERATOR, name))
 
 
-def _announce(action: str) -> None:
-    from candidscan.service.storage.audit_log import AuditLog
-
-    name = Settings().pipeline().tumour.card.short_name
-    AuditLog(Settings().open_database()).add(OPERATOR, action, name)
-    tell(f"{name} now serves.")
+def _candidate(typed: str) -> Bundle | None:
+    """Open a fine-tuned candidate's folder. None if what was typed is a model's name."""
+    folder = Path(typed)
+    is_folder = folder.name != typed or (folder / TUMOUR).is_dir()
+    return Bundle.open(folder / TUMOUR) if is_folder else None
 
 
 def _line(change: "Change") -> str:

@@ -26,6 +26,10 @@ OptionalCorpus = Annotated[
     Path | None,
     Option(envvar="CANDIDSCAN_CORPUS", exists=True, file_okay=False, help="The imaging corpus."),
 ]
+Model = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Let only this model answer, even if it is in shadow or retired."),
+]
 Manifest = Annotated[Path, Argument(help="A CSV with the columns case_id and image.")]
 Manifests = Annotated[list[Path], Argument(help="CSVs with the columns case_id and image.")]
 OutFolder = Annotated[Path, Option(file_okay=False, help="A folder for the results.")]

@@ -35,9 +35,7 @@ def register(
     ] = None,
 ) -> None:
     """Store a product's DICOM SEG, SR and RTSTRUCT as its answers, which only admins see."""
-    from candidscan.models.registry import name_of
-
-    if name.strip().lower() in map(name_of, Settings().registry.entries()):
+    if name.strip().lower() in (each.name for each in Settings().registry.lineup().models):
         raise SiteError(f"The name {name} belongs to one of the site's own models.")
     stored = _products().register(OPERATOR, name, manufacturer, product, lesion or ())
     tell(f"Registered {stored.name}. Route its results to this site, as you do the images.")

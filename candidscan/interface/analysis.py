@@ -27,6 +27,7 @@ from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import GivenSequences, Supplied
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, is_colour, own_errors
 from candidscan.interface.results import SeriesResult, StudyFindings
+from candidscan.models.bundle import BundleError
 from candidscan.settings import Settings
 
 ARRAY = "array"
@@ -44,12 +45,14 @@ def analyze(
     plane: str | None = None,
     affine: ArrayLike | None = None,
     skip_unreadable: bool = False,
+    model: str | None = None,
 ) -> list[SeriesResult]:
     """Check each series, outline any tumour, and return one result for each series.
 
     `source` is a file, folder or zip, a list of them, or an array. An array is (row, column),
     (row, column, RGB) or (slice, row, column). With `affine`, the 4 by 4 matrix from voxels to
-    RAS millimetres, it is (i, j, k) as nibabel gives it. The other options are the command's.
+    RAS millimetres, it is (i, j, k) as nibabel gives it. With `model`, only the model of that name
+    answers, even if it is in shadow. The other options are the command's.
 
     Raises UnreadableError for a file that cannot be read, unless `skip_unreadable` makes that a
     warning, and OptionError for a wrong option. A scan that is refused is a result, not an error.
@@ -63,7 +66,8 @@ def analyze(
         slice_mm=slice_mm,
     )
     readings = (reading for each in _listed(source) for reading in _readings(each, affine))
-    return [_result(_pipeline(), scan, supplied) for scan in _scans(readings, skip_unreadable)]
+    pipeline = _pipeline(model)
+    return [_result(pipeline, scan, supplied) for scan in _scans(readings, skip_unreadable)]
 
 
 @own_errors()
@@ -74,22 +78,23 @@ def analyze_study(
     after_treatment: bool = False,
     child: bool = False,
     skip_unreadable: bool = False,
+    model: str | None = None,
 ) -> list[StudyFindings]:
     """Read each study's series together, and return one result for each study.
 
     `source` is a file, folder or zip, or a list of them. The NIfTI files of one folder are one
-    study. `sequence_of` gives the sequence by file name or DICOM series number. The errors are
-    those of `analyze`.
+    study. `sequence_of` gives the sequence by file name or DICOM series number. `model` and the
+    errors are those of `analyze`.
     """
     supplied = _supplied(after_treatment=after_treatment, child=child)
     given = GivenSequences(f"{name}={word}" for name, word in (sequence_of or {}).items())
     found = [each for path in _listed(source) for each in _found(as_path(path))]
     parts = [each for each in found if isinstance(each, Part)]
     list(_scans((each for each in found if not isinstance(each, Part)), skip_unreadable))
-    studies = []
+    studies, pipeline = [], _pipeline(model)
     for own in by_study(parts):
         scans = _scans((reading for part in own for reading in part.read()), skip_unreadable)
-        results = [_pipeline().analyze(scan, given.supplied_for(scan, supplied)) for scan in scans]
+        results = [pipeline.analyze(scan, given.supplied_for(scan, supplied)) for scan in scans]
         if results:
             studies.append(_findings(fuse(results)))
     if given.problems:
@@ -131,14 +136,18 @@ def _as_given(scan: Scan, displayed: NDArray[Any]) -> NDArray[Any]:
     return displayed[0] if len(displayed) == 1 else displayed
 
 
-def _pipeline() -> Pipeline:
+def _pipeline(model: str | None) -> Pipeline:
     settings = Settings()
-    return _pipeline_of(settings.bundles, settings.data_folder)
+    try:
+        key = model and settings.bundle_of(model).card.key
+    except BundleError as error:
+        raise OptionError(str(error)) from error
+    return _pipeline_of(settings.bundles, settings.data_folder, model, key)
 
 
-@lru_cache(maxsize=1)
-def _pipeline_of(bundles: Path, home: Path) -> Pipeline:
-    return Settings(bundles=bundles, home=home).pipeline()
+@lru_cache(maxsize=2)
+def _pipeline_of(bundles: Path, home: Path, model: str | None, _key: str | None) -> Pipeline:
+    return Settings(bundles=bundles, home=home).pipeline(model)
 
 
 def _result(pipeline: Pipeline, scan: Scan, supplied: Supplied) -> SeriesResult:

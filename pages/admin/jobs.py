@@ -20,6 +20,9 @@ KINDS: dict[str, str] = {
     JobKind.COMPARISON: "A comparison",
     JobKind.STUDY: "A received study",
     JobKind.DELIVERY: "Results for the PACS",
+    JobKind.SHADOW: "An answer in shadow",
+    JobKind.STORED_CASES: "A model's run over stored cases",
+    JobKind.NEW_MODEL: "A new model",
 }
 
 
@@ -28,7 +31,8 @@ def show_jobs(site: Site, admin: User) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.metric("Workers", workers)
         for state in (JobState.RUNNING, JobState.WAITING, JobState.SET_ASIDE):
-            st.metric(state.capitalize(), sum(counts.get((kind, state), 0) for kind in JobKind))
+            kinds = [k for k in JobKind if k != JobKind.SHADOW or state == JobState.SET_ASIDE]
+            st.metric(state.capitalize(), sum(counts.get((kind, state), 0) for kind in kinds))
         st.button("Refresh", icon=":material/refresh:")
     if not workers:
         st.warning(NO_WORKER, icon=":material/warning:")

@@ -204,19 +204,28 @@ class Analyses:
         serving = {card.key for card in self._pipeline.cards}
         return [used.short_name for used in analysis.models if used.card_key not in serving]
 
-    def cards(self) -> list[ModelCard]:
-        """Return the card of every model that has served here."""
+    def cards(self, *, with_shadows: bool = False) -> list[ModelCard]:
+        """Return the card of every model that has served here, or also answered in shadow."""
         self._keep(self._pipeline.cards)
+        query = select(StoredCard).order_by(StoredCard.weights_sha256)
         with self._database.session() as session:
-            rows = session.exec(select(StoredCard).order_by(StoredCard.weights_sha256))
+            rows = session.exec(query if with_shadows else query.filter_by(only_in_shadow=False))
             return [ModelCard.model_validate(row.card) for row in rows]
+
+    def keep_shadow_card(self, card: ModelCard) -> None:
+        """Store the card of a model that answers in shadow, so that it outlasts the model."""
+        with self._database.writing(card.key) as session:
+            if session.get(StoredCard, card.key) is None:
+                stored = card.model_dump(mode="json")
+                session.add(StoredCard(weights_sha256=card.key, card=stored, only_in_shadow=True))
 
     def _keep(self, cards: Iterable[ModelCard]) -> None:
         if new := [card for card in cards if card not in self._kept_cards]:
             with self._database.writing(*(card.key for card in new)) as session:
                 for card in new:
                     stored = card.model_dump(mode="json")
-                    session.merge(StoredCard(weights_sha256=card.key, card=stored))
+                    row = StoredCard(weights_sha256=card.key, card=stored, only_in_shadow=False)
+                    session.merge(row)
             self._kept_cards += new
 
     def _row(self, result: Result, place: _Place | StoredAnalysis) -> StoredAnalysis:

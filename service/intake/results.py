@@ -1,6 +1,6 @@
 """The stored answer about a study. A worker fuses and writes it, and all else reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -34,6 +34,8 @@ from candidscan.service.storage.tables import (
     now,
 )
 
+OnServed = Callable[[Session, StoredResult, Sequence[StoredAnalysis]], None]
+"""Told of each new served result and its series, in the transaction that stores it."""
 IS_SERVED = col(StoredResult.status) == ResultStatus.SERVED
 REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
 
@@ -122,8 +124,11 @@ def pack_outlines(parts: Mapping[Region, Mapping[int, NDArray[Any]]]) -> dict[in
 class Results:
     """Writes and reads results. Nothing here checks access: `Cases.open` does that."""
 
-    def __init__(self, database: Database, scans: ScanStore, analyses: Analyses) -> None:
+    def __init__(
+        self, database: Database, scans: ScanStore, analyses: Analyses, on_served: OnServed
+    ) -> None:
         self._database, self._scans, self._analyses = database, scans, analyses
+        self._on_served = on_served
 
     def fuse(self, series: Sequence[StoredAnalysis], missing: Sequence[str] = ()) -> FusedStudy:
         """Register and fuse a case's series, given by position. It is slow: only workers call it.
@@ -160,6 +165,7 @@ class Results:
             session.flush()
         self._store(session, result, earlier, fused.series, fused.outline_files)
         profiles.enter_result(session, result, fused.series, fused.main, analyses)
+        self._on_served(session, result, fused.series)
         return result
 
     def add_shadow(

@@ -222,7 +222,7 @@ class Inbox:
 
         A case whose update failed is passed over for as long as that job is on record.
         """
-        own = select(Job.subject, Job.state).where(Job.owner_id == OPERATOR.id)
+        own = select(Job.subject, Job.state).filter_by(owner_id=OPERATOR.id, kind=JobKind.UPDATE)
         with self._jobs.writing("old cases") as session:
             states = dict(session.exec(own.where(Job.state != JobState.DONE)).all())
             new = [case_id for case_id in case_ids if case_id not in states]

@@ -247,6 +247,20 @@ class Jobs:
             self._end(session, _current(job, run), JobState.DONE)
             yield session
 
+    @contextmanager
+    def storing(self, run: Job, *subjects: str) -> Iterator[Session]:
+        """As `Database.writing`, for a part of the results of a run that goes on."""
+        with self._database.writing(*subjects) as session:
+            _current(session.get(Job, run.id), run)
+            yield session
+
+    def go_on_later(self, run: Job, delay: timedelta = timedelta(0)) -> None:
+        """Queue the job behind those that wait, with the `subject` that its run has come to."""
+        with self._changing(run.id) as (session, found):
+            job = _current(found, run)
+            job.subject, job.crashes = run.subject, 0
+            self.restart(session, job, delay)
+
     def finish(self, run: Job) -> None:
         """End a job whose results are already stored."""
         self.stop(run, JobState.DONE, "")
@@ -285,8 +299,10 @@ class Jobs:
         with self.writing(worker_id) as session:
             jobs = list(session.exec(held.with_for_update()))
             for job in jobs:
-                if crashed:
+                if crashed and job.queue != QueueName.BACKGROUND:
                     job.crashes, job.queue = job.crashes + 1, QueueName.SUSPECTS
+                elif crashed and len(jobs) == 1:  # beside other work it only waits
+                    job.crashes += 1
                 if job.crashes >= MOST_CRASHES:
                     self._end(session, job, JobState.SET_ASIDE, CRASHED)
                 else:

@@ -41,6 +41,7 @@ LIMITS = {
     QueueName.HUGE: Limits(1, places=8),
     QueueName.STUDIES: Limits(1),
     QueueName.DELIVERIES: Limits(2),
+    QueueName.BACKGROUND: Limits(1, polled_every_seconds=0.5),
     QueueName.SUSPECTS: Limits(1),
 }
 
@@ -51,6 +52,10 @@ class Queues:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._client: DBOSClient | None = None
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client is not None
 
     def connect(self) -> DBOSClient:
         """Make or migrate DBOS's tables at the first call, which must be outside a transaction."""

@@ -1,6 +1,7 @@
 """A worker: it runs the queue's jobs, and looks after those of workers that have died."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -20,13 +21,18 @@ from candidscan.service.jobs.analysis import (
 )
 from candidscan.service.jobs.jobs import OvertakenError, TryLaterError
 from candidscan.service.jobs.received_study import analyse_study
+from candidscan.service.models.background import (
+    add_uploaded_model,
+    answer_new_case,
+    answer_stored_cases,
+)
 from candidscan.service.pacs.sending.delivering import deliver
 from candidscan.service.pacs.turned_away import why_lacking
 from candidscan.service.records import UPKEEP_SECONDS, Records
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.vocabulary import JobKind, JobState
+from candidscan.service.vocabulary import JobKind, JobState, QueueName
 
 Handler = Callable[[Records, Job], None]
 """Does a job, and ends it through `Jobs.finishing`."""
@@ -36,6 +42,9 @@ HANDLERS: Mapping[str, Handler] = {
     JobKind.UPDATE: update_case,
     JobKind.COMPARISON: compare_series,
     JobKind.DELIVERY: deliver,
+    JobKind.SHADOW: answer_new_case,
+    JobKind.STORED_CASES: answer_stored_cases,
+    JobKind.NEW_MODEL: add_uploaded_model,
 }
 LONGEST_RUN_SECONDS, LONGEST_STOP_SECONDS = 3600, 15
 BEAT_SECONDS, OLD_CASES_SECONDS = 2, 20
@@ -65,6 +74,10 @@ class Watchdog:
         finally:
             del self._deadlines[threading.get_ident()]
 
+    def excuse(self) -> None:
+        """Let the calling thread's run take any time, since it has limits of its own."""
+        self._deadlines[threading.get_ident()] = math.inf
+
     def _watch(self) -> None:
         while not self._stopping.wait(1):
             if any(deadline < time.monotonic() for deadline in list(self._deadlines.values())):
@@ -88,7 +101,7 @@ def work(
 
     def run(job_id: str, turn: int) -> None:
         with watchdog.watching():
-            run_job(records, worker_id, job_id, turn)
+            run_job(records, worker_id, job_id, turn, in_background=watchdog.excuse)
         release_freed_memory()
 
     jobs.queues.connect()
@@ -137,7 +150,14 @@ def take_over(records: Records, worker_id: str) -> None:
             _discard(records, job.attempt)
 
 
-def run_job(records: Records, worker_id: str, job_id: str, turn: int) -> None:
+def run_job(
+    records: Records,
+    worker_id: str,
+    job_id: str,
+    turn: int,
+    *,
+    in_background: Callable[[], None] = lambda: None,
+) -> None:
     """Do one turn of a job. It raises only if it cannot record how that went, and may be rerun."""
     claimed = records.jobs.claim(job_id, turn, worker_id)
     if claimed is None:
@@ -145,10 +165,16 @@ def run_job(records: Records, worker_id: str, job_id: str, turn: int) -> None:
     (run, earlier), started = claimed, time.monotonic()
     if earlier:
         _discard(records, earlier)
+    if run.queue == QueueName.BACKGROUND:
+        in_background()
+    elif run.kind != JobKind.DELIVERY:
+        records.answering.add(run.id)
     try:
         run.state = _attempt(records, run)
     except OvertakenError:
         run.state = "overtaken"
+    finally:
+        records.answering.discard(run.id)
     LOG.info("job", extra=_fields(run) | {"seconds": round(time.monotonic() - started, 3)})
 
 

@@ -11,7 +11,7 @@ from candidscan.service.jobs.jobs import SILENT_FOR
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.queue_tables import Job, Worker
 from candidscan.service.storage.tables import now
-from candidscan.service.vocabulary import OPEN_JOB, JobState
+from candidscan.service.vocabulary import OPEN_JOB, JobState, QueueName
 
 
 class Pile(NamedTuple):
@@ -24,7 +24,7 @@ class Backlog(NamedTuple):
     due: Pile = Pile()
     """Waiting for a worker, and not for a quiet period or the pause before another try.
 
-    The updates of old cases are left out, since they are meant to wait behind all else.
+    Background jobs and the updates of old cases are left out: they are meant to wait.
     """
     spooled: Pile = Pile()
     set_aside: Pile = Pile()
@@ -38,7 +38,11 @@ def read_backlog(session: Session) -> Backlog:
         count, oldest = session.exec(query).one()
         return Pile(count, (moment - oldest).total_seconds()) if oldest else Pile()
 
-    is_due = (Job.state == JobState.WAITING, Job.due_at <= moment)
+    is_due = (
+        Job.state == JobState.WAITING,
+        Job.due_at <= moment,
+        Job.queue != QueueName.BACKGROUND,
+    )
     holding = col(Job.state).in_((*OPEN_JOB, JobState.SET_ASIDE))
     return Backlog(
         session.exec(select(func.count()).where(Worker.seen_at > moment - SILENT_FOR)).one(),

@@ -87,7 +87,7 @@ def back_up(database: Database, home: Path, out: Path, key: Key | None) -> Conte
             contents = _add_scans(zipped, home, copy, database, key)
             copy.engine.dispose()
             zipped.write(file, DATABASE_FILE)
-        for path in (home / MODELS).rglob("[0-9][0-9][0-9][0-9]-*/*"):
+        for path in filter(Path.is_file, (home / MODELS).rglob("*")):
             is_hidden = any(part.startswith(".") for part in path.relative_to(home).parts)
             if not is_hidden and not _add_file(zipped, home, path):
                 contents.lacking.append(f"{path} cannot be read.")

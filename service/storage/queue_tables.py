@@ -19,7 +19,10 @@ class Job(SQLModel, table=True):
     study_id: str | None = Field(default=None, index=True)
     """The received study that it analyses or delivers."""
     subject: str | None = Field(default=None, index=True)
-    """The ID of the case that it updates, or those of the two analyses that it compares."""
+    """The ID of the case that it updates, or those of the two analyses that it compares.
+
+    In the background it is a model's name, and after a slash any case's ID.
+    """
     state: str = Field(default=JobState.WAITING, index=True)
     created_at: datetime = Field(default_factory=now)
     due_at: datetime = Field(default_factory=now)
@@ -54,7 +57,8 @@ class Job(SQLModel, table=True):
     @property
     def can_run_again(self) -> bool:
         """Whether it is set aside with its files. An upload's are its owner's, and are not kept."""
-        return self.state == JobState.SET_ASIDE and self.has_files and self.kind != JobKind.UPLOAD
+        is_uploaded = self.kind in (JobKind.UPLOAD, JobKind.NEW_MODEL)
+        return self.state == JobState.SET_ASIDE and self.has_files and not is_uploaded
 
 
 class Worker(SQLModel, table=True):

@@ -116,6 +116,8 @@ class StoredCard(SQLModel, table=True):
     weights_sha256: str = Field(primary_key=True)
     """The card's `key`."""
     card: dict[str, Any] = Field(sa_type=JSON)
+    only_in_shadow: bool = False
+    """True until its model has served. Until then only admins see it."""
 
 
 class StoredCase(SQLModel, table=True):

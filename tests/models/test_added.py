@@ -121,6 +121,8 @@ def test_a_monai_network_replaces_the_shipped_one_on_its_sequence_only(folder):
     manifest = folder / "manifest.csv"
     manifest.write_text(manifest.read_text().replace("DWI", "flair"))
     assert add(folder, "unet", SEGMENTER | {"sequences": ["FLAIR"]}).exit_code == 0
+    assert serving()["FLAIR"] == "tumour"
+    assert run("models", "promote", "spots").exit_code == 0
     assert serving() == {
         "T1c": "tumour",
         "T1": "tumour",
@@ -181,6 +183,7 @@ def test_a_broken_model_is_refused_with_its_cause_and_the_old_one_serves_on(fold
 def test_a_bundle_that_is_damaged_later_gives_way_to_the_one_before(folder):
     add(folder, "segmenter", SEGMENTER)
     add(folder, "yolov8", DETECTOR | {"name": "boxes"})
+    run("models", "promote", "boxes")
     assert serving()["DWI"] == "boxes"
     shutil.copy(folder / "spot.png", Settings().registry.entries()[-1] / "model.onnx")
     assert serving()["DWI"] == "spots"

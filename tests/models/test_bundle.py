@@ -17,9 +17,9 @@ def test_a_promoted_bundle_with_a_card_of_the_first_release_still_serves(tmp_pat
     registry, shipped = Registry(tmp_path), SHIPPED / TUMOUR
     card = json.loads((shipped / CARD_FILE).read_bytes())
     first = {name: card[name] for name in FIRST_CARD_FIELDS} | {"thresholds": {"mark_from": 0.85}}
-    with registry.promoted.adding(TUMOUR) as folder:
-        shutil.copy(shipped / WEIGHTS_FILE, folder)
-        (folder / CARD_FILE).write_text(json.dumps(first))
+    (folder := tmp_path / "promoted" / "0001-tumour").mkdir(parents=True)
+    shutil.copy(shipped / WEIGHTS_FILE, folder)
+    (folder / CARD_FILE).write_text(json.dumps(first))
 
     result = Pipeline(promoted=Installed(registry).promoted).analyze(sample_scan())
     thresholds = result.cards[-1].thresholds

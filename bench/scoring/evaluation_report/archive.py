@@ -19,7 +19,7 @@ from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_FILES
 from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
-from candidscan.data.tables.manifest import read_manifest
+from candidscan.data.tables.manifest import Case, read_manifest
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 from candidscan.data.tables.table import read_table
 
@@ -80,6 +80,17 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
         for row in rows:
             _keep_inside(root, table, row.text("case_id"), filter(None, map(row.file, columns)))
     return evaluate(cases, predictions, options, against=against, workers=workers)
+
+
+def unpack_cases(upload: InputFile, root: Path) -> list[Case]:
+    """Unpack a zip into `root`, and return its manifest's cases. Raises UnreadableError."""
+    manifest = _only(upload, _unpack(upload, root), MANIFEST)
+    if manifest is None:
+        raise UnreadableError(upload.name, f"it holds no {MANIFEST}, nor a workbook of that name")
+    cases = read_manifest(manifest)
+    for case in cases:
+        _keep_inside(root, manifest, case.case_id, case.files.values())
+    return cases
 
 
 def _unpack(upload: InputFile, root: Path) -> list[Path]:

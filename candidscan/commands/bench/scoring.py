@@ -9,6 +9,7 @@ from typer import Argument, Option
 from candidscan.commands.options import (
     Manifest,
     Manifests,
+    Model,
     OutFolder,
     Scheduler,
     failures_named,
@@ -40,6 +41,7 @@ def predict(
         Option(file_okay=False, help="A folder for predictions.csv and masks. A rerun resumes."),
     ],
     scheduler: Scheduler = None,
+    model: Model = None,
 ) -> None:
     """Run every row of a manifest through the same pipeline as an upload."""
     from candidscan.bench.running.predictions import PREDICTIONS_FILE, write_predictions
@@ -48,7 +50,7 @@ def predict(
     keep_inputs(out / PREDICTIONS_FILE, manifest)
     cases = read_manifest(for_workers(manifest, scheduler))
     with workers_at(scheduler) as workers:
-        errors = write_predictions(cases, Settings().serving(), out, workers)
+        errors = write_predictions(cases, Settings().serving(model), out, workers)
     finish(out / PREDICTIONS_FILE, errors)
 
 

@@ -1,0 +1,1 @@
+"""A site's models: what an admin decides about them, and running those in shadow."""

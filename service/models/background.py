@@ -1,0 +1,143 @@
+"""What a worker does in the background: answers in shadow, and measuring a new model.
+
+All of it runs in the child process, and waits while this worker has a study to answer.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from sqlmodel import col
+
+from candidscan.data.errors import UnreadableError
+from candidscan.inference.analysis import Result
+from candidscan.models.bundle import BundleError
+from candidscan.models.lineup import SiteModel, State
+from candidscan.service.errors import SiteError
+from candidscan.service.intake.admission import now_and_then
+from candidscan.service.intake.results import results_of, served_result
+from candidscan.service.models.catalog import stored_cases_for, subject_of
+from candidscan.service.models.process import BYTES_PER_MB, LOOK_SECONDS, run_confined
+from candidscan.service.models.tasks import answer_in_shadow, measure_model
+from candidscan.service.models.upload import NETWORK, ModelUpload, scratch_folder
+from candidscan.service.records import Records
+from candidscan.service.storage.queue_tables import Job
+from candidscan.service.storage.tables import StoredCase
+from candidscan.service.vocabulary import REVIEWABLE
+
+WHILE_ARRIVING = timedelta(seconds=2)
+TURN_SECONDS = 10
+"""After so long a run over stored cases goes to the back of the queue, behind any new studies."""
+BYTES_PER_VOXEL = 24
+"""What the pipeline itself needs for a scan, which does not count against the model."""
+
+
+def answer_new_case(records: Records, run: Job) -> None:
+    """Store one shadow model's answer about a case that has just been given a result."""
+    short_name, case_id = subject_of(run)
+    with records.database.session() as session:
+        case = session.get(StoredCase, case_id)
+    if case and case.arriving:
+        records.jobs.go_on_later(run, WHILE_ARRIVING)
+        return
+    if model := _running(records, short_name):
+        _answer(records, run, model, case_id, needs_consent=False)
+    records.jobs.finish(run)
+
+
+def answer_stored_cases(records: Records, run: Job) -> None:
+    """Go through the cases that were given for review, by their IDs, for one turn."""
+    (short_name, case_id), deadline = subject_of(run), time.monotonic() + TURN_SECONDS
+    while model := _running(records, short_name):
+        left = stored_cases_for(model, after=case_id).order_by(col(StoredCase.id))
+        with records.database.session() as session:
+            following = session.exec(left.limit(1)).first()
+        if following is None:
+            break
+        if time.monotonic() > deadline:
+            run.subject = f"{short_name}/{case_id}"
+            records.jobs.go_on_later(run)
+            return
+        case_id = following
+        _answer(records, run, model, case_id, needs_consent=True)
+    records.jobs.finish(run)
+
+
+def add_uploaded_model(records: Records, run: Job) -> None:
+    """Check and measure the network that an admin has uploaded, and take it in."""
+    upload, admin = ModelUpload.spooled(records.spool, run.id)
+    report = now_and_then(partial(records.jobs.report, run))
+
+    def progress(done: int, total: int) -> None:
+        run.slices_done, run.slices = done, total
+        report()
+
+    with scratch_folder() as folder:
+        (folder / NETWORK).write_bytes(records.spool.read(run.id, NETWORK))
+        places = (folder / NETWORK, records.models.registry.bundles, folder / "measured")
+        try:
+            task = partial(measure_model, *places, upload.unpack(folder))
+            is_free = _when_free(records, run)
+            bundle = run_confined(task, records.model_limits, progress=progress, may_go_on=is_free)
+        except UnreadableError as error:  # its file's name could be a patient's
+            raise SiteError(f"A file in the zip: {error.cause}.") from error
+        except BundleError as error:
+            raise SiteError(f"The network was not added: {error}") from error
+        records.jobs.check(run)
+        records.models.take_in(admin, bundle)
+    records.jobs.finish(run)
+
+
+def _running(records: Records, short_name: str) -> SiteModel | None:
+    model = records.models.registry.lineup().find(short_name)
+    return model if model and model.state is not State.RETIRED else None
+
+
+def _answer(
+    records: Records, run: Job, model: SiteModel, case_id: str, *, needs_consent: bool
+) -> None:
+    """Store a model's answer about a case, if it still lacks one. If it fails, it is set aside."""
+    is_free, results, card = _when_free(records, run), records.results, model.card
+    assert card
+    while not is_free():
+        time.sleep(LOOK_SECONDS)
+    with records.database.session() as session:
+        served = served_result(session, case_id)
+        every = results_of(session, case_id, with_shadows=True)
+    answered = [each.analysis_ids for each in every if each.model == model.short_name]
+    if served is None or served.analysis_ids in answered:
+        return
+    try:
+        loaded = map(records.analyses.result_of, results.series_of(served))
+        series = [Result(each.analysis, each.scan) for each in loaded]
+    except SiteError:  # deleted meanwhile, or damaged, which `doctor` says
+        return
+    own_mb = BYTES_PER_VOXEL * sum(each.scan.voxels.size for each in series) // BYTES_PER_MB
+    limits = replace(records.model_limits, memory_mb=records.model_limits.memory_mb + own_mb)
+    bundles, missing = records.models.registry.bundles, served.answer.missing
+    task = partial(answer_in_shadow, bundles, model.folder, card.key, series, missing)
+    try:
+        answer = run_confined(task, limits, may_go_on=is_free)
+    except BundleError as error:
+        records.models.set_aside(model.short_name, str(error))
+        return
+    if answer is None:
+        return
+    records.analyses.keep_shadow_card(card)
+    with records.jobs.storing(run, case_id) as session:
+        case, latest = session.get(StoredCase, case_id), served_result(session, case_id)
+        is_allowed = case is not None and (case.consent in REVIEWABLE or not needs_consent)
+        if is_allowed and latest and latest.id == served.id:  # a newer one has its own job
+            results.add_shadow(session, served, answer)
+
+
+def _when_free(records: Records, run: Job) -> Callable[[], bool]:
+    check = now_and_then(partial(records.jobs.check, run))
+
+    def is_free() -> bool:
+        check()
+        return not records.answering
+
+    return is_free

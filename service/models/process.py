@@ -1,0 +1,219 @@
+"""A child process for models that are not trusted yet, with limits on its time and memory.
+
+Nothing can stop a network inside ONNX Runtime, or take its memory back, but ending its process.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import psutil
+
+from candidscan.data.errors import CandidScanError
+from candidscan.data.process import release_freed_memory, silence_libraries
+from candidscan.models.bundle import BundleError
+
+Outcome = TypeVar("Outcome")
+Progress = Callable[[int, int], None]
+Task = Callable[[Progress], Outcome]
+"""It must pickle, and call its argument after each step with the steps done and those in all."""
+
+STEP_SECONDS, MEMORY_MB = 90, 4000
+LOOK_SECONDS, START_SECONDS, IDLE_SECONDS = 0.05, 120, 300
+LOW_PRIORITY = getattr(psutil, "IDLE_PRIORITY_CLASS", 15)
+BYTES_PER_MB = 1_000_000
+FIRST_TO_BE_KILLED = Path("/proc/self/oom_score_adj"), "1000"
+
+
+@dataclass(frozen=True)
+class ModelLimits:
+    step_seconds: float = STEP_SECONDS
+    """For one slice or window. The time in which it waits for a processor does not count."""
+    memory_mb: int = MEMORY_MB
+    low_priority: bool = True
+
+
+class _CrashedError(BundleError):
+    pass
+
+
+class _Step(NamedTuple):
+    done: int
+    total: int
+
+
+class _Ending(NamedTuple):
+    outcome: Any = None
+    error: Exception | None = None
+
+
+def run_confined(
+    task: Task[Outcome],
+    limits: ModelLimits,
+    *,
+    progress: Progress = lambda _done, _total: None,
+    may_go_on: Callable[[], bool] = lambda: True,
+) -> Outcome:
+    """Run a task in the child process. Raises BundleError if it crashes, hangs or is too large.
+
+    After each step it is held until `may_go_on`, which is asked all along and may raise to end it.
+    The task's own CandidScanError or OSError is raised here.
+    """
+    child = _child(low_priority=limits.low_priority)
+    with child.lock:
+        try:
+            return child.run(task, limits, progress, may_go_on)
+        except _CrashedError:  # once can be another's doing, such as a service manager's
+            return child.run(task, limits, progress, may_go_on)
+
+
+class _Child:
+    """One process takes task after task, since starting takes longer than most of them."""
+
+    def __init__(self, *, low_priority: bool) -> None:
+        self.lock, self._low_priority = threading.Lock(), low_priority
+        self._process: multiprocessing.process.BaseProcess | None = None
+
+    def run(
+        self,
+        task: Task[Outcome],
+        limits: ModelLimits,
+        progress: Progress,
+        may_go_on: Callable[[], bool],
+    ) -> Outcome:
+        process = self._process if self._process and self._process.is_alive() else self._start()
+        try:
+            meter = _Meter(process.pid, limits)
+            ending = self._watch(task, meter, progress, may_go_on)
+            if meter.memory_mb() > limits.memory_mb / 4:
+                _end(process)  # or what it holds would count against the next model
+        except (EOFError, ConnectionError, psutil.NoSuchProcess) as error:
+            _end(process)
+            raise _CrashedError(f"its process crashed (exit code {process.exitcode})") from error
+        except BaseException:
+            _end(process)
+            raise
+        if ending.error:
+            raise ending.error
+        outcome: Outcome = ending.outcome
+        return outcome
+
+    def _start(self) -> multiprocessing.process.BaseProcess:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+        if self._low_priority:
+            psutil.Process(self._process.pid).nice(LOW_PRIORITY)
+        return self._process
+
+    def _watch(
+        self, task: Task[Any], meter: "_Meter", progress: Progress, may_go_on: Callable[[], bool]
+    ) -> _Ending:
+        self._pipe.send((Path.cwd(), task))
+        is_held = False
+        while True:
+            if self._pipe.poll(LOOK_SECONDS):
+                message = self._pipe.recv()
+                if isinstance(message, _Ending):
+                    return message
+                progress(*message)
+                is_held = True
+            if is_held:
+                meter.start_step()
+            meter.check()
+            if may_go_on() and is_held:
+                self._pipe.send(None)
+                is_held = False
+
+
+@cache
+def _child(*, low_priority: bool) -> _Child:
+    return _Child(low_priority=low_priority)
+
+
+def _end(process: multiprocessing.process.BaseProcess) -> None:
+    process.kill()
+    process.join()
+
+
+class _Meter:
+    """Counts only the time in which a process runs or is stuck, as a busy machine is no fault."""
+
+    def __init__(self, pid: int | None, limits: ModelLimits) -> None:
+        self._process, self._limits = psutil.Process(pid), limits
+        self._cpu_seconds = self._read_cpu_seconds()
+        self._running_seconds, self._ran_at = 0.0, time.monotonic()
+        self._most_seconds: float = START_SECONDS
+
+    def start_step(self) -> None:
+        self._running_seconds, self._ran_at = 0.0, time.monotonic()
+        self._most_seconds = self._limits.step_seconds
+
+    def check(self) -> None:
+        """Raise BundleError if the process is past a limit."""
+        limits, moment, cpu_seconds = self._limits, time.monotonic(), self._read_cpu_seconds()
+        if self.memory_mb() > limits.memory_mb:
+            raise BundleError(f"it took more than {limits.memory_mb:,} MB of memory")
+        if cpu_seconds > self._cpu_seconds:
+            self._running_seconds += min(cpu_seconds - self._cpu_seconds, moment - self._ran_at)
+            self._cpu_seconds, self._ran_at = cpu_seconds, moment
+        if max(self._running_seconds, moment - self._ran_at) > self._most_seconds:
+            raise BundleError(f"it hung, with no progress for {self._most_seconds:g} seconds")
+
+    def memory_mb(self) -> float:
+        return float(self._process.memory_info().rss / BYTES_PER_MB)
+
+    def _read_cpu_seconds(self) -> float:
+        times = self._process.cpu_times()
+        return float(times.user + times.system)
+
+
+def _serve(pipe: Connection) -> None:
+    """The child's whole life. It ends with its parent, or when it has had no task for a while."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(OSError):  # only Linux has it
+        Path.write_text(*FIRST_TO_BE_KILLED)
+    silence_libraries()
+    warnings.simplefilter("ignore")
+
+    def progress(done: int, total: int) -> None:
+        pipe.send(_Step(done, total))
+        pipe.recv()
+
+    with suppress(EOFError, ConnectionError):
+        while pipe.poll(IDLE_SECONDS):
+            pipe.send(_attempt(*pipe.recv(), progress))
+            release_freed_memory()
+
+
+def _attempt(folder: Path, task: Task[Any], progress: Progress) -> _Ending:
+    try:
+        os.chdir(folder)
+        progress(0, 0)  # the libraries are loaded, so the time is now the model's
+        return _Ending(task(progress))
+    except (CandidScanError, OSError) as error:
+        return _Ending(error=error)
+    except MemoryError:
+        return _Ending(error=BundleError("it ran out of memory"))
+    except Exception as error:  # a library's message can quote a header
+        return _Ending(error=BundleError(f"it failed unexpectedly ({type(error).__name__})"))
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(0)
