@@ -1,12 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SITE := build/manual
 
 FOLDERS := bench data experiments inference models pages review service training
 
-.PHONY: run test test-all lint types layers lock build/lint
+.PHONY: run docs test test-all lint types layers lock build/lint
 
 run: .venv/installed
 	$(BIN)/candidscan serve $(ARGS)
+
+# A link or an anchor that leads nowhere fails the build.
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs/tools \
+	  --doctree-dir $(SITE)-doctrees . $(SITE)
+	@echo "Open $(SITE)/index.html"
 
 # The test processes already fill the cores, and libraries' waiting threads would spin on them.
 # Without stored bytecode, each process that a test starts would compile the libraries again.
@@ -16,7 +23,7 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
 test: .venv/installed-test
 	$(PYTEST) -m unit $(ARGS)
 
-test-all: .venv/installed-test
+test-all: .venv/installed-test .venv/installed-docs
 	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-lint .venv/installed-train

@@ -19,6 +19,7 @@ from candidscan.commands import (
     products,
     receiving,
     reviewing,
+    sample,
     sending,
     truth,
     working,
@@ -202,6 +203,7 @@ models.app.add_typer(products.app)
 app.add_typer(models.app, name="models")
 app.add_typer(reviewing.app, name="review")
 app.add_typer(accounts.app, name="accounts")
+app.add_typer(sample.app, name="sample")
 app.add_typer(importing.app, name="import")
 app.add_typer(splitting.app, name="split")
 app.add_typer(audits.app, name="audit")

@@ -12,13 +12,30 @@ from scipy import ndimage
 
 from candidscan.data.vocabulary import Sequence
 
-SHAPE = (30, 224, 192)
+SLICES, SLICE_SHAPE = range(30), (224, 192)
 STEPS_MM = (4.0, 1.0, 1.0)
 LOWEST_MM = -34
-MASS_MM = (16, -18, 29)
-"""The middle of the mass as (z, y, x), in the left frontal lobe."""
 
 Volume = NDArray[np.float32]
+
+
+class Mass(NamedTuple):
+    middle_mm: tuple[float, float, float]
+    """As (z, y, x)."""
+    scale: float = 1.0
+
+
+LEFT_FRONTAL = Mass((16, -18, 29))
+NO_MASS = Mass((1000, 0, 0))
+"""It lies so far above the head that nothing of it is drawn."""
+
+
+class Phantom(NamedTuple):
+    """Volumes on one axial grid of slice, row and column, `STEPS_MM` apart."""
+
+    images: dict[Sequence, NDArray[np.uint16]]
+    abnormality: NDArray[np.bool_]
+    """The mass and its oedema."""
 
 
 class Tissue(NamedTuple):
@@ -34,31 +51,40 @@ VESSEL, OEDEMA = Tissue(0.8, 0.15), Tissue(0.445, 0.85)
 ENHANCING, NECROSIS = Tissue(0.76, 0.75), Tissue(0.26, 0.6)
 
 
-def phantom() -> dict[Sequence, NDArray[np.uint16]]:
-    """Contrast T1 and FLAIR on one axial grid of slice, row and column, `STEPS_MM` apart."""
-    rng = np.random.default_rng(7)
-    images = np.zeros((2, *SHAPE), np.float32)
-    for tissue, inside_mm in _layers(rng):
+def phantom(mass: Mass = LEFT_FRONTAL, *, seed: int = 7, slices: range = SLICES) -> Phantom:
+    """Draw these slices of a head, on contrast T1 and FLAIR. Each seed gives another head."""
+    rng, shape = np.random.default_rng(seed), (len(slices), *SLICE_SHAPE)
+    images, abnormality = np.zeros((2, *shape), np.float32), np.zeros(shape, bool)
+    for tissue, inside_mm in _layers(rng, mass, slices):
         cover = np.clip(0.5 + inside_mm / 1.5, 0, 1, dtype=np.float32)
         images += cover * (np.array(tissue, np.float32)[:, None, None, None] - images)
-    images *= 1 + 0.035 * _noise(rng, 1.5) + 0.03 * _noise(rng, 9)
+        abnormality[inside_mm > 0] = tissue in (OEDEMA, ENHANCING, NECROSIS)
+    images *= 1 + 0.035 * _noise(rng, shape, 1.5) + 0.03 * _noise(rng, shape, 9)
     noisy = np.abs(images + 0.012 * rng.standard_normal(images.shape, np.float32))
     t1c, flair = (1000 * noisy).astype(np.uint16)
-    return {Sequence.T1C: t1c, Sequence.FLAIR: flair}
+    return Phantom({Sequence.T1C: t1c, Sequence.FLAIR: flair}, abnormality)
 
 
-def _layers(rng: np.random.Generator) -> list[tuple[Tissue, Volume]]:
+def some_mass(rng: np.random.Generator) -> Mass:
+    """Return a mass of any size in either hemisphere, at the height of the usual one."""
+    side = int(rng.choice([-1, 1]))
+    middle_mm = (LEFT_FRONTAL.middle_mm[0], rng.uniform(-30, 35), side * rng.uniform(24, 32))
+    return Mass(middle_mm, rng.uniform(0.3, 1.1))
+
+
+def _layers(rng: np.random.Generator, drawn: Mass, slices: range) -> list[tuple[Tissue, Volume]]:
     """In the order of painting, each with about how far inside it every voxel lies."""
+    shape = (len(slices), *SLICE_SHAPE)
     z, y, x = (
         (index - origin) * np.float32(step)
         for index, origin, step in zip(
-            np.indices(SHAPE, np.float32, sparse=True),
-            (-LOWEST_MM / STEPS_MM[0], SHAPE[1] / 2, SHAPE[2] / 2),
+            np.indices(shape, np.float32, sparse=True),
+            (-LOWEST_MM / STEPS_MM[0] - slices.start, shape[1] / 2, shape[2] / 2),
             STEPS_MM,
             strict=True,
         )
     )
-    side, rough, slow = np.abs(x), _noise(rng, 2.5), _noise(rng, 7)
+    side, rough, slow = np.abs(x), _noise(rng, shape, 2.5), _noise(rng, shape, 7)
 
     def ellipsoid(offsets: tuple[NDArray[np.floating], ...], radii: tuple[float, ...]) -> Volume:
         reach = np.sqrt(sum((at / mm) ** 2 for at, mm in zip(offsets, radii, strict=True)))
@@ -66,15 +92,16 @@ def _layers(rng: np.random.Generator) -> list[tuple[Tissue, Volume]]:
 
     head = ellipsoid((np.maximum(z, z / 2), y, x * (1 - y / 900)), (88, 97, 78)) + 0.25 * slow
     brain = head - 13
-    mass_at = (z - MASS_MM[0], y - MASS_MM[1], x - MASS_MM[2])
-    mass = ellipsoid(mass_at, (18, 21, 17)) + 1.9 * slow + 0.7 * rough
-    folds = 4 * np.abs(_noise(rng, 4, less_mm=6)) + np.maximum(brain - 13, 0) / 2.2
+    mass_at = tuple(at - mm for at, mm in zip((z, y, x), drawn.middle_mm, strict=True))
+    radii = tuple(drawn.scale * mm for mm in (18, 21, 17))
+    mass = ellipsoid(mass_at, radii) + 1.9 * slow + 0.7 * rough
+    folds = 4 * np.abs(_noise(rng, shape, 4, less_mm=6)) + np.maximum(brain - 13, 0) / 2.2
     folds += np.maximum(mass + 9, 0) / 3  # the mass presses the sulci shut
     fissure = np.maximum(side, np.minimum(36 - np.abs(y), 30 - z)) + 0.3 * rough
     surface = np.minimum(np.minimum(brain - 1.2, fissure - 1), folds - 0.1)
     horns = side - 5 - (y / 11) ** 2 * np.where(y > 0, 1.1, 0.9)
     ventricles = ellipsoid((z - 12 + (y / 11) ** 2, y - 3, horns), (11, 39, 5.5)) + 0.25 * slow
-    oedema = mass + 9 + 2.5 * _noise(rng, 5)
+    oedema = mass + 9 * drawn.scale + 2.5 * _noise(rng, shape, 5)
     return [
         (SKIN, head),
         (FAT, head - 1.5),
@@ -92,12 +119,14 @@ def _layers(rng: np.random.Generator) -> list[tuple[Tissue, Volume]]:
     ]
 
 
-def _noise(rng: np.random.Generator, grain_mm: float, less_mm: float | None = None) -> Volume:
+def _noise(
+    rng: np.random.Generator, shape: tuple[int, ...], grain_mm: float, less_mm: float | None = None
+) -> Volume:
     """Return smooth noise with a spread of 1.
 
     Taking a coarser copy away leaves winding bands, like gyri.
     """
-    white = rng.standard_normal(SHAPE, np.float32)
+    white = rng.standard_normal(shape, np.float32)
     smooth = ndimage.gaussian_filter(white, np.divide(grain_mm, STEPS_MM), mode="wrap", truncate=3)
     if less_mm:
         smooth -= ndimage.gaussian_filter(white, np.divide(less_mm, STEPS_MM), mode="wrap")

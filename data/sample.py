@@ -40,20 +40,24 @@ def synthetic_sample() -> tuple[InputFile, ...]:
     """The phantom as the DICOM files of one study, with a contrast T1 and a FLAIR series."""
     return tuple(
         InputFile.from_bytes(
-            f"{SYNTHETIC_FOLDER}{sequence}-{index}", _dicom(pixels, sequence, index)
+            f"{SYNTHETIC_FOLDER}{sequence}-{index}", _encoded(dicom_image(pixels, sequence, index))
         )
-        for sequence, volume in phantom().items()
+        for sequence, volume in phantom().images.items()
         for index, pixels in enumerate(volume)
     )
 
 
-def _dicom(pixels: NDArray[np.uint16], sequence: Sequence, index: int) -> bytes:
+def dicom_image(
+    pixels: NDArray[np.uint16], sequence: Sequence, index: int, patient_id: str = "SYNTHETIC"
+) -> Dataset:
+    """Return one slice of a phantom as an MR image. Each `patient_id` has one study."""
+
     def uid(*words: object) -> str:
-        return generate_uid(entropy_srcs=[SYNTHETIC, *map(str, words)])
+        return generate_uid(entropy_srcs=[SYNTHETIC, patient_id, *map(str, words)])
 
     dataset = Dataset()
     dataset.SOPClassUID, dataset.Modality = MRImageStorage, "MR"
-    dataset.PatientName, dataset.PatientID = "Synthetic^Sample", "SYNTHETIC"
+    dataset.PatientName, dataset.PatientID = "Synthetic^Sample", patient_id
     dataset.StudyDescription, dataset.SeriesDescription = SYNTHETIC, DESCRIPTIONS[sequence]
     dataset.StudyInstanceUID, dataset.FrameOfReferenceUID = uid("study"), uid("frame")
     dataset.SeriesInstanceUID, dataset.SOPInstanceUID = uid(sequence), uid(sequence, index)
@@ -64,6 +68,10 @@ def _dicom(pixels: NDArray[np.uint16], sequence: Sequence, index: int) -> bytes:
     dataset.ImagePositionPatient = [0, 0, STEPS_MM[0] * index]
     dataset.SliceThickness, dataset.PixelSpacing = STEPS_MM[0], list(STEPS_MM[1:])
     dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
+    return dataset
+
+
+def _encoded(dataset: Dataset) -> bytes:
     content = io.BytesIO()
     dataset.save_as(content, enforce_file_format=True)
     return content.getvalue()

@@ -1,13 +1,16 @@
-"""The manual's links and commands, read from the manual itself."""
+"""The manual's site, links, commands and figures, read from the manual itself."""
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import typer
 
+import candidscan
 from candidscan.cli import app
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from tests.builders import dicom_files, head_volume, picture_bytes, sample_png, zip_bytes
@@ -15,7 +18,8 @@ from tests.command_line import run
 from tests.tables import square
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = [*GUIDES, *sorted(ROOT.glob("docs/tutorials/*.md"))]
 # Slow, or in need of a server, a network or reviewed cases. Other tests run these.
 NOT_RUN = re.compile(
     r"^(serve|train|study|stress|benchmark|finetune|review|models|accounts reset)|--scheduler|M\("
@@ -44,6 +48,23 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_make_docs_builds_a_site_that_needs_no_other_host(tmp_path):
+    pytest.importorskip("sphinx", reason="needs the docs extra")
+    site, programs = tmp_path / "site", Path(sys.executable).parent
+    make = ["make", "--old-file=.venv/installed-docs", "docs", f"SITE={site}", f"BIN={programs}"]
+    built = subprocess.run(make, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+
+    fetched = re.compile(r"""(<link[^>]* href=|src=|url\(|@import )["']?(https?:)?//""")
+    files = [path for kind in ("html", "css", "js") for path in site.rglob(f"*.{kind}")]
+    assert [path for path in files if fetched.search(path.read_text("utf-8"))] == []
+    searched = (site / "searchindex.js").read_text("utf-8")
+    assert all(f'"{page.relative_to(ROOT).with_suffix("")}"' in searched for page in PAGES)
+    assert all(f'"{name}"' in searched for name in candidscan.__all__)
+    reference = (site / "docs/command-reference.html").read_text("utf-8")
+    assert all(each in reference for each in ('id="accounts-token-create"', "--quiet-seconds"))
 
 
 def test_every_command_and_option_exists():
@@ -93,7 +114,7 @@ def files_that_the_manual_names(tmp_path, monkeypatch):
 
 QUICK = {
     page.name: quick
-    for page in PAGES
+    for page in GUIDES
     if (quick := [each for each in commands(page) if not NOT_RUN.search(each[0])])
 }
 
