@@ -4,16 +4,21 @@ SITE := build/manual
 
 FOLDERS := bench data experiments inference models pages review service training
 
-.PHONY: run docs test test-all lint types layers lock build/lint
+.PHONY: run install docs results test test-all lint types layers lock build/lint
 
 run: .venv/installed
 	$(BIN)/candidscan serve $(ARGS)
+
+install: .venv/installed
 
 # A link or an anchor that leads nowhere fails the build.
 docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs/tools \
 	  --doctree-dir $(SITE)-doctrees . $(SITE)
 	@echo "Open $(SITE)/index.html"
+
+results: .venv/installed
+	$(BIN)/python -m docs.tools.results
 
 # The test processes already fill the cores, and libraries' waiting threads would spin on them.
 # Without stored bytecode, each process that a test starts would compile the libraries again.

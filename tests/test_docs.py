@@ -12,7 +12,8 @@ import typer
 
 import candidscan
 from candidscan.cli import app
-from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
+from candidscan.models.bundle import SHIPPED, TUMOUR, Bundle
+from docs.tools.results import pages_with_current_figures
 from tests.builders import dicom_files, head_volume, picture_bytes, sample_png, zip_bytes
 from tests.command_line import run
 from tests.tables import square
@@ -133,29 +134,11 @@ def test_the_quick_commands_succeed_as_written(page, monkeypatch):
         assert result.exit_code == 0, (line, result.stderr)
 
 
-README_FIGURES = {
-    "**Tumour studies found**": ("tumour_studies_found", "africa_studies_found"),
-    "**Tumour-free studies marked**": ("free_studies_marked", None),
-    "Tumour pictures marked": ("feltrin_sensitivity", "web_sensitivity"),
-    "Tumour-free images marked or unanswered": ("lgg_flair_false_alarms", "web_false_alarms"),
-    "Type named correctly, contrast T1": ("cheng_type_accuracy", "africa_t1c_type_accuracy"),
-    "Outline overlap (Dice), contrast T1": ("cheng_dice", "africa_t1c_dice_3d"),
-    "Outline overlap (3D Dice), FLAIR": ("lgg_flair_dice_3d", "africa_flair_dice_3d"),
-    "The error risk ranks wrong findings (AUROC)": ("patients_risk_auroc", "external_risk_auroc"),
-    "Wrong uploads refused": ("wrong_wrong_refused", None),
-}
-
-
-def test_the_readmes_figures_are_those_of_the_cards():
-    metrics = {
-        m.key: m for name in (TUMOUR, GATE) for m in Bundle.open(SHIPPED / name).card.metrics
-    }
-    section = (
-        (ROOT / "README.md").read_text("utf-8").split("## How good it is")[1].split("\n## ")[0]
+def test_the_figures_in_the_readme_and_the_results_are_those_of_the_cards():
+    for path, current in pages_with_current_figures().items():
+        assert path.read_text("utf-8") == current, "run `make results`"
+    metrics = Bundle.open(SHIPPED / TUMOUR).card.metrics
+    (share,) = (metric.value for metric in metrics if metric.key == "free_studies_marked")
+    assert f"without a tumour that are marked | {share:.0%} (" in (ROOT / "README.md").read_text(
+        "utf-8"
     )
-    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
-    assert [name for name, *_ in rows[1:]] == list(README_FIGURES)
-    for name, *cells in rows[1:]:
-        for cell, metric in zip(cells, map(metrics.get, README_FIGURES[name]), strict=True):
-            figure = format(metric.value, ".0%" if metric.is_share else ".2f") if metric else "Not"
-            assert cell.split()[0] == figure, name

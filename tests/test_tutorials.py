@@ -36,8 +36,6 @@ class Reader:
     def type(self, line):
         """Return what the command prints."""
         match shlex.split(line.replace(DICOM_PORT, str(self.port)), comments=True):
-            case ["source", ".venv/bin/activate"] | ["make", "install"]:
-                return ""
             case ["export", setting]:
                 self.monkeypatch.setenv(*setting.split("="))
                 return ""
