@@ -51,14 +51,18 @@ class Workers:
         title: str,
         function: Callable[[Job], Outcome],
         jobs: Mapping[str, Job],
-        folder: Path,
+        folder: Path | None,
         *,
         reusable: Callable[[Outcome], bool] = lambda _outcome: True,
     ) -> list[Outcome]:
         """The outcomes, which must be JSON, in the order of the jobs.
 
-        Each is written to the folder's journal as it arrives, and is not computed again.
+        Each is written to the folder's journal as it arrives, and is not computed again. Without a
+        folder, nothing is written.
         """
+        if folder is None:
+            outcomes = dict(self.track(self.runner(function, jobs), title, len(jobs)))
+            return [outcomes[key] for key in jobs]
         folder.mkdir(parents=True, exist_ok=True)
         journal = folder / f".journal.{title.lower()}.jsonl"
         done = {key: each for key, each in _entries(journal) if key in jobs and reusable(each)}

@@ -1,6 +1,6 @@
 """`candidscan evaluate`, from a reference and predictions to the tables of an evaluation."""
 
-import tempfile
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,17 +14,19 @@ from candidscan.bench.scoring.evaluation_report.contents import (
     GROUP_PREFIX,
     EvaluationReport,
     Problem,
-    summarize,
+    summarize_models,
 )
-from candidscan.bench.scoring.evaluation_report.results import AGAINST_FOLDER, Evaluation, Tables
+from candidscan.bench.scoring.evaluation_report.results import Evaluation, Tables, model_folder
 from candidscan.bench.scoring.factors import FACTORS, UNSTATED, factor_table, with_lesion_factors
+from candidscan.bench.scoring.inputs.gathering import Source, read_inputs
 from candidscan.bench.scoring.inputs.labels import listed
+from candidscan.bench.scoring.inputs.memory import ROOT
 from candidscan.bench.scoring.inputs.pairing import Pairing, pair_tables
 from candidscan.bench.scoring.inputs.reading import (
     describe_cautions,
     describe_reading,
 )
-from candidscan.bench.scoring.inputs.sources import Source, read_rows
+from candidscan.bench.scoring.inputs.sources import Inputs, Layout, Predictions
 from candidscan.bench.scoring.masks.layers import REGION_SCORES, MaskOptions
 from candidscan.bench.scoring.masks.lesionwise import BRATS_RULES
 from candidscan.bench.scoring.masks.regions import (
@@ -41,16 +43,13 @@ from candidscan.bench.scoring.masks.regions import (
 from candidscan.bench.scoring.overlap import COUNTS
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.limits import COARSEST_MM
-from candidscan.data.tables.manifest import Case, cases_from
+from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import column_name
+from candidscan.data.vocabulary import Label
 
 MOST_LEVELS, MOST_CROSSED, MOST_DILATION = 100, 3, 20
 # No manifest column has a space in its name, so no factor can be called this.
 PATIENT = "the patient"
-WITHOUT_IMAGES = (
-    "The images are not here, so the grid and the spacing are those of the masks, or else "
-    "pixel_mm and slice_mm."
-)
 FIRST_COLUMNS = (
     *("case_id", "patient_id", "dice", "nsd", "iou", "hd95_mm", "volume_error_signed"),
     *("volume_error_symmetric", "true_px", "marked_px", "overlap_px", "true_finding", "finding"),
@@ -76,10 +75,10 @@ class Options:
     lesion_rules: str = "glioma"
     """Which of BraTS 2023's challenges the lesion-wise scores follow."""
     notes: tuple[str, ...] = ()
-    hidden_prefix: str = ""
-    """Taken off the paths in messages."""
+    layout: Layout = field(default_factory=Layout)
+    most_cases: int | None = None
     option_names: Mapping[str, str] = field(default_factory=dict)
-    """What messages call `--negative` and `--region`, where there is no command line."""
+    """What messages call `--negative` and the other options, where there is no command line."""
 
     def __post_init__(self) -> None:
         parse_regions(self.regions)
@@ -105,64 +104,58 @@ class Options:
         """Return a message with the paths and the options as the caller knows them."""
         for flag, name in self.option_names.items():
             message = message.replace(flag, name)
-        return message.replace(self.hidden_prefix, "")
+        return message.replace(f"{ROOT}{os.sep}", "")
 
 
 def evaluate(
     truth: Source | Sequence[Case],
-    predictions: Source,
+    predictions: Source | Sequence[Source] = (),
     options: Options | None = None,
     *,
-    against: Source | None = None,
     workers: Workers | None = None,
     journal: Path | None = None,
 ) -> Evaluation:
-    """Score predictions against a reference. Each is a table, a folder of masks or a DataFrame.
+    """Score the predictions of one model or several against a reference.
 
-    Raises UnreadableError for tables that cannot be read for certain. A case that cannot be
+    Without `predictions`, the options name the columns of the one table `truth`. Raises
+    UnreadableError for what cannot be read for certain, and OptionError. A case that cannot be
     scored is named among the report's problems. A run resumes from the folder `journal`.
     """
     options = options or Options()
-    sources = {"predictions": predictions} | ({} if against is None else {"against": against})
+    sources = predictions if isinstance(predictions, Sequence) else [predictions]
     try:
         return _evaluate(truth, sources, options, workers or Workers(), journal)
-    except UnreadableError as error:
-        raise UnreadableError(*map(options.worded, error.args)) from error
+    except (UnreadableError, OptionError) as error:
+        raise type(error)(*map(options.worded, error.args)) from error
 
 
 def _evaluate(
     truth: Source | Sequence[Case],
-    sources: Mapping[str, Source],
+    sources: Sequence[Source],
     options: Options,
     workers: Workers,
     journal: Path | None,
 ) -> Evaluation:
-    cases = truth if isinstance(truth, Sequence) else cases_from(read_rows(truth, "truth"))
-    factors = _factors(cases, tuple(map(column_name, options.by)))
-    images = [case.image for case in cases if case.has_image]
-    if images and not any(image.exists() for image in images):
-        cases = [case.with_cells(image="") for case in cases]
-        if any(case.mask for case in cases):
-            options = replace(options, notes=(*options.notes, WITHOUT_IMAGES))
-    pairings = [
-        pair_tables(cases, read_rows(source, name, factors.index), options.negative)
-        for name, source in sources.items()
+    by = tuple(map(column_name, options.by))
+    inputs = read_inputs(truth, sources, options.layout, by=by, negative=options.negative)
+    cases = inputs.cases
+    if options.most_cases and len(cases) > options.most_cases:
+        cause = f"the page takes {options.most_cases:,} cases; use candidscan evaluate for more"
+        raise UnreadableError(str(cases[0].row.table), cause)
+    factors = _factors(cases, by)
+    negative = (*options.negative, *[Label.NONE] * inputs.vouches_for_lesions)
+    pairings = [pair_tables(cases, model, negative) for model in inputs.models]
+    models = [
+        _score(model, pairing, factors, options, workers, journal and journal / model_folder(n))
+        for n, (model, pairing) in enumerate(zip(inputs.models, pairings, strict=True))
     ]
-    with tempfile.TemporaryDirectory(prefix="candidscan-evaluate-") as scratch:
-        folder = journal or Path(scratch)
-        own, *others = (
-            _score(pairing, factors, options, workers, each)
-            for pairing, each in zip(pairings, (folder, folder / AGAINST_FOLDER), strict=False)
-        )
-    rival = next(iter(others), None)
-    names = [_short_name(source, name, options) for name, source in sources.items()]
-    report = _report(own, rival, names, options)
+    report = _report(models, inputs, options)
     if pairings[0].offered.masks and not report.problems:
-        _check_regions(own, options, str(cases[0].row.table))
+        _check_regions(models[0], options, str(cases[0].row.table))
     if pairings[0].columns and not (report.by_case.metrics or report.problems):
         cause = f"no metric follows from its {listed(pairings[0].columns)} and the reference's "
-        raise UnreadableError(names[0], cause + listed(cases[0].row.cells))
-    return Evaluation(report, own, rival)
+        raise UnreadableError(report.model, cause + listed(cases[0].row.cells))
+    return Evaluation(report, models)
 
 
 def _factors(cases: Sequence[Case], by: tuple[str, ...]) -> pd.DataFrame:
@@ -177,7 +170,12 @@ def _factors(cases: Sequence[Case], by: tuple[str, ...]) -> pd.DataFrame:
 
 
 def _score(
-    pairing: Pairing, factors: pd.DataFrame, options: Options, workers: Workers, journal: Path
+    model: Predictions,
+    pairing: Pairing,
+    factors: pd.DataFrame,
+    options: Options,
+    workers: Workers,
+    journal: Path | None,
 ) -> Tables:
     """Score every case. Only one upload's masks are in memory at a time."""
 
@@ -221,9 +219,10 @@ def _score(
         for name in pairing.answers
         if name not in by_case
     ]
-    reading = list(map(options.worded, describe_reading(pairing, table, regions)))
+    sentences = [*model.reading, model.rule, *describe_reading(pairing, table, regions)]
+    reading = [options.worded(each) for each in sentences if each]
     cautions = list(describe_cautions(pairing, table, differing))
-    return Tables(table, series, regions, problems, reading, cautions)
+    return Tables(model.name, table, series, regions, problems, reading, cautions)
 
 
 def _has_no_problem(scored: Scored) -> bool:
@@ -256,30 +255,34 @@ def _check_regions(tables: Tables, options: Options, manifest: str) -> None:
         raise UnreadableError(manifest, cause)
 
 
-def _report(
-    own: Tables, rival: Tables | None, names: list[str], options: Options
-) -> EvaluationReport:
+def _report(models: Sequence[Tables], inputs: Inputs, options: Options) -> EvaluationReport:
+    own, *others = models
     regions = [region.name for region in own.regions]
     by_series = None
     if own.series is not None:
-        theirs = rival and rival.series
-        by_series = summarize(own.series, theirs, cross=options.cross, typed=False, regions=regions)
-    reading, problems = list(own.reading), list(own.problems)
-    if rival:
-        theirs_only = (x for x in rival.reading + rival.notes if x not in own.reading + own.notes)
-        reading += [f"The other model. {each}" for each in theirs_only]
-        problems += [
-            Problem(case_id=problem.case_id, cause=f"for the other model, {problem.cause}")
-            for problem in rival.problems
-            if problem not in own.problems
+        series = {each.name: each.series for each in models}
+        by_series = summarize_models(series, cross=options.cross, typed=False, regions=regions)
+    reading = list(map(options.worded, inputs.reading))
+    for model in models:
+        sentences = model.reading + model.notes * (model is not own)
+        reading += [
+            each if all(each in x.reading + x.notes for x in models) else f"{model.name}: {each}"
+            for each in sentences
         ]
-    notes = [*options.notes, *own.notes]
+    problems = list(own.problems) + [
+        Problem(case_id=problem.case_id, cause=f"for {model.name}, {problem.cause}")
+        for model in others
+        for problem in model.problems
+        if problem not in own.problems
+    ]
+    notes = [*options.notes, *inputs.notes, *own.notes]
     if lacking := [name for name in FACTORS if (own.cases[GROUP_PREFIX + name] == UNSTATED).all()]:
         notes.append(f"No case states these subgroups: {', '.join(lacking).replace('_', ' ')}.")
+    cases = {each.name: each.cases for each in models}
     return EvaluationReport(
-        model=names[0],
-        against=names[1] if rival else None,
-        reading=reading,
+        model=own.name,
+        against=others[0].name if others else None,
+        reading=[each for each in dict.fromkeys(reading) if each not in notes],
         nsd_mm=options.nsd_mm,
         smallest_lesion_mm3=options.smallest_lesion_mm3,
         smallest_reference_mm3=options.for_masks.lesions.smallest_reference_mm3,
@@ -287,16 +290,6 @@ def _report(
         regions={region.name: list(region.labels) for region in own.regions},
         notes=notes,
         problems=problems,
-        by_case=summarize(own.cases, rival and rival.cases, cross=options.cross, regions=regions),
+        by_case=summarize_models(cases, cross=options.cross, regions=regions),
         by_series=by_series,
     )
-
-
-def _short_name(source: Source, name: str, options: Options) -> str:
-    """Name the predictions.
-
-    The name includes the folder, since most tables are called predictions.csv.
-    """
-    if isinstance(source, pd.DataFrame):
-        return f"the {name} DataFrame"
-    return "/".join(Path(str(source.resolve()).removeprefix(options.hidden_prefix)).parts[-2:])

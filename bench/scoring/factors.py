@@ -22,6 +22,11 @@ FACTORS = (
     *("dataset", "age", "sex", "race", "lesion_size", "location", "sequence", "contrast_phase"),
     *("slice_thickness", "vendor", "field_strength", "year", "site"),
 )
+FACTOR_COLUMNS = (
+    *(name for name in FACTORS if name not in ("lesion_size", "slice_thickness")),
+    *("slice_thickness_mm", "slice_mm", "manufacturer", "scanner", "study_date"),
+)
+"""The manifest's columns that the factors come from."""
 OF_THE_LESION = ("lesion_size", "location")
 """Every lesion-free case lacks these, so lacking them makes no group: its precision would be 0."""
 ORDER = [*AGE_BANDS.values(), *SIZE_BANDS.values(), *THICKNESS_BANDS.values()]

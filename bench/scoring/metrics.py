@@ -12,12 +12,12 @@ from candidscan.bench.scoring.outcomes import (
     brier,
     finding_auc,
     finding_f1,
-    finding_precision,
     finding_scores,
     finding_share,
     lesion_ratio,
     of_types,
     outline_mean,
+    predictive_value,
     region_false_alarms,
 )
 from candidscan.bench.scoring.outcomes import numbers as numbers
@@ -116,7 +116,13 @@ METRICS = (
         "precision", "Precision", Family.FINDINGS,
         "Of cases with a finding, the share with a lesion: the positive predictive value. It "
         "depends on the share of cases with a lesion.",
-        FINDINGS.format("with and without"), finding_precision, paired_by_case=False,
+        FINDINGS.format("with and without"), predictive_value(found=True), paired_by_case=False,
+    ),
+    MetricDefinition(
+        "npv", "NPV", Family.FINDINGS,
+        "Of cases that were cleared, the share without a lesion: the negative predictive value. It "
+        "too depends on the share of cases with a lesion.",
+        FINDINGS.format("with and without"), predictive_value(found=False), paired_by_case=False,
     ),
     MetricDefinition(
         "f1", "F1", Family.FINDINGS, "The harmonic mean of sensitivity and precision.",

@@ -58,10 +58,14 @@ def finding_share(*, present: bool, right: bool = True) -> Prepare:
     return prepare
 
 
-def finding_precision(cases: pd.DataFrame) -> Statistic:
-    """Of cases with a finding, the share with a lesion. The table needs cases of both kinds."""
-    truth, found = numbers(cases, "true_finding"), numbers(cases, "finding") == 1
-    return mean(truth == 1, found & np.isfinite(truth) & ({0, 1} <= set(truth)))
+def predictive_value(*, found: bool) -> Prepare:
+    """Of cases with a finding, or with none, the share that is right. It needs both kinds."""
+
+    def prepare(cases: pd.DataFrame) -> Statistic:
+        truth, among = numbers(cases, "true_finding"), numbers(cases, "finding") == found
+        return mean(truth == found, among & np.isfinite(truth) & ({0, 1} <= set(truth)))
+
+    return prepare
 
 
 def finding_f1(cases: pd.DataFrame) -> Statistic:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import nibabel
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
@@ -12,6 +11,7 @@ from PIL import Image, ImageOps, ImageSequence
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import check_size
 from candidscan.data.readers import nifti, picture
+from candidscan.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
 from candidscan.data.readers.reading import read_one
 from candidscan.data.scan import Intensities, Scan
 from candidscan.data.vocabulary import FileKind
@@ -32,7 +32,10 @@ def read_label_map(path: Path) -> Scan:
     One-hot channels and palette indices become labels, and the pages of a TIFF become slices.
     A colour becomes the label red + 256 × green + 65536 × blue. Raises UnreadableError.
     """
-    mask = _picture(path) if _is_picture(path) else read_one(path)
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        mask = _array(path)
+    else:
+        mask = _picture(path) if _is_picture(path) else read_one(path)
     if mask.volumes > 1:
         mask = _from_one_hot(path, mask)
     values = np.unique(mask.voxels[mask.voxels != 0])
@@ -58,8 +61,9 @@ def _from_one_hot(path: Path, mask: Scan) -> Scan:
     """
     if mask.grid and path.name.lower().endswith((".nii", ".nii.gz")):
         try:
-            image: Any = nibabel.load(path)
-            channels = np.asarray(image.dataobj).reshape((*mask.grid.source_shape, -1), order="F")
+            with path.open("rb") as stream:
+                channels = nifti.stored_values(stream)
+            channels = channels.reshape((*mask.grid.source_shape, -1), order="F")
         except (*nifti.DAMAGE, *nifti.NIBABEL_DAMAGE) as error:
             raise UnreadableError(str(path), "its channels cannot be read") from error
         is_set = channels > 0.99
@@ -71,6 +75,18 @@ def _from_one_hot(path: Path, mask: Scan) -> Scan:
     raise UnreadableError(str(path), f"{cause}; save it as one label map")
 
 
+def _array(path: Path) -> Scan:
+    """An array of (row, column) or (slice, row, column) is read as the pages of a picture are."""
+    labels = read_arrays(path)
+    if isinstance(labels, dict) or labels.dtype.kind not in "biuf" or labels.ndim not in (2, 3):
+        raise UnreadableError(str(path), "it is not one 2D or 3D array of numbers")
+    if not labels.size or not np.isfinite(labels).all():
+        raise UnreadableError(str(path), "it is empty, or holds values that are not finite")
+    voxels = labels.reshape(-1, *labels.shape[-2:])
+    check_size(str(path), rows=voxels.shape[1], cols=voxels.shape[2], images=len(voxels))
+    return Scan(str(path), FileKind.PICTURE, voxels.astype(np.float32), Intensities.of(voxels))
+
+
 def _is_picture(path: Path) -> bool:
     if path.name.lower().endswith((".nii", ".gz", ".dcm")) or not path.is_file():
         return False
@@ -80,7 +96,7 @@ def _is_picture(path: Path) -> bool:
 
 def _picture(path: Path) -> Scan:
     try:
-        with Image.open(path, formats=picture.FORMATS) as image:
+        with path.open("rb") as stream, Image.open(stream, formats=picture.FORMATS) as image:
             count, pages = getattr(image, "n_frames", 1), []
             # Pillow keeps the upper 8 bits of these, which would erase small labels.
             if len(image.getbands()) > 1 and any(";16" in str(tile.args) for tile in image.tile):

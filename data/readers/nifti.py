@@ -62,6 +62,12 @@ def read_nifti(source: str, stream: IO[bytes]) -> Scan:
         return _scan(source, header, _content(stream))
 
 
+def stored_values(stream: IO[bytes]) -> NDArray[Any]:
+    """Every volume of a file that `read_nifti` has accepted, on the file's own axes."""
+    header: Any = _read_header(_content(stream))
+    return np.asarray(ArrayProxy(_content(stream), header, mmap=False))
+
+
 @contextmanager
 def _damage_named(source: str) -> Iterator[None]:
     try:

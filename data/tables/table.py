@@ -5,9 +5,12 @@ import io
 import math
 import re
 import unicodedata
+from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +32,9 @@ NOT_STATED = MISSING | {"none"}
 """For a cell in which "none" is no value of its own, such as a number, a file or an ID."""
 FORMULA_ERROR = re.compile(r"#[\w/]+[!?]|err:\d{3}")
 SHORTENED_ID = re.compile(r"\d([.,]\d+)?e\+\d\d")
+FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*\w*\s*")
+RULE = re.compile(r"\s*\|?(\s*:?-{3,}:?\s*\|)+(\s*:?-{3,}:?)?\s*")
+"""The line under the header of a Markdown table."""
 YES, NO = {"true", "yes", "y", "t", "1", "1.0"}, {"false", "no", "n", "f", "0", "0.0"}
 FLAGS = YES | NO
 
@@ -149,13 +155,8 @@ def read_table(path: Path, required: Required, content: bytes | None = None) -> 
     UnreadableError, naming the line where there is one.
     """
     read = _workbook_lines if path.suffix.lower() in WORKBOOK_SUFFIXES else _csv_lines
-    try:
-        with path.open("rb") if content is None else io.BytesIO(content) as file:
-            (first, headings), *lines = read(path, file, required)
-    except UnicodeDecodeError as error:
-        raise UnreadableError(str(path), "not UTF-8 text; save it as 'CSV UTF-8'") from error
-    except (OSError, csv.Error) as error:
-        raise UnreadableError(str(path), f"cannot be read ({error})") from error
+    with _opened(path, content) as file:
+        (first, headings), *lines = read(path, file, required)
     header = _names(headings)
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise UnreadableError(str(path), f"the column {twice[0]} appears twice")
@@ -189,8 +190,61 @@ def require_unique(rows: Sequence[Row], column: str) -> None:
             raise UnreadableError(str(rows[0].table), f"{column} {value!r} stands in {count} rows")
 
 
-def _csv_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
+def column_names(path: Path) -> list[str]:
+    """Return the names in a table's header, which is the first line as wide as most are.
+
+    Raises UnreadableError for a file that is no table.
+    """
+    with _opened(path) as file:
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
+            readings = [rows[:HEADER_SEARCH_LINES] for rows in _read_sheets(path, file).values()]
+        else:
+            lines = _text_lines(file)[:HEADER_SEARCH_LINES]
+            readings = [
+                [
+                    next(csv.reader([line], delimiter=each, skipinitialspace=True), [])
+                    for line in lines
+                ]
+                for each in SEPARATORS
+            ]
+    headers = []
+    for rows in readings:
+        widths = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        # pandas gives its index no name.
+        wide = [n for n, width in enumerate(widths) if usual and width >= max(usual[0][0] - 1, 2)]
+        headers += [(n, -widths[n], rows[n]) for n in wide[:1]]
+    if not headers:
+        raise UnreadableError(str(path), "no header row with two columns or more")
+    return list(filter(None, _names(min(headers)[2])))
+
+
+@contextmanager
+def _opened(path: Path, content: bytes | None = None) -> Iterator[BinaryIO]:
+    try:
+        with path.open("rb") if content is None else io.BytesIO(content) as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise UnreadableError(str(path), "not UTF-8 text; save it as 'CSV UTF-8'") from error
+    except (OSError, csv.Error) as error:
+        raise UnreadableError(str(path), f"cannot be read ({error})") from error
+
+
+def _text_lines(file: BinaryIO) -> list[str]:
+    """Return the lines, with Markdown's fences and rules blank, and the prose around a fence."""
     lines = io.StringIO(file.read().decode("utf-8-sig"), newline=None).readlines()
+    # A line within a quoted cell has an odd number of quotes before it.
+    quotes = [0, *accumulate(line.count('"') for line in lines)]
+    fences = [n for n, line in enumerate(lines) if quotes[n] % 2 == 0 and FENCE.fullmatch(line)]
+    for n, line in enumerate(lines):
+        is_prose = len(fences) > 1 and bisect(fences, n) % 2 == 0
+        if is_prose or (quotes[n] % 2 == 0 and (FENCE.fullmatch(line) or RULE.fullmatch(line))):
+            lines[n] = "\n"
+    return lines
+
+
+def _csv_lines(path: Path, file: BinaryIO, required: Required) -> Lines:
+    lines = _text_lines(file)
     for start, line in enumerate(lines[:HEADER_SEARCH_LINES]):
         for separator in SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

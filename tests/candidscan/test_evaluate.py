@@ -114,6 +114,7 @@ def test_what_the_predictions_lack_is_left_out_and_named(tmp_path):
     assert {key: each["overall"]["value"] for key, each in level["metrics"].items()} == {
         **dict.fromkeys(("sensitivity", "specificity", "accuracy", "balanced_accuracy"), 0.9),
         **dict.fromkeys(("precision", "f1"), 0.9),
+        "npv": None,
         "macro_f1": pytest.approx(18 / 19),
         "accuracy_where_typed": None,
     }

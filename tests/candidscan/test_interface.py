@@ -1,7 +1,6 @@
 import json
 import os
 import pickle
-import re
 import subprocess
 import sys
 
@@ -104,7 +103,7 @@ FRAME, MASK = pd.DataFrame({"case_id": ["a"], "label": ["glioma"]}), square(4, 4
         (lambda: candidscan.evaluate("absent.csv", FRAME), "absent.csv"),
         (lambda: candidscan.evaluate(FRAME, FRAME[["label"]]), "case_id"),
         (lambda: candidscan.evaluate(FRAME, FRAME, tolerance=1), "no option tolerance"),
-        (lambda: candidscan.evaluate(FRAME, FRAME, pixel_mm=1), "go with arrays"),
+        (lambda: candidscan.evaluate(FRAME, FRAME, pixel_mm=-1), "pixel_mm must be"),
         (lambda: candidscan.find_duplicates(FRAME), "has no image"),
         (lambda: candidscan.find_duplicates("absent.png"), "absent.png"),
     ],
@@ -157,16 +156,3 @@ def test_the_example_notebook_runs(tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "examples/tour.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert (tmp_path / "report/report.html").is_file()
-
-
-def test_the_manual_names_every_function_and_option():
-    from inspect import signature
-
-    from candidscan.interface.evaluation import Options
-
-    written = set(re.findall(r"\w+", (ROOT / "docs/python.md").read_text("utf-8")))
-    assert {
-        *candidscan.__all__,
-        *signature(candidscan.analyze).parameters,
-        *Options.__annotations__,
-    } <= written

@@ -1,5 +1,6 @@
 """YOLO and COCO labels. Boxes go to the `lesions` column; polygons and run lengths become masks."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -75,7 +76,7 @@ def import_yolo(root: Path, draft: Draft) -> None:
         with draft.going_on(), laid_out_as("YOLO labels", labels or image):
             scan, text = read_one(image), labels.read_text("utf-8-sig") if labels else ""
             lines = [line.split() for line in text.splitlines() if line.strip()]
-            found = [_yolo_line(line, names, scan.voxels.shape[:0:-1]) for line in lines]
+            found = [yolo_line(line, names, scan.voxels.shape[:0:-1]) for line in lines]
             split = splits.get(image) or split_among(inside.parts)
             _add(draft, inside.as_posix(), image, scan, found, split=split)
     every = {path for path in root.rglob("*.txt") if "labels" in path.relative_to(root).parts}
@@ -94,12 +95,12 @@ def _label_file(root: Path, image: Path) -> Path | None:
     return next((path for path in places if path.exists()), None)
 
 
-def _yolo_line(words: list[str], names: dict[int, str], size: Sequence[int]) -> Annotation:
+def yolo_line(words: list[str], names: dict[int, str], size: Sequence[int]) -> Annotation:
     """Parse one line of a YOLO label file.
 
     It holds a class, then a centre and a size or the corners of a polygon, as shares of the image.
     """
-    number, shares = int(words[0]), np.array(words[1:], float)
+    number, shares = int(re.sub(r"\.0+$", "", words[0])), np.array(words[1:], float)
     if len(shares) < 4 or len(shares) % 2 or not ((shares > -0.01) & (shares < 1.01)).all():
         raise ValueError(f"{' '.join(words)[:60]!r} is not a class and shares of the image")
     label, points = names[number] if names else f"class_{number}", shares.reshape(-1, 2) * size

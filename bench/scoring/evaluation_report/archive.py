@@ -1,7 +1,6 @@
-"""Evaluating an uploaded zip. It is unpacked for the run alone, and no path may lead out of it."""
+"""Evaluating an uploaded zip. It stays in memory, and no path may lead out of it."""
 
 import os
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -16,6 +15,7 @@ from candidscan.bench.scoring.evaluation_report.page import report_body
 from candidscan.bench.scoring.evaluation_report.results import Evaluation
 from candidscan.bench.scoring.inputs.candidates import mask_columns
 from candidscan.bench.scoring.inputs.labels import listed
+from candidscan.bench.scoring.inputs.memory import MemoryPath
 from candidscan.data.errors import UnreadableError
 from candidscan.data.limits import MAX_FILES
 from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
@@ -45,19 +45,16 @@ def evaluate_zip(upload: InputFile, options: Options, workers: Workers) -> Evalu
 
     Raises UnreadableError, whose paths are those inside the zip.
     """
-    with tempfile.TemporaryDirectory(prefix="candidscan-audit-") as scratch:
-        root = Path(scratch).resolve() / "zip"
-        prefix = f"{root}{os.sep}"
-        try:
-            scored = _evaluate(upload, root, replace(options, hidden_prefix=prefix), workers)
-        except UnreadableError as error:
-            raise UnreadableError(*(part.replace(prefix, "") for part in error.args)) from error
+    try:
+        scored = _evaluate(upload, replace(options, most_cases=MOST_CASES), workers)
+    except UnreadableError as error:
+        raise UnreadableError(*map(options.worded, error.args)) from error
     files = {name: content for name, content in scored.files().items() if "/" not in name}
     return EvaluatedZip(scored.report, report_body(scored.report, scored.charts), files)
 
 
-def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers) -> Evaluation:
-    files = _unpack(upload, root)
+def _evaluate(upload: InputFile, options: Options, workers: Workers) -> Evaluation:
+    root, files = _open(upload)
     manifest, predictions, against = (
         _only(upload, files, name) for name in (MANIFEST, PREDICTIONS, AGAINST)
     )
@@ -69,9 +66,6 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
         note = f"Tables in the zip that are not used: {listed(unused)}."
         options = replace(options, notes=(*options.notes, note))
     cases = read_manifest(manifest, needs_images=False)
-    if len(cases) > MOST_CASES:
-        cause = f"the page takes {MOST_CASES:,} cases; use candidscan evaluate for more"
-        raise UnreadableError(str(manifest), cause)
     for case in cases:
         _keep_inside(root, manifest, case.case_id, case.files.values())
     for table in filter(None, (predictions, against)):
@@ -79,37 +73,39 @@ def _evaluate(upload: InputFile, root: Path, options: Options, workers: Workers)
         columns = mask_columns(rows) if rows else []
         for row in rows:
             _keep_inside(root, table, row.text("case_id"), filter(None, map(row.file, columns)))
-    return evaluate(cases, predictions, options, against=against, workers=workers)
+    return evaluate(cases, [predictions, *filter(None, [against])], options, workers=workers)
 
 
-def unpack_cases(upload: InputFile, root: Path) -> list[Case]:
-    """Unpack a zip into `root`, and return its manifest's cases. Raises UnreadableError."""
-    manifest = _only(upload, _unpack(upload, root), MANIFEST)
+def unpack_cases(upload: InputFile, folder: Path) -> list[Case]:
+    """Unpack a zip into `folder`, and return its manifest's cases. Raises UnreadableError."""
+    root, files = _open(upload)
+    manifest = _only(upload, files, MANIFEST)
     if manifest is None:
         raise UnreadableError(upload.name, f"it holds no {MANIFEST}, nor a workbook of that name")
+    for file in files:
+        path = folder.joinpath(*file.relative_to(root).parts)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(file.read_bytes())
+        except OSError as error:
+            raise UnreadableError(str(path), f"cannot be unpacked ({error.strerror})") from error
+    manifest = folder.joinpath(*manifest.relative_to(root).parts)
     cases = read_manifest(manifest)
     for case in cases:
-        _keep_inside(root, manifest, case.case_id, case.files.values())
+        _keep_inside(folder, manifest, case.case_id, case.files.values())
     return cases
 
 
-def _unpack(upload: InputFile, root: Path) -> list[Path]:
-    """Unpack the zip into `root` as plain files, so that no link can lead elsewhere."""
-    files = []
-    for member in Unpacker().members(upload):
-        name = member.name.removeprefix(f"{upload.name}/").replace("\\", "/")
-        path = root / name
-        _keep_inside(root, Path(upload.name), name, [path])
-        if not is_system_litter(name):
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(member.open().read())
-            except OSError as error:
-                raise UnreadableError(
-                    member.name, f"cannot be unpacked ({error.strerror})"
-                ) from error
-            files.append(path)
-    return files
+def _open(upload: InputFile) -> tuple[Path, list[Path]]:
+    members = {
+        each.name.removeprefix(f"{upload.name}/").replace("\\", "/"): each
+        for each in Unpacker().members(upload)
+        if not is_system_litter(each.name)
+    }
+    root = MemoryPath.folder(members)
+    for name in members:
+        _keep_inside(root, Path(upload.name), name, [root / name])
+    return root, [root / name for name in members]
 
 
 def _only(upload: InputFile, files: list[Path], name: str) -> Path | None:
@@ -127,7 +123,7 @@ def _only(upload: InputFile, files: list[Path], name: str) -> Path | None:
 
 def _keep_inside(root: Path, table: Path, name: str, paths: Iterable[Path]) -> None:
     for path in paths:
-        if "\0" in str(path) or not Path(os.path.normpath(path)).is_relative_to(root):
+        if "\0" in str(path) or not Path(os.path.normpath(str(path))).is_relative_to(str(root)):
             cause = (
                 f"a path of {name!r} leads out of the zip; paths must be relative and stay in it"
             )

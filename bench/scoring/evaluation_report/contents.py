@@ -1,13 +1,15 @@
 """What an evaluation's `report.json` holds, and how it follows from the per-case tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
-from scipy import stats
 
+from candidscan.bench.scoring.evaluation_report.classes import ClassResult, class_results
+from candidscan.bench.scoring.evaluation_report.comparisons import Comparison, compare_models
 from candidscan.bench.scoring.evaluation_report.curves import (
     Confusion,
     Curve,
@@ -36,30 +38,39 @@ class Worst(BaseModel, frozen=True):
     groups_searched: int
 
 
-class Comparison(BaseModel, frozen=True):
-    """On the cases that count for both models."""
-
-    first: Figure
-    second: Figure
-    difference: Figure
-    q: float | None = None
-
-
 class Quartiles(BaseModel, frozen=True):
     q1: float
     median: float
     q3: float
 
+    @classmethod
+    def of(cls, values: ArrayLike) -> "Quartiles":
+        q1, median, q3 = np.percentile(np.asarray(values), (25, 50, 75)).round(DECIMALS)
+        return cls(q1=q1, median=median, q3=q3)
 
-class MetricResult(BaseModel, frozen=True):
+
+class Estimate(BaseModel, frozen=True):
     overall: Figure
     quartiles: Quartiles | None
     """Of the cases' own values, where the metric is their mean."""
+
+
+class ModelResult(BaseModel, frozen=True):
+    """What is given for every model. Subgroups are given for the first alone."""
+
+    name: str
+    metrics: dict[str, Estimate]
+    classes: list[ClassResult]
+    curves: list[Curve]
+
+
+class MetricResult(Estimate, frozen=True):
     macro: Figure | None
     """The plain mean of the datasets' values; None with one dataset."""
     worst: Worst | None
     """None where no group with enough patients is worse than all cases."""
     comparison: Comparison | None
+    """With the second model."""
 
 
 class Subgroup(BaseModel, frozen=True):
@@ -82,6 +93,8 @@ class Level(BaseModel, frozen=True):
     curves: list[Curve]
     froc: list[FrocPoint]
     reliability: list[ReliabilityBin]
+    models: list[ModelResult]
+    comparisons: list[Comparison]
 
 
 class Problem(BaseModel, frozen=True):
@@ -124,34 +137,58 @@ class EvaluationReport(BaseModel, frozen=True):
 @dataclass(frozen=True, eq=False)
 class _Table:
     cases: pd.DataFrame
-    rival: pd.DataFrame | None
     resamples: Resamples
     groups: list[Group]
 
 
-def summarize(
-    cases: pd.DataFrame,
-    rival: pd.DataFrame | None = None,
+def summarize(cases: pd.DataFrame, *, cross: int = 2, regions: Sequence[str] = ()) -> Level:
+    """Every metric of one model's per-case table."""
+    return summarize_models({"model": cases}, cross=cross, regions=regions)
+
+
+def summarize_models(
+    models: Mapping[str, pd.DataFrame],
     *,
     cross: int = 2,
     typed: bool = True,
     regions: Sequence[str] = (),
 ) -> Level:
-    """Every metric of a per-case table. `rival` is another model's, of the same cases in order."""
+    """Every metric of each model's table of the same cases, and the first model's subgroups."""
+    (name, cases), *others = models.items()
     factors = cases.filter(regex=f"^{GROUP_PREFIX}").rename(
         columns=lambda c: c[len(GROUP_PREFIX) :]
     )
-    groups = list(find_groups(factors, cross=cross))
-    table = _Table(cases, rival, Resamples(cases.patient_id), groups)
-    results, figures, left_out = {}, {}, {}
-    metrics = metrics_with(regions).values()
-    for metric in (each for each in metrics if typed or each.family != Family.TYPES):
-        statistic = metric.prepare(cases)
-        if table.resamples.draw(statistic, fewest=1).is_defined:
-            figures[metric.key] = group_figures(statistic, groups, table.resamples, metric.figure)
-            results[metric.key] = _result(metric, statistic, table, figures[metric.key])
-        else:
-            left_out[metric.key] = metric.needs
+    groups, resamples = list(find_groups(factors, cross=cross)), Resamples(cases.patient_id)
+    table = _Table(cases, resamples, groups)
+    metrics = {
+        key: x for key, x in metrics_with(regions).items() if typed or x.family != Family.TYPES
+    }
+    statistics = {model: _defined(metrics, own, resamples) for model, own in models.items()}
+    estimates = [
+        ModelResult(
+            name=model,
+            metrics={
+                key: _estimate(metrics[key], x, resamples) for key, x in statistics[model].items()
+            },
+            classes=class_results(own, resamples, typed=typed),
+            curves=score_curves(own),
+        )
+        for model, own in models.items()
+    ]
+    comparisons = compare_models(statistics, list(metrics.values()), resamples)
+    first_pair = [name, *(model for model, _ in others[:1])]
+    paired = {each.metric: each for each in comparisons if [each.model, each.other] == first_pair}
+    results, figures = {}, {}
+    for key, statistic in statistics[name].items():
+        metric, estimate = metrics[key], estimates[0].metrics[key]
+        figures[key] = group_figures(statistic, groups, resamples, metric.figure)
+        results[key] = MetricResult(
+            overall=estimate.overall,
+            quartiles=estimate.quartiles,
+            macro=_macro(metric, statistic, table, estimate.overall),
+            worst=_worst(metric, groups, figures[key]),
+            comparison=paired.get(key),
+        )
     subgroups = [
         Subgroup(
             levels=dict(group.levels),
@@ -164,42 +201,38 @@ def summarize(
     return Level(
         patients=cases.patient_id.nunique(),
         cases=len(cases),
-        metrics=_with_false_discovery_rates(results),
-        left_out=left_out,
+        metrics=results,
+        left_out={key: metric.needs for key, metric in metrics.items() if key not in results},
         subgroups=subgroups,
         confusion=confusion(cases) if "accuracy" in results else None,
-        curves=score_curves(cases),
+        curves=estimates[0].curves,
         froc=froc(cases, table.resamples) if "map50" in results else [],
         reliability=reliability(cases) if "ece" in results else [],
+        models=estimates,
+        comparisons=comparisons,
     )
 
 
-def _result(
-    metric: MetricDefinition, statistic: Statistic, table: _Table, figures: Sequence[GroupFigure]
-) -> MetricResult:
-    overall = table.resamples.draw(statistic)
-    return MetricResult(
-        overall=metric.figure(overall),
-        quartiles=_quartiles(overall),
-        macro=_macro(metric, statistic, table, overall),
-        worst=_worst(metric, table.groups, figures),
-        comparison=None if table.rival is None else _compare(metric, statistic, table),
-    )
+def _defined(
+    metrics: Mapping[str, MetricDefinition], cases: pd.DataFrame, resamples: Resamples
+) -> dict[str, Statistic]:
+    """Return the statistic of each metric that the table has a value for, however few patients."""
+    prepared = {key: metric.prepare(cases) for key, metric in metrics.items()}
+    return {key: x for key, x in prepared.items() if resamples.draw(x, fewest=1).is_defined}
 
 
-def _quartiles(overall: Draws) -> Quartiles | None:
-    if overall.per_case is None:
-        return None
-    q1, median, q3 = np.percentile(overall.per_case, (25, 50, 75)).round(DECIMALS)
-    return Quartiles(q1=q1, median=median, q3=q3)
+def _estimate(metric: MetricDefinition, statistic: Statistic, resamples: Resamples) -> Estimate:
+    draws = resamples.draw(statistic)
+    quartiles = None if draws.per_case is None else Quartiles.of(draws.per_case)
+    return Estimate(overall=metric.figure(draws), quartiles=quartiles)
 
 
 def _macro(
-    metric: MetricDefinition, statistic: Statistic, table: _Table, overall: Draws
+    metric: MetricDefinition, statistic: Statistic, table: _Table, overall: Figure
 ) -> Figure | None:
     datasets = table.cases[f"{GROUP_PREFIX}dataset"].to_numpy()
     names = sorted(set(datasets))
-    if len(names) == 1 or not overall.is_defined:
+    if len(names) == 1 or overall.value is None:
         return None
     each = (table.resamples.draw(statistic, datasets == name, fewest=1) for name in names)
     defined = [draws.values for draws in each if draws.is_defined]
@@ -232,35 +265,3 @@ def _worst(
         gap=gap,
         groups_searched=len({each for _, each, _ in tested}),
     )
-
-
-def _compare(metric: MetricDefinition, statistic: Statistic, table: _Table) -> Comparison | None:
-    rival = metric.prepare(table.rival)
-    if metric.paired_by_case:
-        first, second = table.resamples.draw_pair(statistic, rival)
-    else:
-        first, second = map(table.resamples.draw, (statistic, rival))
-    difference = first.minus(second)
-    if difference.values is None or not difference.is_defined:
-        return None
-    # Read off the same resamples as the interval, so that the two never disagree.
-    defined = difference.values[np.isfinite(difference.values)]
-    other_side = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
-    return Comparison(
-        first=metric.figure(first),
-        second=metric.figure(second),
-        difference=difference.figure(),
-        q=min(2 * (other_side + 1) / len(defined), 1),
-    )
-
-
-def _with_false_discovery_rates(results: dict[str, MetricResult]) -> dict[str, MetricResult]:
-    """Each comparison's p-value becomes a q-value over the metrics compared."""
-    compared = {key: each.comparison for key, each in results.items() if each.comparison}
-    rates = (
-        stats.false_discovery_control([each.q for each in compared.values()]) if compared else []
-    )
-    for (key, comparison), rate in zip(compared.items(), rates, strict=True):
-        adjusted = comparison.model_copy(update={"q": round(float(rate), 6)})
-        results[key] = results[key].model_copy(update={"comparison": adjusted})
-    return results

@@ -1,18 +1,21 @@
 """What an evaluation returns, and the files that it saves."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from itertools import combinations
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 
 from candidscan.bench.rendering import figure_words, interval, number
 from candidscan.bench.scoring.evaluation_report import tables
 from candidscan.bench.scoring.evaluation_report.charts import CHART_NAMES, Chart, draw_charts
+from candidscan.bench.scoring.evaluation_report.comparisons import Comparison
 from candidscan.bench.scoring.evaluation_report.contents import (
+    Estimate,
     EvaluationReport,
-    MetricResult,
     Problem,
 )
 from candidscan.bench.scoring.evaluation_report.page import report_html
@@ -21,10 +24,8 @@ from candidscan.data.tables.spreadsheet import frame_text
 
 CASES_FILE, SERIES_FILE = "cases.csv", "series.csv"
 JSON_FILE, HTML_FILE = "report.json", "report.html"
-AGAINST_FOLDER = "against"
 EVERY_FILE = (
     *(CASES_FILE, SERIES_FILE, JSON_FILE, HTML_FILE),
-    *(f"{AGAINST_FOLDER}/{name}" for name in (CASES_FILE, SERIES_FILE)),
     *(
         f"{name}.{kind}"
         for name in ("summary", "subgroups", "confusion")
@@ -36,10 +37,16 @@ EVERY_FILE = (
 NAME_WIDTH = 26
 
 
+def model_folder(number: int) -> str:
+    """Where the cases of the model in this place are saved: beside the report, or in `against`."""
+    return ("", "against", f"against-{number}")[min(number, 2)]
+
+
 @dataclass(frozen=True, eq=False)
 class Tables:
     """One model's scored cases."""
 
+    name: str
     cases: pd.DataFrame
     series: pd.DataFrame | None
     regions: list[Region]
@@ -54,18 +61,17 @@ class Evaluation:
 
     report: EvaluationReport
     """What `report.json` holds, with `reading` and `problems`."""
-    own: Tables
-    rival: Tables | None = None
+    scored: list[Tables]
 
     @property
     def cases(self) -> pd.DataFrame:
         """One row for each case, as in `cases.csv`."""
-        return self.own.cases
+        return self.scored[0].cases
 
     @property
     def series(self) -> pd.DataFrame | None:
         """One row for each series of several rows; None without any."""
-        return self.own.series
+        return self.scored[0].series
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -90,7 +96,13 @@ class Evaluation:
     def save(self, folder: Path | str) -> None:
         """Write the files, and remove those of an earlier report that this one lacks."""
         files = self.files()
-        for name in EVERY_FILE:
+        earlier = (
+            path.relative_to(folder).as_posix()
+            for name in (CASES_FILE, SERIES_FILE)
+            for path in Path(folder).glob(f"against*/{name}")
+            if re.fullmatch(r"against(-\d+)?", path.parent.name)
+        )
+        for name in {*EVERY_FILE, *earlier, *files}:
             path = Path(folder, name)
             if name in files:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -101,16 +113,15 @@ class Evaluation:
     def __repr__(self) -> str:
         report = self.report
         opening = [*report.reading, *report.notes, *map(str, report.problems)]
-        return "\n".join([*opening, *governance_lines(report)])
+        return "\n".join([*opening, *result_lines(report)])
 
     def _texts(self) -> Iterator[tuple[str, str]]:
         yield HTML_FILE, report_html(self.report, self.charts)
         yield JSON_FILE, self.report.model_dump_json()
-        for prefix, scored in (("", self.own), (f"{AGAINST_FOLDER}/", self.rival)):
-            if scored:
-                yield prefix + CASES_FILE, frame_text(scored.cases)
-            if scored and scored.series is not None:
-                yield prefix + SERIES_FILE, frame_text(scored.series)
+        for place, scored in enumerate(self.scored):
+            for name, table in ((CASES_FILE, scored.cases), (SERIES_FILE, scored.series)):
+                if table is not None:
+                    yield PurePosixPath(model_folder(place), name).as_posix(), frame_text(table)
         if len(self.summary):
             yield "summary.csv", frame_text(self.summary)
             yield "summary.tex", tables.summary_latex(self.summary)
@@ -123,18 +134,20 @@ class Evaluation:
             yield "confusion.tex", tables.as_latex(confusion)
 
 
-def governance_lines(report: EvaluationReport) -> list[str]:
-    """One line for each metric by case, then one for each paired difference."""
-    metrics, results = report.definitions, report.by_case.metrics
-    names = {key: f"{metrics[key].name} ".ljust(NAME_WIDTH) for key in results}
-    lines = [names[key] + _overall(result) for key, result in results.items()]
-    if report.against:
-        lines.append(f"Paired difference, {report.model} minus {report.against}:")
-        lines += [f"  {names[key]}{_paired(result)}" for key, result in results.items()]
+def result_lines(report: EvaluationReport) -> list[str]:
+    """One line for each metric of the first model by case, then one for each paired difference."""
+    level = report.by_case
+    names = {key: f"{metric.name} ".ljust(NAME_WIDTH) for key, metric in report.definitions.items()}
+    lines = [names[key] + _overall(result) for key, result in level.metrics.items()]
+    paired = {(each.model, each.other, each.metric): each for each in level.comparisons}
+    for model, other in combinations(level.models, 2):
+        lines.append(f"Paired difference, {model.name} minus {other.name}:")
+        shared = (key for key in model.metrics if key in other.metrics)
+        lines += [f"  {names[x]}{_paired(paired.get((model.name, other.name, x)))}" for x in shared]
     return lines
 
 
-def _overall(result: MetricResult) -> str:
+def _overall(result: Estimate) -> str:
     words = figure_words(result.overall.model_copy(update={"median": None}))
     if spread := result.quartiles:
         quartiles = f"quartiles {number(spread.q1)} to {number(spread.q3)}"
@@ -142,8 +155,7 @@ def _overall(result: MetricResult) -> str:
     return words
 
 
-def _paired(result: MetricResult) -> str:
-    paired = result.comparison
+def _paired(paired: Comparison | None) -> str:
     if paired is None or paired.difference.value is None:
         return "both models have it for too few patients"
     first, second = (

@@ -1,6 +1,5 @@
 """Which column holds the model's answer, where a table also holds a copy of the reference."""
 
-import filecmp
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -233,7 +232,7 @@ def _repeats_outlines(kind: str, pairs: Sequence[tuple[Row, Case]]) -> bool:
         return all(row.text(kind) == case.row.text(kind) for row, case in pairs)
     files = [(own, case.mask) for row, case in pairs if (own := row.file(kind)) and case.mask]
     return all(
-        not (own.is_file() and true.is_file()) or filecmp.cmp(own, true, shallow=False)
+        not (own.is_file() and true.is_file()) or own.read_bytes() == true.read_bytes()
         for own, true in files
     )
 

@@ -100,6 +100,17 @@ class Vocabulary:
                 cause = f"it names the class {name!r}, and the reference has {alike[0]!r}"
                 raise UnreadableError(table, f"{cause}; spell them alike")
 
+    def check_same_classes(self, names: Collection[str], table: str) -> None:
+        """Raises UnreadableError where the model seems to number or spell its classes otherwise.
+
+        One class beyond three or more that are all in use may merely have no case.
+        """
+        strays = sorted({*names} - {*self.classes})
+        if strays and (strays[1:] or len(self.classes) < 3 or not {*self.classes} <= {*names}):
+            cause = f"the model has the classes {listed(sorted(names))}, and the reference has "
+            cause += f"{listed(self.classes)}; write them alike, or name the numbers in --class"
+            raise UnreadableError(table, cause)
+
     def _is_no(self, key: str) -> bool:
         if key in self.negative:
             return True
@@ -139,6 +150,14 @@ def labels_state_findings(
         cause = f"no label is a known word for no tumour, and {listed(doubtful)} may be one"
         raise UnreadableError(str(cases[0].row.table), f"{cause}; {ADVICE}")
     return False
+
+
+def are_plain_classes(cases: Sequence[Case], vocabulary: Vocabulary) -> bool:
+    """Whether no label means no tumour, and some are not known as lesions, as `a` and `b`."""
+    classes = vocabulary.classes
+    if vocabulary.negative or Label.NONE in classes or any(map(sets_aside, classes)):
+        return False
+    return not all(map(vocabulary.is_certain, _without_outline(cases)))
 
 
 def with_certain_labels(cases: Sequence[Case]) -> list[Case]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from candidscan.bench.scoring.answers import COLUMNS, Answer, named_boxes, read_answers
 from candidscan.bench.scoring.boxes import LesionBox
@@ -15,12 +15,13 @@ from candidscan.bench.scoring.inputs.candidates import (
 from candidscan.bench.scoring.inputs.columns import check_predictions, check_reference
 from candidscan.bench.scoring.inputs.labels import (
     Vocabulary,
+    are_plain_classes,
     check_findings,
     labels_state_findings,
     with_named_labels,
 )
 from candidscan.bench.scoring.inputs.scores import SCORE_PREFIX, ScoreColumns, class_in
-from candidscan.bench.scoring.inputs.sources import IMAGE_SUFFIX
+from candidscan.bench.scoring.inputs.sources import IMAGE_SUFFIX, Predictions
 from candidscan.data.errors import UnreadableError
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import Row
@@ -51,6 +52,7 @@ class Pairing:
     names: Mapping[str, str]
     """What each label of either table was read as."""
     score_columns: Mapping[str, str]
+    """Those that were found by their names."""
     columns: list[str]
     """Those of the predictions, but case_id."""
     unused_columns: list[str]
@@ -72,16 +74,19 @@ class Pairing:
             raise UnreadableError(self.table, cause)
 
 
-def pair_tables(cases: Sequence[Case], rows: Sequence[Row], negative: Iterable[str]) -> Pairing:
-    """Pair the reference's cases with the rows of predictions.
+def pair_tables(cases: Sequence[Case], model: Predictions, negative: Iterable[str]) -> Pairing:
+    """Pair the reference's cases with the rows of one model's predictions.
 
     Raises UnreadableError, naming the column or value, for whatever is not certain.
     """
+    rows, renamed, possible_copy = model.rows, dict[str, str](), None
     table = str(rows[0].table)
     _check_ids([case.case_id for case in cases], [row.text("case_id") for row in rows], table)
     check_reference_column(cases)
-    rows, renamed = with_answer_columns(rows, cases)
-    header, possible_copy = rows[0].cells, _possible_copy(cases, rows, renamed)
+    if not model.is_certain:
+        rows, renamed = with_answer_columns(rows, cases)
+        possible_copy = _possible_copy(cases, rows, renamed)
+    header = rows[0].cells
     true_labels = {case.label for case in cases} - {""}
     said = {row.word("label") for row in rows} - {""}
     scored = [own for name in header if (own := class_in(name))]
@@ -93,15 +98,26 @@ def pair_tables(cases: Sequence[Case], rows: Sequence[Row], negative: Iterable[s
 
     columns = ScoreColumns.of(header, vocabulary)
     unused = check_predictions(rows, {*COLUMNS, *columns.classes}, cases, vocabulary)
-    filled = columns.filled(rows, vocabulary)
-    predicted = {*map(vocabulary.predicted, said), *filled.values()}
-    needed = outlines or not predicted or any(row.stated("finding") for row in rows)
-    findings_in_labels = labels_state_findings(cases, vocabulary, predicted, needed=needed)
-    if findings_in_labels:
-        check_findings(cases)
-    vocabulary.check_predicted(predicted, table)
+    if model.is_certain and not outlines and are_plain_classes(cases, vocabulary):
+        filled, findings_in_labels = dict(columns.classes), False
+        predicted = {*map(vocabulary.predicted, said), *filled.values()}
+        vocabulary.check_same_classes(predicted, table)
+    else:
+        filled = columns.filled(rows, vocabulary)
+        predicted = {*map(vocabulary.predicted, said), *filled.values()}
+        if model.is_certain and any(map(str.isdigit, predicted)):
+            vocabulary.check_same_classes(predicted, table)
+        needed = outlines or not predicted or any(row.stated("finding") for row in rows)
+        findings_in_labels = labels_state_findings(cases, vocabulary, predicted, needed=needed)
+        if findings_in_labels:
+            check_findings(cases)
+        vocabulary.check_predicted(predicted, table)
     answers = read_answers(rows, columns, vocabulary)
     _check_probabilities(answers.values(), table)
+    untyped = {Label.NONE, Label.TUMOUR}
+    if model.is_certain and predicted <= untyped and len({*vocabulary.classes} - untyped) > 1:
+        # A model that only detects is not asked for types.
+        answers = {key: replace(answer, label="") for key, answer in answers.items()}
 
     true_boxes = {case.case_id: named_boxes(case.row, vocabulary) for case in cases}
     box_labels = _share_classes(cases, true_boxes, answers.values())
@@ -115,7 +131,7 @@ def pair_tables(cases: Sequence[Case], rows: Sequence[Row], negative: Iterable[s
         ),
         names={label: vocabulary.predicted(label) for label in sorted(said)}
         | {label: vocabulary.name(label) for label in sorted(true_labels)},
-        score_columns=filled,
+        score_columns={} if model.is_certain else filled,
         columns=[name for name in header if name != "case_id"],
         unused_columns=unused,
         table=table,

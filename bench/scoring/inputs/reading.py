@@ -82,7 +82,7 @@ def _labels(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
     if not pairing.offered.findings_in_labels:
         yield (
             f"No label is known to mean no tumour, so {listed(pairing.names)} are scored only as "
-            "classes. For sensitivity and specificity, name one in --negative."
+            "classes. If one of them does, name it in --negative."
         )
     elif pairing.names:
         negative = [label for label, name in pairing.names.items() if name == Label.NONE]
@@ -105,7 +105,7 @@ def _labels(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
 
 
 def _scores(pairing: Pairing, answers: Sequence[Answer]) -> Iterator[str]:
-    if not any(answer.scores for answer in answers):
+    if not (pairing.score_columns and any(answer.scores for answer in answers)):
         return
     given = (f"{column} scores “{name}”" for column, name in pairing.score_columns.items())
     derived = sorted({answer.left_out for answer in answers if answer.left_out})
@@ -150,8 +150,8 @@ def describe_cautions(pairing: Pairing, table: pd.DataFrame, differing: int) -> 
     """
     if unnamed := sum(not case.text("patient_id") for case in pairing.cases):
         yield (
-            f"{unnamed:,} cases have no patient_id, so each series or lone case counts as one "
-            "patient. If some share a patient, the intervals are too narrow."
+            f"No patient is named for {_cases(unnamed)}, so these are taken as independent: each "
+            "series or lone case is one patient. If some share one, the intervals are too narrow."
         )
     if pairing.possible_copy:
         yield (

@@ -57,17 +57,65 @@ def predict(
 @app.command()
 @failures_named()
 def evaluate(
-    manifest: Annotated[
-        Path, Argument(help="A table with case_id and the reference, or a folder of masks.")
-    ],
-    predictions: Annotated[
-        Path, Argument(help="Any model's table with case_id, or a folder of masks.")
+    truth: Annotated[
+        Path,
+        Argument(
+            help="The reference: a table with case_id, a folder of masks or of YOLO's labels, or a "
+            "NumPy file. With --truth-column, one table that holds the predictions too."
+        ),
     ],
     out: OutFolder,
-    nsd_mm: Annotated[float, Option(callback=_tolerance, help="NSD's tolerance.")] = 2.0,
-    against: Annotated[
-        Path | None, Option(help="Another model's predictions, for a paired comparison.")
+    predictions: Annotated[
+        Path | None,
+        Argument(
+            help="A model's table with case_id, its folder of masks or of YOLO's text files, or a "
+            "NumPy file."
+        ),
     ] = None,
+    truth_column: Annotated[
+        str, Option(metavar="NAME", help="The column of the one table that holds the reference.")
+    ] = "",
+    prediction_column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="The column with a model's labels or scores, or several as in 'pred,prob_*'. "
+            "Repeat it for each model.",
+        ),
+    ] = None,
+    patient_column: Annotated[
+        str, Option(metavar="NAME", help="The reference's column that names the patient.")
+    ] = "",
+    against: Annotated[
+        list[Path] | None,
+        Option(help="Another model's predictions, for a paired comparison. May be repeated."),
+    ] = None,
+    name: Annotated[
+        list[str] | None, Option(help="A model's name in the report. Repeat it for each, in order.")
+    ] = None,
+    classes: Annotated[
+        list[str] | None,
+        Option(
+            "--class", metavar="NAME", help="The name of class 0. Repeat it for 1, 2 and so on."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(
+            help="The lowest score that counts as a finding. It is 0.5 for a column of scores, and "
+            "0 for YOLO's confidence. Choose it on other cases than these."
+        ),
+    ] = None,
+    stacked: Annotated[
+        bool, Option("--stacked", help="A 3D array holds a 2D mask for each case, not one volume.")
+    ] = False,
+    pixel_mm: Annotated[
+        float | None, Option(help="The pixel size of masks that state none.")
+    ] = None,
+    slice_mm: Annotated[
+        float | None, Option(help="The distance between the slices of masks that state none.")
+    ] = None,
+    nsd_mm: Annotated[float, Option(callback=_tolerance, help="NSD's tolerance.")] = 2.0,
     by: Annotated[
         list[str] | None, Option(help="A further manifest column to group by. May be repeated.")
     ] = None,
@@ -95,18 +143,34 @@ def evaluate(
     ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Score any model's predictions, overall and by subgroup. A rerun resumes."""
+    """Score one model or several, and write the tables for a paper. A rerun resumes."""
     from candidscan.bench.scoring.evaluate import Options, evaluate
     from candidscan.bench.scoring.evaluation_report.results import (
         EVERY_FILE,
         HTML_FILE,
-        governance_lines,
+        model_folder,
+        result_lines,
     )
+    from candidscan.bench.scoring.inputs.sources import Layout
     from candidscan.bench.scoring.metrics import BY_KEY
 
+    tables = [truth, *filter(None, [predictions]), *(against or ())]
     for written in EVERY_FILE:
-        keep_inputs(out / written, manifest, predictions, against or predictions)
+        for number in range(len(tables)):
+            keep_inputs(out / model_folder(number) / written, *tables)
+    reference, *models = (for_workers(each, scheduler) for each in tables)
     try:
+        layout = Layout(
+            truth_column=truth_column,
+            prediction_columns=tuple(prediction_column or ()),
+            patient_column=patient_column,
+            classes=tuple(classes or ()),
+            names=tuple(name or ()),
+            threshold=threshold,
+            stacked=stacked,
+            pixel_mm=pixel_mm,
+            slice_mm=slice_mm,
+        )
         options = Options(
             nsd_mm=nsd_mm,
             by=tuple(by or ()),
@@ -116,21 +180,18 @@ def evaluate(
             smallest_lesion_mm3=smallest_lesion_mm3,
             lesion_dilation=lesion_dilation,
             lesion_rules=lesion_rules,
+            layout=layout,
         )
+        with workers_at(scheduler) as workers:
+            scored = evaluate(reference, models, options, workers=workers, journal=out)
     except OptionError as error:
         raise typer.BadParameter(str(error)) from error
-    manifest, predictions = (for_workers(each, scheduler) for each in (manifest, predictions))
-    against = against and for_workers(against, scheduler)
-    with workers_at(scheduler) as workers:
-        scored = evaluate(
-            manifest, predictions, options, against=against, workers=workers, journal=out
-        )
     scored.save(out)
     report = scored.report
     tell("How the tables were read:")
     for sentence in report.reading + report.notes:
         tell(f"- {sentence}")
-    if lines := governance_lines(report):
+    if lines := result_lines(report):
         print_lines(*lines)
     if left_out := [BY_KEY[key].name for key in report.by_case.left_out if key in BY_KEY]:
         tell(f"Left out, as the report explains: {'; '.join(left_out)}")

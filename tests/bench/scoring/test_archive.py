@@ -108,4 +108,4 @@ def test_advice_names_the_callers_own_controls():
     with pytest.raises(UnreadableError, match="means no tumour in “More labels”, or put none"):
         audit(tables, option_names=names)
     tables = {name: f"{text}\nc,z" for name, text in tables.items()}
-    assert "name one in “More labels”" in audit(tables, option_names=names).body
+    assert "name it in “More labels”" in audit(tables, option_names=names).body

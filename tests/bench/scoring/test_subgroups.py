@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from candidscan.bench.scoring.evaluation_report.contents import summarize
+from candidscan.bench.scoring.evaluation_report.contents import summarize, summarize_models
 from candidscan.bench.scoring.factors import factor_table
 from candidscan.bench.scoring.resampling import Draws, Resamples
 from candidscan.bench.scoring.statistics import ratio
@@ -78,11 +78,11 @@ def test_pairing_shows_a_difference_that_the_two_intervals_hide():
     rng = np.random.default_rng(0)
     cases = cohort(rng)
     rival = cases.assign(dice=cases.dice - rng.normal(0.01, 0.01, len(cases)))
-    comparison = summarize(cases, rival).metrics["dice"].comparison
+    comparison = summarize_models({"a": cases, "b": rival}).metrics["dice"].comparison
     assert comparison.second.high > comparison.first.value
     assert 0 < comparison.difference.low < 0.01 < comparison.difference.high
     assert comparison.q < 0.01
-    assert summarize(cases, cases).metrics["dice"].comparison.q == 1
+    assert summarize_models({"a": cases, "b": cases}).metrics["dice"].comparison.q == 1
 
 
 def test_cells_typed_in_different_ways_fall_in_one_group(tmp_path):
