@@ -32,7 +32,7 @@ def main():
         save(page, "screenshot.png")
         page.set_viewport_size({"width": 1280, "height": 900})
         page.get_by_role("link", name="Transparency").click()
-        expect_text(page, "How to read each metric")
+        expect_text(page, "Where it fails")
         save(page, "transparency.png")
 
 

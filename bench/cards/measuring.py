@@ -23,7 +23,7 @@ from candidscan.bench.scoring.resampling import Figure, Resamples
 from candidscan.data.tables.manifest import Case
 from candidscan.inference.pipeline import Pipeline
 from candidscan.models.bundle import SHIPPED, Bundle, write_card
-from candidscan.models.card import Metric
+from candidscan.models.card import Metric, ModelCard
 
 
 def held_out_cases(corpus: Path, *, external: bool) -> list[Case]:
@@ -68,11 +68,14 @@ def store_measured(bundle: Bundle, cases: pd.DataFrame, measured_with: dict[str,
     write_card(bundle.folder, bundle.card.model_copy(update=measured))
 
 
+def figures_of(card: ModelCard) -> Figures:
+    """The populations on a card, and the measures of each."""
+    return added_figures(card.description) if card.description else SHIPPED_FIGURES[card.name]
+
+
 def recompute_metrics(bundle: Bundle) -> tuple[Metric, ...]:
     """The figures of a bundle's card, from its stored cases alone."""
-    card = bundle.card
-    figures = added_figures(card.description) if card.description else SHIPPED_FIGURES[card.name]
-    return card_metrics(figures, pd.read_csv(bundle.cases, dtype={"dataset": str}))
+    return card_metrics(figures_of(bundle.card), pd.read_csv(bundle.cases, dtype={"dataset": str}))
 
 
 def card_metrics(figures: Figures, cases: pd.DataFrame) -> tuple[Metric, ...]:

@@ -7,9 +7,11 @@ import pandas as pd
 from plotly import express as px
 from plotly.graph_objects import Bar, Figure
 
-from candidscan.bench.charts import GREY, ORANGE
-from candidscan.pages.transparency.plots import PALETTE, SHARE, finished, whiskers
+from candidscan.bench.charts import GREEN, GREY, ORANGE, PINK
 
+BLUE = "#2b8ad0"  # lighter than on paper, to show on the dark theme too
+PALETTE = [BLUE, ORANGE, GREEN, PINK, "#e69f00", GREY, "#bbbbbb"]
+SHARE = {"tickformat": ".0%"}
 GROUPS = {True: "This pattern", False: "All other studies"}
 WEEK_MS = 7 * 24 * 3600 * 1000
 MOST_TICKS = 6
@@ -27,11 +29,11 @@ def pattern_over_time(steps: pd.DataFrame, rate_name: str) -> Figure:
         symbol="group",
         color_discrete_map={GROUPS[True]: ORANGE, GROUPS[False]: GREY},
         hover_data=["confirmed", "uploads"],
-        **whiskers(table, "y"),
+        error_y=table.high - table.value,
+        error_y_minus=table.value - table.low,
     )
     figure.update_yaxes(SHARE, rangemode="tozero").update_xaxes(tickformat="%d %b %Y")
-    finished(figure, "Four weeks from", rate_name)
-    return figure.update_layout(height=320)
+    return _finished(figure, "Four weeks from", rate_name, height_px=320)
 
 
 def mix_over_time(counts: pd.DataFrame, measure: str, alarms: list[datetime]) -> Figure:
@@ -57,4 +59,15 @@ def mix_over_time(counts: pd.DataFrame, measure: str, alarms: list[datetime]) ->
     )
     figure.update_xaxes(tickvals=weeks[:: 1 + len(weeks) // MOST_TICKS], tickformat="%d %b<br>%Y")
     figure.update_yaxes(SHARE, range=(0, 1.08))
-    return finished(figure, "Week from", "Share of cases").update_layout(height=340)
+    return _finished(figure, "Week from", "Share of cases", height_px=340)
+
+
+def _finished(figure: Figure, across: str, down: str, *, height_px: int) -> Figure:
+    return figure.update_layout(
+        height=height_px,
+        xaxis_title=across,
+        yaxis_title=down,
+        legend={"title": None, "orientation": "h", "yanchor": "bottom", "y": 1.02},
+        margin={"t": 40, "b": 50, "l": 0, "r": 30},
+        dragmode=False,  # a finger on a chart scrolls the page
+    )

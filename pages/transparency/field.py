@@ -2,22 +2,20 @@
 
 import streamlit as st
 
+from candidscan.bench.cards.evidence.estimates import FIELD, Estimate, Interval
+from candidscan.bench.cards.evidence.stored import ALL_STUDIES, FOUND, MARKED, WRONG, FieldFigures
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import share_words
-from candidscan.review.field_accuracy.accuracy import READS_FOR_A_GROUP, Accuracy, PublishedField
+from candidscan.review.field_accuracy.accuracy import Accuracy, PublishedField
+from candidscan.review.statistics.intervals import Share
 
 FRESH_SECONDS = 30
 METHOD = (
     "Every report is reviewed, a random sample of the other studies is read blind, and each part "
     "is weighted by its size. An answer is wrong if its finding is, or its type where the reader "
-    "names one too. Brackets hold 95% intervals that resample patients, widened for what is "
+    "names one too. The 95% intervals resample patients, and are widened for what is "
     "unsettled or withdrawn. The figures cover answered studies that were given for review, each "
     "once for each model, and take the readers as right."
-)
-NOT_YET = (
-    "**No field accuracy has been measured yet** for the tumour model in use. Nobody knows how "
-    "often it is right on the scans uploaded here. Reports of incorrect results do not tell us, "
-    "because people report only what they notice. **Blind reads still missing: {}.**"
 )
 
 
@@ -39,16 +37,18 @@ def figure_cells(of: Accuracy) -> dict[str, str]:
     return {name: share_words(share) for name, share in shares.items()}
 
 
-def show_field(field: PublishedField, serving: str) -> None:
-    if missing := field.reads_missing(serving):
-        st.warning(NOT_YET.format(missing), icon=":material/warning:")
-    rows = [
-        {"Model": model, "On": name.replace("_", " "), "Blind reads": f"{each.audited:,}"}
-        | figure_cells(each)
-        for model, whole in field.by_model.items()
-        for name, each in ({"all studies": whole} | field.groups[model]).items()
-    ]
-    if rows:
-        st.subheader("Field accuracy at this site", anchor=False)
-        st.table(rows, hide_index=True, border="horizontal")
-        st.caption(f"{METHOD} Groups of under {READS_FOR_A_GROUP} reads are not shown.")
+def field_figures(field: PublishedField) -> FieldFigures:
+    figures = {}
+    for model, whole in field.by_model.items():
+        for group, each in ({ALL_STUDIES: whole} | field.groups[model]).items():
+            clear = each.specificity
+            marked = clear and Share(1 - clear.value, 1 - clear.high, 1 - clear.low)
+            for measure, share, patients in (
+                (FOUND, each.sensitivity, each.tumour_patients),
+                (MARKED, marked, each.clear_patients),
+                (WRONG, each.error, each.patients_audited),
+            ):
+                interval = Interval(share.value, share.low, share.high) if share else None
+                estimate = Estimate("", FIELD, interval, patients, unit="studies")
+                figures[model, group, measure] = estimate
+    return figures

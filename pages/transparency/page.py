@@ -1,94 +1,162 @@
-"""A summary to read in a minute, with the detail in tabs below it."""
+"""A first screen to read in a minute, then where the model fails. Detail opens on request."""
 
-from collections.abc import Iterable
+from pathlib import Path
 
 import streamlit as st
 
-from candidscan.bench.cards.evidence import headline, statements
-from candidscan.bench.cards.evidence.stored import TITLES, Evidence, figure_words
-from candidscan.models.card import Metric
-from candidscan.models.figures import mark_meaning_words, population_words
-from candidscan.models.tier import Tier
+from candidscan.bench.cards.evidence.confidence import confidence_charts
+from candidscan.bench.cards.evidence.downloads import ARCHIVE_FILE
+from candidscan.bench.cards.evidence.experiments import EXPERIMENTS, experiment_charts
+from candidscan.bench.cards.evidence.headline import PEOPLE, PLACES, Headline, Hundred, headlines
+from candidscan.bench.cards.evidence.reasons import Reason, learned, reasons
+from candidscan.bench.cards.evidence.stored import ALL_STUDIES, WRONG, Evidence, metric_charts
+from candidscan.models.card import ModelCard
+from candidscan.models.sources import SEQUENCE_NAMES
 from candidscan.pages.site import Site
-from candidscan.pages.transparency.cards import FIELD_CELL, TIER_COLUMNS, show_cards
-from candidscan.pages.transparency.charts import show_charts
-from candidscan.pages.transparency.field import public_field, show_field
-from candidscan.pages.transparency.files import show_files
-from candidscan.pages.widgets.markup import escaped
+from candidscan.pages.transparency.cards import show_card
+from candidscan.pages.transparency.charts import capitalized, show_charts, show_chosen
+from candidscan.pages.transparency.field import METHOD, field_figures, public_field
+from candidscan.pages.transparency.files import ROUTE
+from candidscan.pages.widgets.markup import escaped, show_template
 from candidscan.review.field_accuracy.accuracy import PublishedField
 
-SEVERAL_MODELS = "An added model serves here, and whole studies were not measured with it."
+STYLES = Path(__file__).parents[1] / "assets" / "transparency.css"
+# Streamlit scrolls to a linked heading as soon as it draws it, when the page is still too short.
+TO_THE_LINKED_SECTION = (
+    "<script>document.getElementById(location.hash.slice(1))?.scrollIntoView()</script>"
+)
+PURPOSE = (
+    "It outlines tumours on brain MRI of adults, and can name three types: glioma, meningioma and "
+    "pituitary tumour. It looks for no other disease."
+)
 TIERS = (
-    "**Development:** unseen patients of the training sources, a best case. **External:** sources "
-    "that nothing was trained or tuned on. **Field:** this site's reviewed uploads. Brackets hold "
-    "95% intervals. The tiers differ in their patients too, so a gap has no single cause."
+    "Familiar hospitals supplied the training scans, from other patients. Each bar is a 95% "
+    "interval, and is wide where patients are few. The rows differ in their patients too."
+)
+NOT_YET = (
+    "Nobody knows yet how often it is right here. Reports of wrong results cannot tell us, as "
+    "people report only what they notice. **Blind reads still missing: {}.**"
+)
+WORKING_ON = (
+    "Fewer missed and false lesions, other kinds of tumour, and an error risk for the type. We "
+    "lack tumour-free studies from other hospitals, children, and scans after treatment."
+)
+DOWNLOAD = (
+    "One zip holds the cards, the result of every test case, a key to every column, and a script "
+    "that recomputes the headline figures."
 )
 
 
 def transparency_page(site: Site) -> None:
     added = {sequence: model.card for sequence, model in site.pipeline.added().items()}
-    evidence = Evidence(site.pipeline.bundles, serving=added)
-    with st.container(horizontal_alignment="center"), st.container(width=1100):
-        _show_summary(evidence, public_field(site), site.pipeline.tumour.card.short_name)
-        tabs = {
-            "Model cards": show_cards,
-            "Why results are lower": _show_reasons,
-            "Charts": show_charts,
-            "Learned and next": _show_outlook,
-            "Downloads": show_files,
-        }
-        for tab, show in zip(st.tabs(list(tabs)), tabs.values(), strict=True):
-            with tab:
-                show(evidence)
+    field = public_field(site)
+    evidence = Evidence(site.pipeline.bundles, serving=added, field=field_figures(field))
+    st.html(STYLES)
+    with st.container(horizontal_alignment="center"), st.container(width=1140, key="transparency"):
+        st.title("How far can this model be trusted?", anchor="summary")
+        headline = _show_summary(evidence)
+        st.header("Where it fails", anchor="where-it-fails")
+        if added:
+            st.markdown("These reasons were measured on the tumour model, not on an added one.")
+        for reason in reasons(evidence):
+            _show_reason(evidence, reason)
+        _show_field(evidence, field, headline.card)
+        st.header("Model cards", anchor="model-cards")
+        for card in evidence.cards:
+            _show_card_on_request(card)
+        past, future = st.columns(2, gap="large")
+        past.subheader("What we have learned from real uploads", anchor="learned")
+        past.markdown(learned(evidence))
+        future.subheader("What we are working on", anchor="working-on")
+        future.markdown(WORKING_ON)
+        st.header("Evidence", anchor="evidence")
+        st.markdown(DOWNLOAD)
+        st.link_button("Download the evidence", f"{ROUTE}/{ARCHIVE_FILE}", type="primary")
+    st.html(TO_THE_LINKED_SECTION, unsafe_allow_javascript=True)
 
 
-def _show_summary(evidence: Evidence, field: PublishedField, serving: str) -> None:
-    st.header("How far can these models be trusted?", anchor=False)
-    show_field(field, serving)
-    st.markdown(_bullets(statements.IN_BRIEF))
-    rows = headline.study_rows(evidence)
-    groups = (row.verdict and field.group(serving, row.verdict) for row in rows)
-    cells = [str(accuracy.error) if accuracy else FIELD_CELL for accuracy in groups]
-    st.table(_columns(rows) | {TIER_COLUMNS[-1]: cells}, hide_index=True, border="horizontal")
-    is_measured = any(row.metrics for row in rows)
-    st.markdown(mark_meaning_words(evidence.cards[0]) if is_measured else SEVERAL_MODELS)
+def _show_summary(evidence: Evidence) -> Headline:
+    choices = headlines(evidence)
+    chosen = next(iter(choices))
+    if len(choices) > 1:
+        chosen = st.segmented_control(
+            "Several models serve here. Figures for:",
+            choices,
+            default=chosen,
+            required=True,
+            format_func=capitalized,
+        )
+    headline = choices[chosen]
+    card, sequence = headline.card, headline.sequence
+    if card.description and sequence:
+        reads = f"The added model **{escaped(card.name)}** reads {SEQUENCE_NAMES[sequence]} here."
+        st.markdown(f"{reads} Intended use: {escaped(card.intended_use)}")
+    else:
+        st.markdown(PURPOSE)
+    found, marked = headline.pair
+    wrong = evidence.at_site(card, sequence or ALL_STUDIES, WRONG)
+    show_template("headline", found=found, marked=marked, wrong=wrong, place=PLACES[headline.tier])
+    tiers, people = st.container(key="pictures").columns(2, gap="large")
+    with tiers:
+        st.header("Tests and real use, side by side", anchor="side-by-side")
+        show_charts(*headline.charts)
+    with people:
+        st.header(f"What that means for {PEOPLE} people", anchor="people")
+        _show_hundred(headline)
     st.caption(TIERS)
-    by_sequence = headline.sequence_rows(evidence)
-    titles = [TITLES.get(sequence, str(sequence)) for sequence in by_sequence]
-    for tab, (sequence, own) in zip(st.tabs(titles), by_sequence.items(), strict=True):
-        if added := evidence.serving.get(sequence):
-            tab.info(
-                f"The added model {escaped(added.name)} reads {sequence}. These are its figures."
-            )
-        tab.table(_columns(own), hide_index=True, border="horizontal")
+    return headline
 
 
-def _columns(rows: list[headline.HeadlineRow]) -> dict[str, list[str]]:
-    tiers = zip(TIER_COLUMNS[1:], Tier, strict=False)
-    cells = {name: [_cell(row.of_tier(tier)) for row in rows] for name, tier in tiers}
-    return {TIER_COLUMNS[0]: [row.name for row in rows]} | cells
+@st.fragment
+def _show_hundred(headline: Headline) -> None:
+    found, marked = headline.pair
+    if not (found.interval and marked.interval):
+        st.markdown("This picture needs both figures, each from enough patients.")
+        return
+    tumours = st.slider(
+        "How many of them have a tumour?", 1, PEOPLE - 1, 10, key="tumours", bind="query-params"
+    )
+    hundred = Hundred.of(tumours, found.interval, marked.interval)
+    show_template("hundred", hundred=hundred, place=PLACES[headline.tier], unit=marked.unit)
 
 
-def _cell(metrics: list[Metric]) -> str:
-    lines = (f"{figure_words(m)} :small[on {escaped(population_words(m))}]" for m in metrics)
-    return "  \n".join(lines) or FIELD_CELL
+@st.fragment
+def _show_reason(evidence: Evidence, reason: Reason) -> None:
+    with st.container(border=True, gap="xsmall"):
+        words, chart = st.columns([2, 3], gap="medium")
+        words.subheader(reason.title, anchor=reason.anchor)
+        words.markdown(reason.sentence)
+        with chart:
+            show_charts(reason.chart)
+        detail = st.expander("Detail", key=reason.anchor, bind="query-params", type="compact")
+        if not detail.open:
+            return
+        with detail:
+            st.markdown(reason.detail)
+            if charts := metric_charts(evidence.metrics(*reason.metrics)):
+                show_charts(*charts)
+            if reason.shows_confidence:
+                show_chosen(confidence_charts(evidence.bundles[0]), "confidence")
+            for name in reason.experiments:
+                st.markdown(f"**{EXPERIMENTS[name].title}.** {EXPERIMENTS[name].about}")
+                show_chosen(experiment_charts(evidence, name), f"experiment-{name}")
 
 
-def _show_reasons(evidence: Evidence) -> None:
-    st.subheader("Why real-world results are lower", anchor=False)
-    for number, reason in enumerate(statements.reasons(evidence), start=1):
-        with st.container(border=True):
-            st.markdown(
-                f"**{number}. {reason.title}.** {reason.why}\n\n{_bullets(reason.measured)}"
-            )
+def _show_field(evidence: Evidence, field: PublishedField, card: ModelCard) -> None:
+    st.header("Field accuracy at this site", anchor="field")
+    if missing := field.reads_missing(card.short_name):
+        st.markdown(NOT_YET.format(missing))
+        return
+    reads = field.by_model[card.short_name].audited
+    st.markdown(f"Readers have checked {reads:,} random studies without seeing the model's answer.")
+    with st.expander("Figures by sequence and verdict, and the method"):
+        show_charts(*evidence.field_charts(card))
+        st.caption(METHOD)
 
 
-def _show_outlook(evidence: Evidence) -> None:
-    st.subheader("What we have learned from real uploads", anchor=False)
-    st.markdown(_bullets(statements.learned(evidence)))
-    st.subheader("What we are working on", anchor=False)
-    st.markdown(f"{_bullets(statements.WORKING_ON)}\n\n{statements.NEEDS_DATA}")
-
-
-def _bullets(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
+@st.fragment
+def _show_card_on_request(card: ModelCard) -> None:
+    opened = st.expander(escaped(card.title), key=f"card-{card.name}", bind="query-params")
+    if opened.open:
+        with opened:
+            show_card(card, f"figures-{card.name}")

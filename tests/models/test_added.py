@@ -1,5 +1,9 @@
+import io
 import json
 import shutil
+import subprocess
+import sys
+import zipfile
 from functools import cache
 
 import numpy as np
@@ -12,7 +16,7 @@ torch = pytest.importorskip("torch", reason="the train extra is not installed")
 import onnx  # noqa: E402
 from monai.networks.nets import UNet  # noqa: E402
 
-from candidscan.bench.cards.evidence.downloads import public_files  # noqa: E402
+from candidscan.bench.cards.evidence.downloads import NO_KEY, evidence_archive, public_files  # noqa: E402
 from candidscan.bench.cards.evidence.stored import Evidence  # noqa: E402
 from candidscan.bench.running.adding import held_out  # noqa: E402
 from candidscan.data.readers.reading import read_one  # noqa: E402
@@ -122,6 +126,7 @@ def test_a_monai_network_replaces_the_shipped_one_on_its_sequence_only(folder):
     manifest.write_text(manifest.read_text().replace("DWI", "flair"))
     assert add(folder, "unet", SEGMENTER | {"sequences": ["FLAIR"]}).exit_code == 0
     assert serving()["FLAIR"] == "tumour"
+    assert "spots-card.json" not in public_files(Evidence(Settings().pipeline().bundles))
     assert run("models", "promote", "spots").exit_code == 0
     assert serving() == {
         "T1c": "tumour",
@@ -141,14 +146,16 @@ def test_the_card_is_measured_and_its_public_files_name_nobody(folder):
     write_csv(folder / "ten.csv", rows)
     add(folder, "segmenter", SEGMENTER, "ten.csv")
     evidence = Evidence(Settings().pipeline().bundles)
-    files = {
-        name: read() for name, read in public_files(evidence)[evidence.cards[-1].title].items()
-    }
+    files = {name: read() for name, read in public_files(evidence).items() if "spots" in name}
     metrics = {each["key"]: each for each in json.loads(files["spots-card.json"])["metrics"]}
     assert (metrics["dwi_sensitivity"]["value"], metrics["dwi_dice"]["tier"]) == (0.9, "external")
     assert metrics["dwi_dice"]["value"] == pytest.approx(0.9, abs=0.01)
     assert len(files) == 3
     assert not any(b"Roe" in content for content in files.values())
+    zipfile.ZipFile(io.BytesIO(evidence_archive(evidence))).extractall(folder / "public")
+    assert NO_KEY not in (folder / "public/columns.csv").read_text()
+    printed = subprocess.check_output([sys.executable, folder / "public/recompute.py"], text=True)
+    assert "made up\n  recomputed 90.0%" in printed
 
 
 def with_weights(value):

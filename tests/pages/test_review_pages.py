@@ -9,7 +9,6 @@ from candidscan.service.vocabulary import ReportKind, Role
 from tests.builders import PASSWORD, sample_png
 from tests.pages.driving import (
     click,
-    expect_heading,
     expect_slice,
     expect_text,
     upload,
@@ -184,7 +183,7 @@ def test_from_an_invitation_to_a_token_and_a_new_password(clinic, server, open_a
 def test_the_demo_is_apart_marked_as_simulated_and_publishes_field_accuracy(visit, tmp_path):
     with serve(tmp_path, "--demo", workers=0) as demo:
         page = visit(f"{demo.url}/transparency")
-        expect_heading(page, "Field accuracy at this site")
+        expect_text(page, "without seeing the model's answer")
         for path in ("/transparency", "/", "/history", "/admin", "/login"):
             page.goto(demo.url + path)
             expect_text(page, "Simulated.")

@@ -1,67 +1,68 @@
-"""Whether the error risk foretells an error: reliability, and risk against coverage."""
+"""Whether a stated risk or probability comes true, and whether answering less often would help."""
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from candidscan.bench.cards import outcomes
+from candidscan.bench.cards.evidence.estimates import Chart, Estimate, Interval
 from candidscan.bench.cards.populations import CHENG, ELSEWHERE, PATIENTS
 from candidscan.bench.cards.reliability_measures import with_risk
-from candidscan.bench.scoring.statistics import calibration_bin
+from candidscan.bench.scoring.resampling import Resamples
+from candidscan.bench.scoring.statistics import calibration_bin, mean
 from candidscan.models.bundle import Bundle
-from candidscan.models.card import FEWEST_PATIENTS
+from candidscan.models.tier import Tier
 
-BASIS = "error risk"
-TIERS = {"development": PATIENTS, "external": ELSEWHERE}
+KEPT_SHARES = [0.25, 0.5, 0.75, 1]
+DOUBTS = {"error_risk": "surest", "ood_score": "most familiar"}
 
 
-def card_cases(bundle: Bundle) -> pd.DataFrame | None:
-    """Return the bundle's per-case table, or None if it has none or that holds no error risks."""
+def confidence_charts(bundle: Bundle) -> dict[str, list[Chart]]:
+    """Return nothing for a bundle that has no per-case table, or no error risks in it."""
     cases = pd.read_csv(bundle.cases) if bundle.cases.exists() else pd.DataFrame()
-    return (
-        cases
-        if bundle.card.reliability and {"error_risk", "probability", "ood_score"} <= set(cases)
-        else None
-    )
-
-
-def _answers(cases: pd.DataFrame) -> pd.DataFrame:
-    rows = with_risk(cases)
-    return rows.assign(value=~rows.wrong_finding)
-
-
-def reliability(cases: pd.DataFrame) -> pd.DataFrame:
-    """For each curve and bin: the mean stated value, and the share that was right."""
-    curves = {
-        f"finding, by {BASIS}, {tier}": _answers(population.select(cases)).eval(
-            "stated = 1 - error_risk"
-        )
-        for tier, population in TIERS.items()
+    if not (bundle.card.reliability and {"probability", *DOUBTS} <= set(cases)):
+        return {}
+    answers = {each.tier: with_risk(each.select(cases)) for each in (PATIENTS, ELSEWHERE)}
+    answers = {tier: own for tier, own in answers.items() if len(own)}
+    typed = outcomes.typed_rows(CHENG.select(cases)).dropna(subset="probability")
+    right = reliability(typed, CHENG.tier, typed.probability, typed.label == typed.true_label)
+    return {
+        "Is the stated error risk true?": [
+            Chart("Wrong findings", reliability(own, tier, own.error_risk, own.wrong_finding))
+            for tier, own in answers.items()
+        ],
+        "Is the type's stated probability true?": [Chart("Right types", right)],
+        "Would answering less often help?": [
+            Chart(f"Wrong findings among the {words}", risk_by_coverage(own, tier, own[column]))
+            for tier, own in answers.items()
+            for column, words in DOUBTS.items()
+        ],
     }
-    calibrated = outcomes.typed_rows(CHENG.select(cases)).dropna(subset="probability")
-    calibrated = calibrated.assign(value=calibrated.label == calibrated.true_label)
-    curves["probability of the type, development"] = calibrated.eval("stated = probability")
-    answers = pd.concat(own.assign(curve=name) for name, own in curves.items())
-    bins = answers.groupby(["curve", calibration_bin(answers.stated.to_numpy())]).agg(
-        stated=("stated", "mean"),
-        right=("value", "mean"),
-        cases=("value", "size"),
-        patients=("patient_id", "nunique"),
-    )
-    return bins[bins.patients >= FEWEST_PATIENTS].reset_index("curve").reset_index(drop=True)
 
 
-def risk_and_coverage(cases: pd.DataFrame) -> pd.DataFrame:
-    """The share of wrong findings among the most trusted ones, as ever more are let in."""
-    curves = []
-    for tier, population in TIERS.items():
-        answers = _answers(population.select(cases))
-        for basis, doubt in ((BASIS, answers.error_risk), ("input check", answers.ood_score)):
-            ranked = answers.assign(doubt=doubt).sort_values("doubt", ignore_index=True)
-            kept = ranked.index + 1
-            points = ranked.assign(
-                coverage=kept / len(ranked),
-                risk=(~ranked.value).cumsum() / kept,
-                patients=(~ranked.patient_id.duplicated()).cumsum(),
-            ).drop_duplicates("doubt", keep="last")
-            curves.append(points.assign(curve=f"by {basis}, {tier}"))
-    points = pd.concat(curves)[["curve", "coverage", "risk", "patients"]]
-    return points[points.patients >= FEWEST_PATIENTS]
+def reliability(
+    cases: pd.DataFrame, tier: Tier, stated: pd.Series, happened: pd.Series
+) -> list[Estimate]:
+    """Return how often it happened, in each bin of the stated chance."""
+    bins = calibration_bin(stated.to_numpy())
+    return [
+        _share(f"stated as {stated[bins == each].mean():.0%}", tier, cases, happened, bins == each)
+        for each in sorted(set(bins))
+    ]
+
+
+def risk_by_coverage(answers: pd.DataFrame, tier: Tier, doubt: pd.Series) -> list[Estimate]:
+    """Return the share of wrong findings among the least doubted, as ever more are kept."""
+    kept = (doubt <= limit for limit in doubt.quantile(KEPT_SHARES, interpolation="lower").unique())
+    return [
+        _share(f"keeping {among.mean():.0%}", tier, answers, answers.wrong_finding, among)
+        for among in kept
+    ]
+
+
+def _share(
+    label: str, tier: Tier, cases: pd.DataFrame, happened: pd.Series, among: ArrayLike
+) -> Estimate:
+    draws = Resamples(cases.patient_id[among]).draw(mean(happened[among].to_numpy(bool)))
+    figure = draws.figure(is_share=True)
+    interval = Interval.of(figure.value, figure.low, figure.high)
+    return Estimate(label, tier, interval, figure.patients, figure.cases, "answers")

@@ -1,64 +1,164 @@
-"""The page's first tables. A figure is of one tier, and of the model that serves its sequence."""
+"""The first screen: how often a serving model finds a tumour, and marks a tumour-free study."""
 
-from dataclasses import dataclass
-from typing import Self
+import math
+from dataclasses import dataclass, replace
 
 from candidscan.bench.cards import measures as m
-from candidscan.bench.cards.evidence.stored import Evidence
+from candidscan.bench.cards.evidence.estimates import FIELD, Chart, Estimate, Interval, of_tier
+from candidscan.bench.cards.evidence.stored import ALL_STUDIES, FOUND, MARKED, Evidence
+from candidscan.bench.cards.populations import AFRICA_FLAIR, AFRICA_STUDIES
 from candidscan.data.vocabulary import Sequence
-from candidscan.inference.analysis import OUTLINE_ON, Verdict
-from candidscan.models.card import Metric, ModelCard
+from candidscan.inference.analysis import OUTLINE_ON
+from candidscan.models.card import ModelCard
+from candidscan.models.sources import SEQUENCE_NAMES
 from candidscan.models.tier import Tier
 
-BY_SEQUENCE = (
-    m.SENSITIVITY,
-    m.FALSE_ALARMS,
-    m.TYPE_ACCURACY,
-    m.SLICE_DICE,
-    m.VOLUME_DICE,
-    m.BOXES[0],
-)
+PLACES = {
+    Tier.DEVELOPMENT: "familiar hospitals",
+    Tier.EXTERNAL: "other hospitals",
+    FIELD: "this site",
+}
+PEOPLE = 100
 
 
 @dataclass(frozen=True)
-class HeadlineRow:
-    name: str
-    metrics: list[Metric]
-    verdict: Verdict | None
+class Headline:
+    card: ModelCard
+    sequence: Sequence | None
+    """None for whole studies."""
+    found: list[Estimate]
+    marked: list[Estimate]
+    """Like `found`, the figures of every tier."""
+    large_tumours: str = ""
+
+    @property
+    def tier(self) -> str:
+        """The tier nearest to real use that has both figures, since a pair never mixes tiers."""
+
+        def figures(tier: str) -> int:
+            both = (of_tier(each, tier) for each in (self.found, self.marked))
+            return sum(any(row.interval for row in rows) for rows in both)
+
+        nearest = max(reversed(PLACES), key=figures)
+        return nearest if figures(nearest) else self.card.first_tier
+
+    @property
+    def pair(self) -> tuple[Estimate, Estimate]:
+        """That tier's two figures. Of several populations, the one with the worst speaks."""
+        found, marked = (of_tier(each, self.tier) for each in (self.found, self.marked))
+        return (
+            min(found, key=lambda row: row.interval.value if row.interval else math.inf),
+            max(marked, key=lambda row: row.interval.value if row.interval else -math.inf),
+        )
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [
+            tier_chart(FOUND, self.found, self.large_tumours),
+            tier_chart(MARKED, self.marked),
+        ]
+
+
+def headlines(evidence: Evidence) -> dict[str, Headline]:
+    """Return the headline of whole studies and, where added models serve, that of each sequence.
+
+    Whole studies were measured with the tumour model on every sequence. So they have no headline
+    at a site where an added model has taken over one of those.
+    """
+    tumour, serving = evidence.cards[0], evidence.serving
+    found = {}
+    if serving.keys().isdisjoint(OUTLINE_ON):
+        whole = _headline(evidence, tumour, None, (m.STUDIES_FOUND,), (m.STUDIES_MARKED,))
+        found["whole studies"] = replace(whole, large_tumours=_large_tumours(evidence))
+    for sequence in (*serving, *OUTLINE_ON) if serving else ():
+        card = serving.get(sequence, tumour)
+        measures = (m.SENSITIVITY, m.STUDIES_FOUND), (m.FALSE_ALARMS, m.STUDIES_MARKED)
+        found[SEQUENCE_NAMES[sequence]] = _headline(evidence, card, sequence, *measures)
+    return found
+
+
+def _headline(
+    evidence: Evidence,
+    card: ModelCard,
+    sequence: Sequence | None,
+    found: tuple[m.Measure, ...],
+    marked: tuple[m.Measure, ...],
+) -> Headline:
+    wanted = sequence if any(metric.sequence for metric in card.metrics) else None
+
+    def estimates(measures: tuple[m.Measure, ...], at_site: str) -> list[Estimate]:
+        endings = tuple(f"_{measure.key}" for measure in measures)
+        own = [x for x in card.metrics if x.key.endswith(endings) and x.sequence is wanted]
+        return [*map(Estimate.of, own), evidence.at_site(card, sequence or ALL_STUDIES, at_site)]
+
+    return Headline(card, sequence, estimates(found, FOUND), estimates(marked, MARKED))
+
+
+def _large_tumours(evidence: Evidence) -> str:
+    """Large tumours are the easiest to find, so the external figure needs this beside it."""
+    keys = f"{AFRICA_STUDIES.key}_{m.STUDIES_FOUND.key}", f"{AFRICA_FLAIR.key}_{m.BY_SIZE[-1].key}"
+    patients = [metric.patients for metric in evidence.metrics(*keys)]
+    if len(patients) < len(keys):
+        return ""
+    count = f"All {patients[0]}" if patients[0] == patients[1] else "{1} of {0}".format(*patients)
+    return f"{count} patients at other hospitals had a large tumour, over 30 mm."
+
+
+def tier_chart(title: str, estimates: list[Estimate], remark: str = "") -> Chart:
+    """Return the tiers side by side, with what their intervals allow to be said of each gap."""
+    rows = [
+        replace(row, label=place, remark=row.label)
+        for tier, place in PLACES.items()
+        for row in of_tier(estimates, tier)
+    ]
+    home, *others = (of_tier(rows, tier) for tier in PLACES)
+    sentences = [
+        f"The figure at {own[0].label} is {gap.relation} that at familiar ones."
+        for own in others
+        if (gap := _gap(own, home))
+    ]
+    return Chart(title, rows, " ".join([remark, *sentences]).strip())
+
+
+def _gap(one: list[Estimate], other: list[Estimate]) -> Interval | None:
+    """Only two figures that each speak for their whole tier are compared."""
+    if len(one) == len(other) == 1 and one[0].interval and other[0].interval:
+        return one[0].interval.minus(other[0].interval)
+    return None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The people with a tumour, or those without, and how many of them are marked."""
+
+    size: int
+    marked: int
+    fewest: int
+    most: int
 
     @classmethod
-    def of(cls, measure: m.Measure, metrics: list[Metric]) -> Self:
-        own = [metric for metric in metrics if metric.name == measure.name]
-        return cls(measure.name, own, measure.verdict)
-
-    def of_tier(self, tier: Tier) -> list[Metric]:
-        """Return all of a tier's figures, so that the best does not speak for the others."""
-        return [metric for metric in self.metrics if metric.tier is tier]
+    def of(cls, size: int, rate: Interval) -> "Group":
+        value, low, high = (round(size * each, 6) for each in rate)
+        return cls(size, round(value), math.floor(low), math.ceil(high))
 
 
-def study_rows(evidence: Evidence) -> list[HeadlineRow]:
-    """Return the figures for whole studies, and for all sequences together.
+@dataclass(frozen=True)
+class Hundred:
+    with_tumour: Group
+    without: Group
+    true_marks: Estimate
+    """The share of the marked who have a tumour."""
 
-    They were measured with the tumour model on every sequence. So they have no figure at a site
-    where an added model has taken over one of those.
-    """
-    tumour = evidence.cards[0]
-    is_alone = evidence.serving.keys().isdisjoint(OUTLINE_ON)
-    metrics = [each for each in tumour.metrics if each.beside_result] if is_alone else []
-    measures = (m.STUDIES_FOUND, m.STUDIES_MARKED, *m.BY_VERDICT)
-    return [HeadlineRow.of(measure, metrics) for measure in measures]
+    @classmethod
+    def of(cls, tumours: int, found: Interval, marked: Interval) -> "Hundred":
+        """By Bayes' rule. The range joins the two worse ends, and the two better ones."""
+        free = PEOPLE - tumours
 
+        def share(found: float, marked: float) -> float:
+            return found and tumours * found / (tumours * found + free * marked)
 
-def sequence_rows(evidence: Evidence) -> dict[Sequence, list[HeadlineRow]]:
-    """Return the main figures of each sequence that a model serves."""
-    tables = {}
-    for sequence in Sequence:
-        if card := serving_card(evidence, sequence):
-            own = [metric for metric in card.metrics if metric.sequence is sequence]
-            rows = (HeadlineRow.of(measure, own) for measure in BY_SEQUENCE)
-            tables[sequence] = [row for row in rows if row.metrics]
-    return tables
-
-
-def serving_card(evidence: Evidence, sequence: Sequence) -> ModelCard | None:
-    return evidence.serving.get(sequence) or (evidence.cards[0] if sequence in OUTLINE_ON else None)
+        ends = share(found.low, marked.high), share(found.high, marked.low)
+        is_any_marked = found.value or marked.value
+        interval = Interval(share(found.value, marked.value), *ends) if is_any_marked else None
+        true_marks = Estimate("", interval=interval)
+        return cls(Group.of(tumours, found), Group.of(free, marked), true_marks)
