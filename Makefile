@@ -4,7 +4,7 @@ SITE := build/manual
 
 FOLDERS := bench data experiments inference models pages review service training
 
-.PHONY: run install docs results test test-all lint types layers lock build/lint
+.PHONY: run install docs pictures results test test-all lint types layers lock build/lint
 
 run: .venv/installed
 	$(BIN)/candidscan serve $(ARGS)
@@ -16,6 +16,9 @@ docs: .venv/installed-docs
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs/tools \
 	  --doctree-dir $(SITE)-doctrees . $(SITE)
 	@echo "Open $(SITE)/index.html"
+
+pictures: .venv/installed-test
+	$(BIN)/python -m docs.tools.pictures
 
 results: .venv/installed
 	$(BIN)/python -m docs.tools.results

@@ -11,7 +11,7 @@ from candidscan.data.phantom import NO_MASS, STEPS_MM, phantom, some_mass
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.vocabulary import Label, Sequence
 
-OUTLINED_PATIENTS, LABELLED_PATIENTS = 30, 120
+OUTLINED_PATIENTS, LABELLED_PATIENTS = 25, 120
 SLICE_THROUGH_THE_MASS = range(12, 13)
 RIGHT_SHARES = {"old_model": 0.7, "new_model": 0.9}
 TOY_NETWORK = """
