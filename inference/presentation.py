@@ -11,9 +11,10 @@ from candidscan.inference.analysis import Analysis, Lesion, Outline, Side, Verdi
 from candidscan.inference.caveats import GENERAL, of_finding
 from candidscan.inference.fusion.alone import answer_alone
 from candidscan.inference.fusion.answer import StudyAnswer, StudyLesion, StudyResult
+from candidscan.inference.reliability import at_prevalence
 from candidscan.inference.series_choice import SeriesChoice
 from candidscan.inference.wording import (
-    ASSUMED_PREVALENCE,
+    assumption_words,
     chance_words,
     overlap_words,
     risk_words,
@@ -26,7 +27,6 @@ from candidscan.inference.wording import (
 NOT_GIVEN = "not given"
 NAMED_REFUSALS = 3
 RISK = "Chance not a tumour"
-RISK_NOTE = f"Each chance {ASSUMED_PREVALENCE}."
 DOUBTFUL_NOTE = "A doubtful mark is not counted in the finding or a volume, and is in no mask."
 NO_JOINT_RISK = "No chance of error has been measured for several series together."
 NO_RISK = "This model does not estimate how likely its answer is to be wrong."
@@ -51,13 +51,15 @@ class LesionTable:
     note: str
 
     @classmethod
-    def of(cls, title: str, noun: str, marks: Iterable[Mapping[str, str]], note: str) -> Self:
+    def of(
+        cls, title: str, noun: str, marks: Iterable[Mapping[str, str]], note: str, risk_note: str
+    ) -> Self:
         """Build it from each mark's cells by column. A column that is all empty is left out."""
         rows = [{noun: str(number), **cells} for number, cells in enumerate(marks, start=1)]
         names = dict.fromkeys(name for row in rows for name in row)
         columns = tuple(name for name in names if any(row[name] for row in rows))
         cells = tuple(tuple(row[name] or NOT_GIVEN for name in columns) for row in rows)
-        return cls(title, columns, cells, f"{note} {RISK_NOTE}" if RISK in columns else note)
+        return cls(title, columns, cells, f"{note} {risk_note}" if RISK in columns else note)
 
     @property
     def lines(self) -> list[str]:
@@ -76,6 +78,8 @@ class Presentation:
 
     answer: StudyAnswer
     series: Sequence[Analysis]
+    prevalence: float | None = None
+    """A site's own share of studies with a tumour, at which the risks are then worded."""
 
     @classmethod
     def of(cls, study: StudyResult) -> Self:
@@ -125,7 +129,7 @@ class Presentation:
         if unmeasured := [each.unmeasured_on for each in self.main_analyses if each.unmeasured_on]:
             return unmeasured_words(unmeasured[0])
         if answer.error_risk is not None:
-            return risk_words(answer.error_risk)
+            return risk_words(self._at_site(answer.error_risk, answer.finding), self.prevalence)
         has_own_risk = self.main_analyses[0].error_risk is not None
         return answer.reliability or (NO_JOINT_RISK if has_own_risk else NO_RISK)
 
@@ -196,11 +200,13 @@ class Presentation:
 
     @cached_property
     def lesions(self) -> LesionTable:
-        """The largest comes first. A lone lesion's risk would only compete with `trust`."""
+        """The largest comes first. A lone lesion's risk is left to `trust`, unless it is higher."""
         rows = [self._row(each, self._extent(each)) for each in self.answer.lesions]
-        if len(rows) == 1 and self.answer.error_risk is not None:
-            del rows[0][RISK]
-        return LesionTable.of("Lesions", "Lesion", rows, self._sources())
+        if len(rows) == 1 and (stated := self.answer.error_risk) is not None:
+            higher = max(stated, self.answer.lesions[0].error_risk or 0)
+            if self._chance(higher) == self._chance(stated):
+                del rows[0][RISK]
+        return LesionTable.of("Lesions", "Lesion", rows, self._sources(), self.risk_note)
 
     @cached_property
     def doubtful(self) -> LesionTable:
@@ -208,7 +214,13 @@ class Presentation:
         rows = (
             self._row(each, {"Where to look": self._place(each)}) for each in self.answer.doubtful
         )
-        return LesionTable.of("Doubtful marks, not counted", "Doubtful mark", rows, DOUBTFUL_NOTE)
+        return LesionTable.of(
+            "Doubtful marks, not counted", "Doubtful mark", rows, DOUBTFUL_NOTE, self.risk_note
+        )
+
+    @property
+    def risk_note(self) -> str:
+        return f"Each chance {assumption_words(self.prevalence)}."
 
     @property
     def outer_outline(self) -> Outline:
@@ -236,12 +248,18 @@ class Presentation:
                 yield from (*table.lines, table.note)
         yield from (f"Caveat: {caveat}" for caveat in self.caveats)
 
+    def _at_site(self, risk: float, marked: bool) -> float:
+        return at_prevalence(risk, self.prevalence, marked=marked) if self.prevalence else risk
+
+    def _chance(self, risk: float | None) -> str:
+        return chance_words(None if risk is None else self._at_site(risk, True))
+
     def _row(self, lesion: StudyLesion, middle: dict[str, str]) -> dict[str, str]:
         return {
             "Location": lesion.location or _side_words(lesion.side),
             "Size": _size_words(self.mark_of(lesion)) + ", cut off" * lesion.reaches_edge,
             **middle,
-            RISK: chance_words(lesion.error_risk),
+            RISK: self._chance(lesion.error_risk),
         }
 
     def _extent(self, lesion: StudyLesion) -> dict[str, str]:

@@ -68,6 +68,12 @@ def estimates(reliability: Reliability | None, signs: dict[str, float]) -> dict[
     return fields
 
 
+def at_prevalence(risk: float, prevalence: float, *, marked: bool) -> float:
+    """Move a risk that was fitted where half of all scans have a tumour, by Bayes' rule."""
+    shift = float(special.logit(prevalence))
+    return float(special.expit(special.logit(risk) + (-shift if marked else shift)))
+
+
 def bounded_logit(score: float) -> float:
     """The logit of a score, as a regression takes it."""
     return float(special.logit(np.clip(score, SUREST, 1 - SUREST)))

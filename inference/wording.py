@@ -11,7 +11,6 @@ from candidscan.inference.series_choice import is_complete
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
-ASSUMED_PREVALENCE = "assumes that half of all scans have a tumour"
 
 
 def study_headline(
@@ -83,12 +82,19 @@ def _probability_words(analysis: Analysis) -> str:
     return f"No probability is given: this model was not calibrated on {kind}."
 
 
-def risk_words(risk: float) -> str:
+def risk_words(risk: float, prevalence: float | None) -> str:
     """Word the chance that a finding is wrong."""
     return (
         f"{_one_in(risk)} findings like this one {'were' if risk > 0.55 else 'was'} wrong "
-        f"on other patients' scans (this {ASSUMED_PREVALENCE})."
+        f"on other patients' scans (this {assumption_words(prevalence)})."
     )
+
+
+def assumption_words(prevalence: float | None) -> str:
+    """Say what share of tumours a risk assumes: a site's own, or else the one it was fitted at."""
+    if prevalence is None:
+        return "assumes that half of all scans have a tumour"
+    return f"assumes that {100 * prevalence:.2g}% of scans have a tumour, as at this site"
 
 
 def unmeasured_words(unmeasured_on: str) -> str:
@@ -96,7 +102,7 @@ def unmeasured_words(unmeasured_on: str) -> str:
 
 
 def chance_words(risk: float | None) -> str:
-    """Word one mark's risk for a table, whose note must give `ASSUMED_PREVALENCE`."""
+    """Word one mark's risk for a table, whose note must give `assumption_words`."""
     return "" if risk is None else _one_in(risk).lower().replace("fewer than", "under")
 
 

@@ -12,7 +12,7 @@ from candidscan.inference.analysis import Outline, Verdict
 from candidscan.inference.exports.planes import KeyImage
 from candidscan.inference.fusion.answer import Region, StudyLesion, StudyResult
 from candidscan.inference.measure.lesions import extent, numbered
-from candidscan.inference.presentation import RISK, RISK_NOTE, Presentation
+from candidscan.inference.presentation import RISK, Presentation
 
 CORE_COLOUR, OUTER_COLOUR = "#ffb000", "#3ddc97"
 SHOWN_LESIONS = 3
@@ -62,7 +62,7 @@ def captioned_images(study: StudyResult) -> Iterator[tuple[KeyImage, list[str]]]
     if words.verdict is Verdict.CAUTION:
         headline += " Caution: see the PDF."
     table = words.lesions if study.answer.lesions else words.doubtful
-    small_print = [legend(study), *([RISK_NOTE] if RISK in table.columns else [])]
+    small_print = [legend(study), *([words.risk_note] if RISK in table.columns else [])]
     if not study.answer.lesions:
         yield key_images(study)[0], [headline, *table.lines[:1], *small_print]
         return

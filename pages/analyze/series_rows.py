@@ -10,7 +10,7 @@ from candidscan.inference.wording import headline, series_words
 from candidscan.pages.analyze.corrections import offer_sequences
 from candidscan.pages.analyze.tab_memory import tab_memory
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.finding import BADGES
+from candidscan.pages.widgets.finding import BADGES, at_this_site
 from candidscan.pages.widgets.markup import escaped, show_template
 from candidscan.service.intake.cases import UserCase
 from candidscan.service.storage.tables import StoredAnalysis
@@ -51,7 +51,7 @@ def _show_row(site: Site, case: UserCase, index: int) -> None:
             st.text(series_line(stored))
         with st.container(gap=None, key=f"outcome-{index}"):
             if not hidden:
-                _show_outcome(case, index)
+                _show_outcome(site, case, index)
         if stored.analysis.verdict is not Verdict.REFUSED:
             with st.container(width=350):
                 offer_sequences(site, case, stored)
@@ -59,11 +59,11 @@ def _show_row(site: Site, case: UserCase, index: int) -> None:
         st.button("Open", f"open-{index}", on_click=st.query_params.update, kwargs=link)
 
 
-def _show_outcome(case: UserCase, index: int) -> None:
+def _show_outcome(site: Site, case: UserCase, index: int) -> None:
     analysis = case.series[index].analysis
     st.markdown(f"**{escaped(headline(analysis))}** {BADGES[analysis.verdict]}")
     if reason := case.choice.folded.get(index):
         st.caption(escaped(reason))
     else:
-        trust = Presentation.of_series(analysis).trust
+        trust = at_this_site(site, Presentation.of_series(analysis)).trust
         st.caption(escaped(" ".join([trust, *analysis.reasons])))

@@ -1,6 +1,7 @@
 """The answer about a study or one of its series, as a clinician and a reviewer both see it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -30,6 +31,12 @@ def result_columns() -> tuple[DeltaGenerator, DeltaGenerator]:
     return picture, answer.container(key="answer", gap="xsmall")
 
 
+def at_this_site(site: Site, words: Presentation) -> Presentation:
+    """Word the risks at the site's own share of tumours, once its blind audit gives one."""
+    model = words.main_analyses[0].models[-1].short_name
+    return replace(words, prevalence=public_field(site).prevalence(model))
+
+
 def show_finding(site: Site, words: Presentation) -> None:
     """Show the whole answer, for a page that puts nothing between its parts."""
     with st.container(gap="xsmall"):
@@ -40,6 +47,7 @@ def show_finding(site: Site, words: Presentation) -> None:
 
 def show_glance(site: Site, words: Presentation) -> None:
     """Show what is read first: the finding, its lesions, how far to trust it, and one figure."""
+    words = at_this_site(site, words)
     st.subheader(escaped(words.headline), anchor=False)
     if words.lesions.rows:
         show_template("lesions", table=words.lesions, is_doubtful=False)

@@ -128,6 +128,11 @@ class PublishedField:
         """Return the accuracy for one sequence or verdict, or None while it is not published."""
         return self.groups.get(model, {}).get(value)
 
+    def prevalence(self, model: str) -> float | None:
+        """Return the share of the model's studies with a tumour, once the audit can tell it."""
+        own = self.by_model.get(model)
+        return own.figures.prevalence.value if own and own.sensitivity and own.specificity else None
+
     def words(self, model: str) -> str | None:
         """Return one sentence for an export, or None while nothing is published for the model."""
         own = self.by_model.get(model)

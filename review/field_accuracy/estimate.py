@@ -49,6 +49,8 @@ class Estimate:
     error: Share
     sensitivity: Share
     specificity: Share
+    prevalence: Share
+    """The share of studies that have a tumour."""
 
 
 def estimate(cells: Integers, patients: Integers, *, draws: int = DRAWS) -> Estimate:
@@ -83,10 +85,12 @@ def _settled_as(studies: Counts, outcome: Outcome) -> Counts:
 
 
 def _shares(studies: Counts) -> NDArray[np.float64]:
-    """Return error, sensitivity and specificity, along a new first axis."""
+    """Return the figures of an `Estimate`, along a new first axis."""
     (cleared, missed, _), (found, false, mistyped) = np.moveaxis(
         studies.sum(axis=-3)[..., : Outcome.UNSETTLED], (-2, -1), (0, 1)
     )
-    parts = np.array([missed + false + mistyped, found + mistyped, cleared])
-    rests = np.array([cleared + found, missed, false])
+    parts = np.array(
+        [missed + false + mistyped, found + mistyped, cleared, found + mistyped + missed]
+    )
+    rests = np.array([cleared + found, missed, false, cleared + false])
     return np.asarray(parts / np.maximum(parts + rests, np.finfo(float).tiny))

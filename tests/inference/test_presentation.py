@@ -157,12 +157,31 @@ def test_a_studys_caveats_go_from_the_scan_to_the_general_and_fit_its_type(serie
     assert not any("No type" in note for note in notes)
 
 
-def test_a_lone_lesions_risk_is_stated_once(series):
+@pytest.mark.parametrize(
+    ("risks", "is_listed"), [([0.05], False), ([0.102], False), ([0.2], True), ([0.05, 0.05], True)]
+)
+def test_a_lone_lesions_risk_is_listed_only_if_above_the_findings(series, risks, is_listed):
     analysis = series("T1c").analysis
-    marks = tuple(each.model_copy(update={"error_risk": 0.2}) for each in analysis.lesions)
-    one, two = (
-        Presentation.of_series(analysis.model_copy(update={"lesions": own, "error_risk": 0.1}))
-        for own in (marks[:1], marks)
+    marks = tuple(analysis.lesions[0].model_copy(update={"error_risk": risk}) for risk in risks)
+    words = Presentation.of_series(
+        analysis.model_copy(update={"lesions": marks, "error_risk": 0.1})
     )
-    assert one.trust.startswith("About 1 in 10 findings")
-    assert (RISK in one.lesions.columns, RISK in two.lesions.columns) == (False, True)
+    assert words.trust.startswith("About 1 in 10 findings")
+    assert (RISK in words.lesions.columns) == is_listed
+
+
+@pytest.mark.parametrize(
+    ("finding", "wrong"), [(True, "About 1 in 2 "), (False, "Fewer than 1 in 50")]
+)
+def test_a_risk_is_worded_at_a_sites_own_share_of_tumours(series, finding, wrong):
+    """Of 1,000 scans with a tumour and 1,000 without, 10 in 100 such answers are wrong.
+
+    With 9,000 without, a mark is wrong 90 times to 90, and no mark 10 times to 810.
+    """
+    analysis = series("T1c").analysis
+    marks = tuple(each.model_copy(update={"error_risk": 0.1}) for each in analysis.lesions)
+    fields = {"finding": finding, "error_risk": 0.1, "lesions": marks if finding else ()}
+    words = replace(Presentation.of_series(analysis.model_copy(update=fields)), prevalence=0.1)
+    assert words.trust.startswith(wrong)
+    assert "10% of scans have a tumour, as at this site" in words.trust
+    assert [row[-1] for row in words.lesions.rows] == ["about 1 in 2"] * 2 * finding

@@ -17,7 +17,7 @@ from candidscan.inference.networks.normalize import Frame
 from candidscan.inference.pipeline import UNSURE_FINDING, Pipeline
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import Supplied
-from candidscan.inference.wording import ASSUMED_PREVALENCE, headline, risk_words
+from candidscan.inference.wording import headline, risk_words
 from candidscan.models.card import Regression, Reliability
 from tests.builders import noise, only_scan, picture_bytes, plain_scan, sample_scan
 
@@ -65,8 +65,8 @@ def test_caution_follows_the_risk(pipeline, intercept, verdict):
     ],
 )
 def test_a_risk_is_said_as_a_round_count(risk, words):
-    assert risk_words(risk).startswith(f"{words} findings")
-    assert ASSUMED_PREVALENCE in risk_words(risk)
+    assert risk_words(risk, None).startswith(f"{words} findings")
+    assert "half of all scans have a tumour" in risk_words(risk, None)
 
 
 def test_another_kind_is_said_in_the_headline(unmarked):

@@ -45,7 +45,7 @@ def test_other_diseases_count_in_field_accuracy_and_on_their_own(clinic):
     ):
         clinic.read(clinic.upload(answer), truth)
     clinic.confirm(clinic.report(stated_label="schwannoma"), Diagnosis.SCHWANNOMA)  # a miss
-    shares = vars(Field.of(clinic.site.database).overall().figures).values()
+    *shares, _ = vars(Field.of(clinic.site.database).overall().figures).values()
     assert [each.value for each in shares] == pytest.approx([3 / 5, 2 / 3, 1 / 2])
     counts = count_other_diagnoses(read_studies(clinic.site.database)).drop(columns="model")
     assert counts.to_numpy().tolist() == [

@@ -18,7 +18,7 @@ from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.presentation import Presentation
-from candidscan.inference.wording import ASSUMED_PREVALENCE
+from candidscan.inference.wording import assumption_words
 from tests.builders import dicom_files, marked_result, noise, only_scan, plain_scan, sample_png
 from tests.command_line import run
 from tests.studies import LEFT_FRONTAL, answered, ball, head_scan
@@ -65,8 +65,8 @@ def test_the_pdf_and_the_sr_give_each_risk_and_where_to_look(pipeline):
     for text in texts(result, pipeline):
         lesions, doubtful = text.split("Doubtful mark", 1)
         assert "about 1 in 10" in lesions
-        assert f"Each chance {ASSUMED_PREVALENCE}" in lesions
-        for words in ("about 7 in 10", image, "not counted", ASSUMED_PREVALENCE):
+        assert f"Each chance {assumption_words(None)}" in lesions
+        for words in ("about 7 in 10", image, "not counted", assumption_words(None)):
             assert words in doubtful
 
 
@@ -135,7 +135,7 @@ def test_the_terminal_and_the_summary_show_doubtful_marks(pipeline, tmp_path, mo
         "Doubtful mark 1: ",
         "not a tumour: about 7 in 10",
         "not counted",
-        ASSUMED_PREVALENCE,
+        assumption_words(None),
     ):
         assert words in printed
     assert "Lesion 1" not in printed

@@ -49,6 +49,7 @@ def test_each_stratum_is_weighted_by_its_size():
     assert found.error.value == pytest.approx((missed + false + mistyped) / 1000)
     assert found.sensitivity.value == pytest.approx((right_marks + mistyped) / 490)
     assert found.specificity.value == pytest.approx(cleared / (cleared + false))
+    assert found.prevalence.value == pytest.approx(0.49)
 
 
 def test_undecided_reports_may_be_all_right_or_all_wrong():
@@ -60,10 +61,11 @@ def test_undecided_reports_may_be_all_right_or_all_wrong():
 
 @pytest.mark.parametrize("noticed", [(0, 0), (0.3, 0.3), (0.9, 0.02), (0.02, 0.9)])
 def test_intervals_cover_the_truth_whichever_errors_get_reported(noticed):
-    rng, covered = np.random.default_rng(0), np.zeros(3)
+    rng, covered = np.random.default_rng(0), np.zeros(4)
     marked = np.arange(600) < 450
     wrong = rng.random(600) < np.where(marked, 0.08, 0.3)
     truth = [wrong.mean(), marked[marked != wrong].mean(), 1 - marked[marked == wrong].mean()]
+    truth.append((marked != wrong).mean())
     for _ in range(200):
         reported = rng.random(600) < np.where(wrong, np.take(noticed, marked), 0.02)
         outcome = np.where(reported | (rng.random(600) < 1 / 3), wrong, Outcome.UNREAD)

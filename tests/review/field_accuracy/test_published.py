@@ -1,3 +1,5 @@
+import pytest
+
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.review.field_accuracy import accuracy
 from candidscan.review.field_accuracy.accuracy import PublishedField
@@ -22,3 +24,8 @@ def test_nothing_is_published_before_enough_reads_nor_for_a_small_group(clinic, 
     late = PublishedField.of(clinic.site.database)
     assert (late.group(model, "FLAIR").audited, late.group(model, "T2")) == (11, None)
     assert "8.3% (" in late.words(model)
+
+    assert late.prevalence(model) is None
+    for _ in range(9):
+        read(Sequence.T2, Label.GLIOMA)
+    assert PublishedField.of(clinic.site.database).prevalence(model) == pytest.approx(10 / 21)
