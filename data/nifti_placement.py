@@ -35,13 +35,13 @@ def placed_image(scan: Scan, displayed: NDArray[Any]) -> nibabel.Nifti1Image:
     if grid and scan.nifti_forms:
         _repeat(scan.nifti_forms, header)
         if header["sform_code"] and not header["qform_code"] and _is_sheared(header.get_sform()):
-            header.set_qform(_squared(header.get_sform()), "scanner")
+            header.set_qform(squared(header.get_sform()), "scanner")
     elif grid:
         header.set_zooms(voxel_sizes(grid.source_to_ras_mm))
         header.set_xyzt_units("mm")
         if grid.oriented:
             header.set_sform(grid.source_to_ras_mm, "scanner")
-            header.set_qform(_squared(grid.source_to_ras_mm), "scanner")
+            header.set_qform(squared(grid.source_to_ras_mm), "scanner")
     return image
 
 
@@ -59,7 +59,7 @@ def _is_sheared(affine: NDArray[np.float64]) -> bool:
     return not np.allclose(axes.T @ axes, np.eye(3), atol=SQUARE_COSINE)
 
 
-def _squared(affine: NDArray[np.float64]) -> NDArray[np.float64]:
+def squared(affine: NDArray[np.float64]) -> NDArray[np.float64]:
     """With the slices stacked along their normal, which is how ITK reads a tilted series."""
     directions, triangle = np.linalg.qr(affine[:3, :3])
     squared = affine.copy()
@@ -105,3 +105,20 @@ def with_slices_in_place(scan: Scan, mask: NDArray[Any]) -> tuple[Scan, NDArray[
         layer = grid.to_source(placed)[..., start : end + 1]
         np.maximum(layer, source[..., index, None], out=layer)
     return replace(scan, grid=grid), placed
+
+
+def even_grid(scan: Scan) -> Scan:
+    """The scan as `with_slices_in_place` lays it out. Only the shape of its voxels is of use."""
+    even, layers = with_slices_in_place(scan, np.broadcast_to(False, scan.voxels.shape))
+    return replace(even, voxels=np.broadcast_to(np.float32(0), layers.shape))
+
+
+def at_slice_depths(scan: Scan, layers: NDArray[Any]) -> NDArray[Any]:
+    """The inverse of `with_slices_in_place`: each slice is the layer at its depth."""
+    even = even_grid(scan)
+    if scan.evenly_spaced or not (scan.grid and even.grid):
+        return layers
+    to_mm, own_to_mm = even.grid.source_to_ras_mm, scan.grid.source_to_ras_mm
+    first_mm, step_mm = map(np.linalg.norm, (own_to_mm[:3, 3] - to_mm[:3, 3], to_mm[:3, 2]))
+    at_depths = ((first_mm + np.array(scan.slice_depths_mm)) / step_mm).round().astype(int)
+    return scan.grid.to_display(even.to_source(layers)[..., at_depths])

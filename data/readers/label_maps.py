@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,23 +34,31 @@ def read_label_map(path: Path) -> Scan:
     """
     if path.suffix.lower() in ARRAY_SUFFIXES:
         mask = _array(path)
+    elif _is_picture(path):
+        with path.open("rb") as stream:
+            mask = read_picture_labels(str(path), stream)
     else:
-        mask = _picture(path) if _is_picture(path) else read_one(path)
+        mask = read_one(path)
     if mask.volumes > 1:
         mask = _from_one_hot(path, mask)
+    return as_labels(replace(mask, source=str(path)))
+
+
+def as_labels(mask: Scan) -> Scan:
+    """Return a mask with whole labels. Raises UnreadableError if it holds none for certain."""
     values = np.unique(mask.voxels[mask.voxels != 0])
     # A writer that fits labels into 8 bits with a slope moves each by less than this.
     step = min(np.ptp([0, *values[:1], *values[-1:]]) / 254, 0.49)
     if len(values) > MOST_LABELS or (np.abs(values - values.round()) > step).any():
-        raise UnreadableError(str(path), NOT_LABELS)
+        raise UnreadableError(mask.source, NOT_LABELS)
     if mask.kind is FileKind.PICTURE:
-        has_ringing = path.suffix.lower() in (".jpg", ".jpeg") and len(values) > 1
+        has_ringing = mask.source.lower().endswith((".jpg", ".jpeg")) and len(values) > 1
         if has_ringing or np.count_nonzero((values > 127) & (values < 256)) > MOST_LIGHT_GREYS:
-            raise UnreadableError(str(path), NOT_LABELS)
+            raise UnreadableError(mask.source, NOT_LABELS)
     if (values % 1).any() or (values < 0).any():
         mask = replace(mask, voxels=mask.voxels.round().clip(min=0))
     if len(values) > 1 and mask.voxels.all():
-        raise UnreadableError(str(path), NO_BACKGROUND)
+        raise UnreadableError(mask.source, NO_BACKGROUND)
     return mask
 
 
@@ -94,24 +102,25 @@ def _is_picture(path: Path) -> bool:
         return picture.is_picture(stream)
 
 
-def _picture(path: Path) -> Scan:
+def read_picture_labels(source: str, stream: IO[bytes]) -> Scan:
+    """A picture's greys, palette indices or colours, which `as_labels` has yet to check."""
     try:
-        with path.open("rb") as stream, Image.open(stream, formats=picture.FORMATS) as image:
+        with Image.open(stream, formats=picture.FORMATS) as image:
             count, pages = getattr(image, "n_frames", 1), []
             # Pillow keeps the upper 8 bits of these, which would erase small labels.
             if len(image.getbands()) > 1 and any(";16" in str(tile.args) for tile in image.tile):
-                raise UnreadableError(str(path), "it has 16-bit colour; save it as grey labels")
+                raise UnreadableError(source, "it has 16-bit colour; save it as grey labels")
             for page in ImageSequence.Iterator(image):
-                check_size(str(path), rows=page.height, cols=page.width, images=count)
-                pages.append(_page(path, page))
+                check_size(source, rows=page.height, cols=page.width, images=count)
+                pages.append(_page(source, page))
             labels = np.stack(pages)
     except (*picture.DAMAGE, Image.DecompressionBombError) as error:
-        raise UnreadableError(str(path), "the picture is too large or damaged") from error
+        raise UnreadableError(source, "the picture is too large or damaged") from error
     voxels = np.nan_to_num(labels.astype(np.float32), posinf=0, neginf=0)
-    return Scan(str(path), FileKind.PICTURE, voxels, Intensities.of(voxels))
+    return Scan(source, FileKind.PICTURE, voxels, Intensities.of(voxels))
 
 
-def _page(path: Path, image: Image.Image) -> NDArray[Any]:
+def _page(source: str, image: Image.Image) -> NDArray[Any]:
     image = ImageOps.exif_transpose(image)
     values = np.asarray(image)
     if values.ndim == 2 and image.mode != "P":
@@ -124,14 +133,14 @@ def _page(path: Path, image: Image.Image) -> NDArray[Any]:
         return values if values.any() or not (rgb == 255).all() else rgb[..., 0]
     if not rgb.any() and not alpha.all():
         if not _borders(alpha == 0):
-            raise UnreadableError(str(path), NO_BACKGROUND)
+            raise UnreadableError(source, NO_BACKGROUND)
         return alpha
     colours = rgb[..., 0] if is_grey else rgb @ np.array([1, 256, 256**2], np.uint32)
     labels = np.where(alpha > 0, colours, 0)
     if np.count_nonzero(np.unique(alpha[labels > 0]) > 127) > MOST_LIGHT_GREYS:
-        raise UnreadableError(str(path), NOT_LABELS)
+        raise UnreadableError(source, NOT_LABELS)
     if not is_grey and not _borders(labels == 0):
-        raise UnreadableError(str(path), NO_BACKGROUND)
+        raise UnreadableError(source, NO_BACKGROUND)
     return labels
 
 

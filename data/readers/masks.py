@@ -14,7 +14,12 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.nifti_placement import placed_image, with_slices_in_place
+from candidscan.data.nifti_placement import (
+    at_slice_depths,
+    even_grid,
+    placed_image,
+    with_slices_in_place,
+)
 from candidscan.data.readers.label_maps import read_label_map
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind
@@ -87,16 +92,8 @@ def read_labels(path: Path, scan: Scan) -> NDArray[np.unsignedinteger[Any]]:
     mask = read_label_map(path)
     if not (scan.grid and scan.slice_depths_mm) or mask.voxels.size == scan.voxels.size:
         return _on_grid(path, mask, scan)
-    # As `mask_nifti` writes it for an uneven series: each slice is the layer at its depth.
-    even, layers = with_slices_in_place(scan, np.zeros(scan.voxels.shape, bool))
-    assert even.grid
-    to_mm, own_to_mm = even.grid.source_to_ras_mm, scan.grid.source_to_ras_mm
-    first_mm, step_mm = map(np.linalg.norm, (own_to_mm[:3, 3] - to_mm[:3, 3], to_mm[:3, 2]))
-    at_depths = ((first_mm + np.array(scan.slice_depths_mm)) / step_mm).round().astype(int)
-    placed = _on_grid(
-        path, mask, replace(even, voxels=np.broadcast_to(np.float32(0), layers.shape))
-    )
-    return scan.grid.to_display(even.to_source(placed)[..., at_depths])
+    # As `mask_nifti` writes it for an uneven series.
+    return at_slice_depths(scan, _on_grid(path, mask, even_grid(scan)))
 
 
 def _on_grid(path: Path, mask: Scan, scan: Scan) -> NDArray[np.unsignedinteger[Any]]:
@@ -105,7 +102,7 @@ def _on_grid(path: Path, mask: Scan, scan: Scan) -> NDArray[np.unsignedinteger[A
         raise UnreadableError(str(path), f"{cause}; save the image and the mask as NIfTI")
     source = mask.to_source(mask.voxels.astype(np.min_scalar_type(int(mask.voxels.max()))))
     are_oriented = all(each.grid and each.grid.oriented for each in (scan, mask))
-    if scan.grid and mask.grid and are_oriented and not _share_an_sform(scan, mask):
+    if scan.grid and mask.grid and are_oriented and not share_an_sform(scan, mask):
         grid = replace(mask.grid, plane=scan.grid.plane)
         placed = grid.to_display(source)
         if placed.shape == scan.voxels.shape:
@@ -122,7 +119,7 @@ def _on_grid(path: Path, mask: Scan, scan: Scan) -> NDArray[np.unsignedinteger[A
     return placed
 
 
-def _share_an_sform(scan: Scan, mask: Scan) -> bool:
+def share_an_sform(scan: Scan, mask: Scan) -> bool:
     """Whether both files have the same sform.
 
     Then they share a grid, even where the image's sizes follow a qform that the mask lacks.
