@@ -14,6 +14,7 @@ from candidscan.review.patterns.clusters import Clusters
 from candidscan.review.patterns.ranking import Patterns
 from candidscan.review.reports.decisions import Triage
 from candidscan.review.reports.filing import Reports
+from candidscan.review.reports.outlines import Outlines
 from candidscan.review.reports.queue import Queue
 from candidscan.review.statistics.models import answering_models
 from candidscan.service.records import Records
@@ -31,6 +32,7 @@ class RecordsWithReview(Records):
         database = self.database
         self.diagnoses = Diagnoses(database, self.hashes)
         self.reports = Reports(database, self.scans, self.erasure)
+        self.outlines = Outlines(database, self.scans, self.analyses)
         self.queue, self.triage = Queue(database), Triage(database)
         self.reads = BlindReads(database)
         self.disagreements = DisagreementReads(database, lambda: answering_models(database))

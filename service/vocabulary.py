@@ -40,6 +40,16 @@ class ReportKind(StrEnum):
     OTHER = "other"
 
 
+class OutlineSource(StrEnum):
+    """How a version of an outline was made."""
+
+    EDITOR = "editor"
+    FILE = "file"
+    COMBINED = "combined"
+    LOOPS = "loops"
+    """From the loops in a report's marks."""
+
+
 class ReportStatus(StrEnum):
     OPEN = "open"
     SECOND_READ = "second read"

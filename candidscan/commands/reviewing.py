@@ -59,7 +59,7 @@ def export(out: OutFolder) -> None:
 
     site = Settings().site()
     site.results.complete()
-    parts, left_out = export_set(OPERATOR, site.database, site.analyses, out, track)
+    parts, left_out = export_set(OPERATOR, site.database, site.outlines, out, track)
     site.erasure.sweep()
     tell(f"Wrote {out}: " + ", ".join(f"{parts[part]} in {part}.csv" for part in SetPart))
     if left_out:

@@ -10,17 +10,19 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from candidscan.data.runs import runs_of
 from candidscan.data.vocabulary import Export
 from candidscan.data.window import as_bytes
 from candidscan.inference.networks.normalize import model_view
-from candidscan.pages.http.exporting import BYTES, export_response, wait_for_result
+from candidscan.pages.http.exporting import BYTES, export_response, file_stem, wait_for_result
 from candidscan.pages.http.faults import FAULTS, fault_response, stop_if_gone
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.viewer import outline_bits
 from candidscan.pages.widgets.viewer_data import SUBTRACTION_WINDOW, Encoding
+from candidscan.review.reports.outlines import MODELS_OWN
 from candidscan.service.intake.access import Access
 from candidscan.service.intake.admission import SMALL_VOXELS
 from candidscan.service.patients.follow_ups import follow_up_of
@@ -51,6 +53,9 @@ def scan_routes(site: Site) -> list[Route]:
         "voxels/{first:int}/{count:int}": (_voxels, Access.SCAN),
         "thumbnail.png": (_thumbnail, Access.SCAN),
         "outline": (_outline, Access.ANSWER),
+        "outlines/{number:int}/runs": (_runs, Access.ANSWER),
+        "outlines/{number:int}.nii.gz": (_outline_file, Access.ANSWER),
+        "scan.nii.gz": (_scan_file, Access.ANSWER),
         "minus/{earlier}/voxels/{first:int}/{count:int}": (_subtraction, Access.SCAN),
         "minus/{earlier}/outline": (_outline, Access.ANSWER),
         "export/{kind}": (_export, Access.ANSWER),
@@ -101,6 +106,38 @@ def _outline(site: Site, stored: StoredAnalysis, request: Request) -> Response |
         return None
     with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
         return _compressed(site, stored, site.scans.outline_scores(stored.scan_id, stored.id))
+
+
+def _runs(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
+    if (number := _version_number(site, stored, request)) is None:
+        return None
+    with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
+        mask = _encoding(site, stored).thinned(site.outlines.mask(stored, number))
+        return JSONResponse(runs_of(mask))
+
+
+def _outline_file(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
+    if (number := _version_number(site, stored, request)) is None:
+        return None
+    with site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request)):
+        content = site.outlines.outline_file(stored, number)
+    return _nifti(site, stored, f"outline-{number or 'model'}", content)
+
+
+def _scan_file(site: Site, stored: StoredAnalysis, request: Request) -> Response:
+    with site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request)):
+        return _nifti(site, stored, "scan", site.outlines.scan_file(request.state.user, stored))
+
+
+def _version_number(site: Site, stored: StoredAnalysis, request: Request) -> int | None:
+    numbers = (MODELS_OWN, *(each.number for each in site.outlines.versions(stored)))
+    return next((each for each in numbers if each == request.path_params["number"]), None)
+
+
+def _nifti(site: Site, stored: StoredAnalysis, kind: str, content: bytes) -> Response:
+    name = f"{file_stem(site.cases.code_of(stored), stored)}-{kind}.nii.gz"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, headers=headers, media_type="application/gzip")
 
 
 def _thumbnail(site: Site, stored: StoredAnalysis, request: Request) -> Response:

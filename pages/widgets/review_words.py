@@ -27,8 +27,8 @@ CANNOT_TELL = "Cannot tell"
 READINGS: dict[str, Reading | None] = {words: reading for reading, words in SHOWS.items()}
 READINGS[CANNOT_TELL] = None
 WITHDRAWAL = (
-    "A withdrawn report is deleted, with your comment, your marks and the reply. This site's error "
-    "rate goes on counting the answer, without its picture."
+    "A withdrawn report is deleted, with its comment, its corrected outlines and the reply. This "
+    "site's error rate goes on counting the answer, without its picture."
 )
 OUTCOMES = {
     ReportStatus.OPEN: "It is waiting for review.",

@@ -7,15 +7,16 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field
 from scipy import ndimage
 
 from candidscan.data.geometry import edge_letters
-from candidscan.data.runs import runs_of
+from candidscan.data.runs import mask_of, runs_of
 from candidscan.data.scan import Scan, reformats
 from candidscan.data.vocabulary import Plane
 from candidscan.data.window import scaled
 from candidscan.inference.analysis import Analysis
-from candidscan.inference.measure.lesions import numbered
+from candidscan.inference.measure.lesions import numbered, voxel_ml
 from candidscan.service.storage.tables import StoredAnalysis
 
 LONGEST_SIDE_PX = 2560
@@ -46,6 +47,34 @@ class Encoding:
     def encode(self, voxels: NDArray[Any]) -> bytes:
         shares = scaled(self.thinned(voxels), (self.low, self.low + LEVELS * self.step))
         return (shares * LEVELS).round().astype("<u2").tobytes()
+
+
+class Draft(BaseModel, frozen=True):
+    """An outline as the editor sends it: its runs on the thinned grid."""
+
+    id: str = Field(pattern="^[0-9a-f]{32}$")
+    based_on: int
+    runs: list[int]
+
+    def on(self, base: NDArray[np.bool_], encoding: Encoding) -> NDArray[np.bool_]:
+        """Return the whole mask. Where nothing was drawn, it keeps all the detail of `base`."""
+        drawn = mask_of(self.runs, encoding.thinned(base).shape)
+
+        def spread(thinned: NDArray[np.bool_]) -> NDArray[np.bool_]:
+            whole = thinned.repeat(encoding.stride, axis=1).repeat(encoding.stride, axis=2)
+            return whole[:, : base.shape[1], : base.shape[2]]
+
+        return np.where(spread(drawn != encoding.thinned(base)), spread(drawn), base)
+
+
+def size_unit(scan: Scan) -> dict[str, Any]:
+    """How the editor states a mask's size. Without a scale, it only counts."""
+    in_plane, is_one_slice = scan.spacing.in_plane, len(scan.voxels) == 1
+    if each_ml := voxel_ml(scan):
+        return {"each": each_ml, "name": "ml"}
+    if in_plane and is_one_slice:
+        return {"each": math.prod(in_plane), "name": "mm²"}
+    return {"each": None, "name": "pixel" if is_one_slice else "voxel"}
 
 
 def series_data(

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, func, select
 
 from candidscan.review.readings import Reading
+from candidscan.review.reports.outlines import add_version
 from candidscan.review.reports.subjects import Marks, only_series
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
@@ -26,7 +27,7 @@ from candidscan.service.storage.reviews import (
 )
 from candidscan.service.storage.scans import ScanStore
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult
-from candidscan.service.vocabulary import Basis, Consent, Priority, ReportKind, Role
+from candidscan.service.vocabulary import Basis, Consent, OutlineSource, Priority, ReportKind, Role
 
 LONGEST_COMMENT = 2000
 OWNERS_ONLY = "Only its owner may report or confirm a result, or withdraw a report."
@@ -98,8 +99,14 @@ class Reports:
             for made in reports_on(session, case.id, imported=True):  # only a person's is counted
                 drop_report(session, made)
                 note(session, user, "replaced the imported", f"report {made.id}")
+            drawn = None
+            if claim.marks and claim.marks.loops:
+                stored = session.get_one(StoredAnalysis, analysis_id)
+                drawn = add_version(session, user, stored, OutlineSource.LOOPS)
             session.add(report)
             session.flush()
+            if drawn:
+                drawn.report_id = report.id
             note(session, user, "reported", f"report {report.id}, case {case.code}", analysis_id)
         return report
 

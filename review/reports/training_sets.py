@@ -16,14 +16,13 @@ from candidscan.data.geometry import Grid
 from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind, Label, Plane
-from candidscan.inference.analysis import Result
 from candidscan.inference.registration.face import without_face
 from candidscan.review.readings import Diagnosis, label_of
+from candidscan.review.reports.outlines import MODELS_OWN, Outlines
 from candidscan.review.reports.subjects import Marks
 from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.analyses import Analyses
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import Read, Report, SeriesProfile, SetMember
@@ -57,7 +56,7 @@ class Exported(NamedTuple):
 
 
 def export_set(
-    admin: User, database: Database, analyses: Analyses, folder: Path, track: Track
+    admin: User, database: Database, outlines: Outlines, folder: Path, track: Track
 ) -> Exported:
     """Write `train.csv`, `regression.csv` and their scans, without their faces.
 
@@ -77,7 +76,7 @@ def export_set(
             session.merge(SetMember(scan_id=each.stored.scan_id, folder=str(folder)))
             note(session, admin, "exported for training", f"case {each.code}", each.stored.id)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    written = [_write(each, analyses, folder) for each in track(reviewed, "Scans", len(reviewed))]
+    written = [_write(each, outlines, folder) for each in track(reviewed, "Scans", len(reviewed))]
     rows = [row for row in written if row]
     with database.writing() as session:
         for each in (each for each, row in zip(reviewed, written, strict=True) if row is None):
@@ -142,24 +141,25 @@ def _part_of(session: Session, each: _Reviewed) -> SetPart | None:
     return part
 
 
-def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, object] | None:
-    """Write a scan, and return its row. Only a corrected outline is written as its mask.
+def _write(each: _Reviewed, outlines: Outlines, folder: Path) -> dict[str, object] | None:
+    """Write a scan, and return its row. Only a person's approved correction becomes its mask.
 
     Returns None, and writes nothing, if its face cannot be removed.
     """
-    stored = each.stored
-    result, own = analyses.result_of(stored), folder / SCANS / stored.scan_id
-    has_tumour = label_of(each.label) is not Label.NONE
+    stored, own = each.stored, folder / SCANS / each.stored.scan_id
+    scan, has_tumour = outlines.scan(stored), label_of(each.label) is not Label.NONE
     marks = each.marks if has_tumour and each.marks else Marks()
-    lesion = _outline(result, marks) if has_tumour else np.zeros(result.scan.voxels.shape, bool)
-    voxels = without_face(result.scan, lesion | _around_point(result.scan, marks))
+    version = outlines.approved(stored) if has_tumour else None
+    lesion = outlines.mask(stored, version.number if version else MODELS_OWN) & has_tumour
+    voxels = without_face(scan, lesion | _around_point(scan, marks))
     if voxels is None:
         return None
     own.mkdir(parents=True)
-    image, mask = _write_volume(result.scan, voxels, own / "image"), None
-    if marks.loops and lesion.any():
-        mask = _write_volume(result.scan, lesion * np.uint8(255), own / "mask")
-    spacing, plane = result.scan.spacing, result.analysis.facts.plane
+    image, mask, outlined_by = _write_volume(scan, voxels, own / "image"), None, None
+    if version and lesion.any() and outlines.is_a_correction(version):
+        mask = _write_volume(scan, lesion * np.uint8(255), own / "mask")
+        outlined_by = "reviewer" if version.by_reviewer else "reporter"
+    spacing, plane = scan.spacing, stored.analysis.facts.plane
     traits = {"sequence": stored.sequence, "plane": plane, "vendor": each.profile.vendor}
     return {
         "case_id": stored.scan_id,
@@ -172,14 +172,10 @@ def _write(each: _Reviewed, analyses: Analyses, folder: Path) -> dict[str, objec
         "pixel_mm": spacing.between_rows,
         "slice_mm": spacing.between_slices,
         "basis": each.basis,
-        "model_label": result.analysis.label,
+        "outlined_by": outlined_by,
+        "model_label": stored.analysis.label,
         "model": stored.model,
     } | {name: value for name, value in traits.items() if value != UNKNOWN}
-
-
-def _outline(result: Result, marks: Marks) -> NDArray[np.bool_]:
-    marked = np.zeros(result.scan.voxels.shape, bool) if result.mask is None else result.mask
-    return marks.applied_to(marked)
 
 
 def _around_point(scan: Scan, marks: Marks) -> NDArray[np.bool_]:

@@ -20,14 +20,16 @@ from candidscan.service.storage.database import Database
 from candidscan.service.storage.deleted_results import keep_count
 from candidscan.service.storage.disk import has_room
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
-from candidscan.service.storage.review_tables import SetMember
+from candidscan.service.storage.review_tables import OutlineVersion, SetMember
 from candidscan.service.storage.reviews import (
     forget_diagnosis,
     forget_reviews,
     leave_training_sets,
     reports_on,
+    withdraw_outlines,
 )
 from candidscan.service.storage.scan_files import ScanFiles
+from candidscan.service.storage.scans import CORRECTED_FILE
 from candidscan.service.storage.tables import (
     CaseGrant,
     Comparison,
@@ -47,6 +49,7 @@ EXPIRED = "deleted, its time being up"
 COMPARISON_KEPT = timedelta(days=1)
 ABANDONED = timedelta(hours=6)
 """An upload that is still arriving by then was cut off by a crash."""
+WITHDRAWN_OUTLINES = select(OutlineVersion).where(OutlineVersion.withdrawn)
 
 
 def erase(session: Session, by: User, case: StoredCase, action: str = "deleted") -> None:
@@ -98,6 +101,11 @@ def restrict(session: Session, case: StoredCase, consent: Consent) -> None:
         leave_training_sets(session, col(StoredAnalysis.case_id) == case.id)
     if consent not in REVIEWABLE:
         forget_diagnosis(session, case.id)
+        if not reports_on(session, case.id):  # reviewers came to it only by an imported diagnosis
+            of_reviewers = col(OutlineVersion.by_reviewer) & (
+                col(OutlineVersion.case_id) == case.id
+            )
+            withdraw_outlines(session, of_reviewers & (OutlineVersion.author_id != case.owner_id))
 
 
 @dataclass(frozen=True)
@@ -176,7 +184,8 @@ class Erasure:
         withdrawn = select(SetMember).where(SetMember.withdrawn)
         with self._database.session() as session:
             has_work = session.exec(due).first() or session.exec(withdrawn).first()
-        if has_work:  # only then are the other writers held up
+            has_outlines = session.exec(WITHDRAWN_OUTLINES).first()
+        if has_work or has_outlines:  # only then are the other writers held up
             self._remove(due, withdrawn)
             self._sweep_spool()
         self._database.forget_old_pages()
@@ -187,6 +196,12 @@ class Erasure:
                 try:
                     self._files.delete(left.scan_id)
                     session.delete(left)
+                except OSError as error:
+                    _warn(error)
+            for version in session.exec(WITHDRAWN_OUTLINES).all():
+                try:
+                    self._files.delete_file(version.scan_id, CORRECTED_FILE.format(version.id))
+                    session.delete(version)
                 except OSError as error:
                     _warn(error)
             for member in session.exec(withdrawn).all():

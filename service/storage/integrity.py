@@ -9,8 +9,10 @@ from sqlmodel import col
 from candidscan.service.errors import SiteError
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
+from candidscan.service.storage.review_tables import OutlineVersion
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import (
+    CORRECTED_FILE,
     HEADER_FILE,
     OUTLINE_FILE,
     RESULT_FILE,
@@ -101,24 +103,29 @@ def _stored_series(connection: Connection) -> list[StoredSeries]:
     place = (StoredAnalysis.scan_id, StoredCase.id, StoredCase.code, StoredAnalysis.position)
     query = select(col(StoredAnalysis.id), col(StoredAnalysis.answer), *map(col, place))
     found: dict[str, StoredSeries] = {}
-    result_files = _result_files(connection)
+    outline_files = _outline_files(connection)
     rows = query.join_from(StoredAnalysis, StoredCase).execution_options(yield_per=1000)
     for analysis_id, answer, scan_id, *rest in connection.execute(rows):
         series = found.setdefault(scan_id, StoredSeries(scan_id, *rest))
         if answer.get("lesions"):
             series.files.append(OUTLINE_FILE.format(analysis_id))
-        series.files.extend(result_files.get(analysis_id, ()))
+        series.files.extend(outline_files.get(analysis_id, ()))
     return sorted(found.values(), key=lambda series: (series.case_code, series.position))
 
 
-def _result_files(connection: Connection) -> dict[str, list[str]]:
-    """The names of the results' outline files, by the analysis of the series that holds them."""
+def _outline_files(connection: Connection) -> dict[str, list[str]]:
+    """The names of the results' and people's outline files, by the analysis that holds them."""
     files: dict[str, list[str]] = {}
     if inspect(connection).has_table("result"):
         query = select(col(StoredResult.id), col(StoredResult.outlined))
         for result_id, analysis_ids in connection.execute(query):
             for analysis_id in analysis_ids:
                 files.setdefault(analysis_id, []).append(RESULT_FILE.format(result_id))
+    if inspect(connection).has_table("outline_version"):
+        versions = select(col(OutlineVersion.id), col(OutlineVersion.analysis_id))
+        versions = versions.filter_by(report_id=None, withdrawn=False)
+        for version_id, analysis_id in connection.execute(versions):
+            files.setdefault(analysis_id, []).append(CORRECTED_FILE.format(version_id))
     return files
 
 

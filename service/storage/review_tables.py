@@ -98,6 +98,31 @@ class Report(AboutStudy, table=True):
         return self.reply if self.status in DECIDED else ""
 
 
+class OutlineVersion(SQLModel, table=True):
+    """A person's correction of a series' outline. Its mask is a file in the scan's folder."""
+
+    __tablename__ = "outline_version"
+
+    id: str = Field(default_factory=new_id, primary_key=True)
+    case_id: str = Field(foreign_key="scan_case.id", index=True)
+    analysis_id: str = Field(foreign_key="analysis.id", index=True)
+    """The analysis whose outline its author saw."""
+    scan_id: str = Field(index=True)
+    number: int
+    based_on: int = 0
+    """The number of the latest version that its author knew, or 0 for the model's outline."""
+    author_id: str
+    author: str
+    """The account's name. Empty for a guest."""
+    by_reviewer: bool
+    source: str
+    created_at: datetime = Field(default_factory=now)
+    report_id: int | None = None
+    """Set if it is that report's loops on the model's outline. Then it has no file."""
+    withdrawn: bool = False
+    """Its file and this row go with the next sweep."""
+
+
 class Read(AboutStudy, table=True):
     """What a reader says that a study shows. Only earlier releases had single series read."""
 

@@ -14,6 +14,7 @@ from candidscan.service.storage.review_tables import (
     Confirmation,
     Embedding,
     ImportedDiagnosis,
+    OutlineVersion,
     Read,
     Report,
     SeriesProfile,
@@ -34,6 +35,13 @@ def reports_on(session: Session, case_id: str, *, imported: bool = False) -> lis
     return list(session.exec(own.order_by(col(Report.id))))
 
 
+def reports_covering(session: Session, stored: StoredAnalysis) -> list[Report]:
+    """Return the reports that name a series, under any of its analyses, or its whole study."""
+    same_scan = select(StoredAnalysis.id).where(StoredAnalysis.scan_id == stored.scan_id)
+    covers = col(Report.analysis_id).is_(None) | col(Report.analysis_id).in_(same_scan)
+    return list(session.exec(select(Report).where(Report.case_id == stored.case_id, covers)))
+
+
 def is_shared_by_a_report(session: Session, case: StoredCase, analysis_id: str | None) -> bool:
     """Return whether a report lets reviewers see an answer: a series', or with None the study's."""
     reports = session.exec(select(Report).where(Report.case_id == case.id))
@@ -44,8 +52,9 @@ def is_shared_by_a_report(session: Session, case: StoredCase, analysis_id: str |
 
 
 def reviewed_analyses(session: Session, case_id: str | None) -> set[str]:
-    """Return the IDs of the analyses that a case's reports and reads name or rest on."""
-    found: set[str] = set()
+    """Return the IDs of the analyses that a case's reviews and corrected outlines rest on."""
+    corrected = select(OutlineVersion.analysis_id).filter_by(case_id=case_id)
+    found = set(session.exec(corrected))
     for table in ABOUT_A_STUDY:
         own = select(table.analysis_id, StoredResult.analysis_ids).where(table.case_id == case_id)
         for named, of_result in session.exec(own.select_from(table).outerjoin(StoredResult)):
@@ -81,7 +90,7 @@ def select_reviews() -> list[Select[*tuple[Any, ...]]]:
 
 
 def withdraw_report(session: Session, by: User, report: Report) -> None:
-    """Delete a report's words, marks and reads. Exported copies go with the next sweep.
+    """Delete a report's words, marks, outlines and reads. Files go with the next sweep.
 
     Field accuracy goes on counting it, since wrong answers are the ones that get reported.
     """
@@ -93,8 +102,19 @@ def withdraw_report(session: Session, by: User, report: Report) -> None:
         kept = report.model_dump(include={*AboutStudy.model_fields, "series_only"})
         found = report.true_label if report.independent else None
         session.add(WithdrawnReport(**kept, true_label=found))
+    series = session.exec(select(StoredAnalysis).where(StoredAnalysis.case_id == report.case_id))
+    only_its = [
+        each.scan_id for each in series.all() if reports_covering(session, each) == [report]
+    ]
+    its_loops = col(OutlineVersion.report_id) == report.id
+    withdraw_outlines(session, its_loops | col(OutlineVersion.scan_id).in_(only_its))
     drop_report(session, report)
     note(session, by, "withdrew", f"report {report.id}", report.analysis_id)
+
+
+def withdraw_outlines(session: Session, which: ColumnElement[bool]) -> None:
+    """Hide corrected outlines at once. The next sweep deletes them."""
+    session.exec(update(OutlineVersion).where(which).values(withdrawn=True))
 
 
 def drop_report(session: Session, report: Report) -> None:
@@ -118,7 +138,7 @@ def forget_reviews(session: Session, case_id: str) -> None:
     """Delete all that the review loop holds of a case, before its results and analyses go."""
     in_case = col(StoredAnalysis.case_id) == case_id
     leave_training_sets(session, in_case)
-    tables: tuple[Any, ...] = (*ABOUT_A_STUDY, ImportedDiagnosis, StudyProfile)
+    tables: tuple[Any, ...] = (*ABOUT_A_STUDY, ImportedDiagnosis, OutlineVersion, StudyProfile)
     for of_case in tables:
         session.exec(delete(of_case).where(col(of_case.case_id) == case_id))
     analyses = select(StoredAnalysis.id).where(in_case)

@@ -66,6 +66,12 @@ class ScanFiles:
         if (self.folder / scan_id).exists():
             shutil.rmtree(self.folder / scan_id)
 
+    def delete_file(self, scan_id: str, name: str) -> None:
+        """Delete one of a scan's files if it is there, and its decrypted copy in memory."""
+        self._decrypted.cache_clear()
+        for each in (name, name + SUFFIX):
+            (self.folder / scan_id / each).unlink(missing_ok=True)
+
     def _decrypt(self, encrypted: Path) -> bytes:
         if self.key is None:
             raise ValueError("encrypted, and there is no key")

@@ -28,6 +28,7 @@ VOXELS_FILE = "voxels.npy"
 HEADER_FILE = "scan.json"
 OUTLINE_FILE = "outline-{}.npz"
 RESULT_FILE = "result-{}.npz"
+CORRECTED_FILE = "corrected-{}.npz"
 OLDEST_STORED_AGE = 90  # a greater age can single a person out
 PREVIEW_VOXELS = 4_000_000
 
@@ -190,6 +191,18 @@ class ScanStore:
         content = self.files.read(scan_id, RESULT_FILE.format(result_id))
         with np.load(io.BytesIO(content)) as arrays:
             return dict(arrays)
+
+    def add_corrected_runs(self, scan_id: str, version_id: str, runs: list[int]) -> None:
+        """Keep a version of the outline, as `runs_of` gives it for the displayed grid."""
+        content = pack_arrays({"runs": np.array(runs, np.int64)})
+        self.files.write(scan_id, CORRECTED_FILE.format(version_id), content)
+
+    @_damage_named()
+    def corrected_runs(self, scan_id: str, version_id: str) -> NDArray[np.int64]:
+        """Read a version of the outline."""
+        content = self.files.read(scan_id, CORRECTED_FILE.format(version_id))
+        with np.load(io.BytesIO(content)) as arrays:
+            return np.asarray(arrays["runs"])
 
     def is_whole(self, scan_id: str, name: str) -> bool:
         """Whether one of a scan's files can be read to its end, and is as it was stored."""

@@ -11,6 +11,7 @@ from candidscan.service.vocabulary import SetPart
 COLUMNS = (
     *("case_id", "image", "mask", "label", "patient_id", "dataset", "split", "sequence", "plane"),
     *("pixel_mm", "slice_mm", "vendor", "basis", "model", "model_label", "diagnosis"),
+    "outlined_by",
 )
 SCANS = "scans"
 

@@ -34,7 +34,7 @@ from candidscan.service.vocabulary import Consent
 Distance = Annotated[float | None, Form(ge=FINEST_MM, le=COARSEST_MM)]
 
 
-class _Limited(APIRoute):
+class LimitedRoute(APIRoute):
     """Refuses a body that is too large before any of it is read."""
 
     def get_route_handler(self) -> Callable[[Request], Any]:
@@ -56,7 +56,7 @@ class _Limited(APIRoute):
         return limited
 
 
-router = APIRouter(tags=["analyses"], route_class=_Limited)
+router = APIRouter(tags=["analyses"], route_class=LimitedRoute)
 
 
 class Correction(BaseModel, extra="forbid"):
@@ -123,7 +123,7 @@ def upload(
     job = call.site.inbox.take_upload(
         call.user,
         order,
-        list(map(_as_input_file, files)),
+        list(map(as_input_file, files)),
         watch=partial(stop_if_gone, request),
         sent_bytes=sum(each.size or 0 for each in files),
     )
@@ -194,7 +194,7 @@ def delete_case(call: Call, case_id: str) -> None:
         raise HTTPException(404, "Not found.")
 
 
-def _as_input_file(upload: UploadFile) -> InputFile:
+def as_input_file(upload: UploadFile) -> InputFile:
     """It stays in its temporary file while the upload waits for a turn."""
     name, content = upload.filename or "file", cache(upload.file.read)
     return InputFile(name, lambda: io.BytesIO(content()), chosen="/" not in name)

@@ -14,6 +14,7 @@ from candidscan.pages.http.api import (
     exports,
     finding,
     jobs,
+    outlines,
     reports,
     stow,
     studies,
@@ -34,7 +35,7 @@ def api(site: Site) -> FastAPI:
         redoc_url=None,
     )
     app.state.site = site
-    for part in (analyses, jobs, finding, studies, reports, cards, exports, stow):
+    for part in (analyses, jobs, finding, studies, reports, outlines, cards, exports, stow):
         app.include_router(part.router)
     for fault in FAULTS:
         app.add_exception_handler(fault, lambda _request, error: fault_response(error))

@@ -25,7 +25,7 @@ CORNER = Marks(loops=[Loop(slice=0, corners=[(0.5, 0.5), (3.5, 0.5), (3.5, 3.5),
 
 def export(clinic, name):
     folder = clinic.home.parent / name
-    export_set(clinic.admin, clinic.site.database, clinic.site.analyses, folder, untracked)
+    export_set(clinic.admin, clinic.site.database, clinic.site.outlines, folder, untracked)
     return folder
 
 
@@ -122,7 +122,7 @@ def test_an_exported_head_has_no_face_and_a_volume_that_is_no_whole_head_stays_h
     )
     unplaced = reviewed(clinic, scan=clinic.scan(slices=8))
     site = clinic.site
-    parts, left_out = export_set(clinic.admin, site.database, site.analyses, folder, untracked)
+    parts, left_out = export_set(clinic.admin, site.database, site.outlines, folder, untracked)
     assert (list(listed(folder)), parts.total(), left_out) == ([stored.scan_id], 1, 1)
     assert not (folder / "scans" / unplaced.scan_id).exists()
     exported = read_one(next(folder.rglob("image.nii.gz"))).voxels
