@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import Dataset
-from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from candidscan.bench.datasets.importers.draft import Draft, kept_parts
 from candidscan.data.errors import UnreadableError
@@ -29,8 +28,6 @@ NUMBER_COLUMNS = {
     "SliceThickness": "slice_thickness_mm",
 }
 OLDEST_AGE = 90
-LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
-OUTLINE_CLASSES = (SegmentationStorage, LABEL_MAP_STORAGE, RTStructureSetStorage)
 # What anonymizers give to everyone.
 PLACEHOLDER = re.compile(r"anon[a-z]*|unknown|none|noid|na|removed|patient(id)?|x*|0*")
 
@@ -52,7 +49,7 @@ def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
     series: dict[str, list[InputFile]] = defaultdict(list)
     drawn: list[tuple[InputFile, Dataset]] = []
     for file, dataset in _headers(root, draft):
-        if header.storage_class(dataset) in OUTLINE_CLASSES:
+        if header.storage_class(dataset) in outlines.OUTLINE_CLASSES:
             drawn.append((file, dataset))
         else:
             uid = str(dataset.get("SeriesInstanceUID"))
@@ -62,7 +59,7 @@ def import_dicom(root: Path, draft: Draft, *, keep: Sequence[str]) -> None:
     outlined, patients = set(), _patient_ids(set(people.values()), draft)
     for file, dataset in drawn:
         with draft.going_on(), header.damage_named(file.name):
-            uid = outlines.outlined_series(dataset) or ""
+            uid = next(iter(outlines.outlined_series(dataset)), "")
             outlined.add(uid)
             if uid not in series:
                 raise UnreadableError(file.name, "the series that it outlines is not here")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pydicom
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import UID, ImplicitVRLittleEndian
 from pydicom.values import convert_SQ
 
@@ -21,6 +22,7 @@ FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")
 SECONDARY_CAPTURE_CLASSES = "1.2.840.10008.5.1.4.1.1.7"
 YEARS_PER_AGE_UNIT = {"D": 1 / 365, "W": 1 / 52, "M": 1 / 12, "Y": 1.0}
 PALETTE_VOXEL_BYTES = 6
+UNDEFINED_LENGTH = 0xFFFFFFFF
 UIH_SLICE_SEQUENCE = (0x0065, 0x1051)
 
 
@@ -54,6 +56,14 @@ def read_dataset(file: InputFile, *, pixels: bool) -> Dataset:
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian  # the default, PS3.5 10.1
     return dataset
+
+
+def ends_early(dataset: Dataset) -> bool:
+    """Whether a file that was just read ends within its last element, which pydicom allows."""
+    last = dataset.get_item(max(dataset.keys()))
+    return (
+        isinstance(last, RawDataElement) and len(last.value or b"") < last.length < UNDEFINED_LENGTH
+    )
 
 
 def storage_class(dataset: Dataset) -> UID:
