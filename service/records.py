@@ -25,6 +25,7 @@ from candidscan.service.pacs.received_studies import forget_old_studies
 from candidscan.service.pacs.sealed_files import release_old_images
 from candidscan.service.patients.links import Links
 from candidscan.service.policy import Preferences
+from candidscan.service.products.waiting import expire_objects
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.audit_log import AuditLog
 from candidscan.service.storage.database import Database
@@ -69,6 +70,7 @@ class Records(SiteStorage):
         self.preferences = Preferences(database)
         self.upkeep: list[Callable[[], object]] = [
             self.erasure.expire,
+            lambda: expire_objects(database),
             self.jobs.tidy,
             lambda: forget_old_studies(database),
             lambda: release_old_images(database, self.scan_files),

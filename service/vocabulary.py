@@ -124,6 +124,8 @@ class JobKind(StrEnum):
     STORED_CASES = "stored cases"
     """One model's answers about all the stored cases that were given for review."""
     NEW_MODEL = "new model"
+    PRODUCT = "product"
+    """Reading the objects that outside products sent about a received study."""
 
 
 class JobState(StrEnum):

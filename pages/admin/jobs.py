@@ -19,6 +19,7 @@ KINDS: dict[str, str] = {
     JobKind.UPDATE: "An update of a case",
     JobKind.COMPARISON: "A comparison",
     JobKind.STUDY: "A received study",
+    JobKind.PRODUCT: "An outside product's answer",
     JobKind.DELIVERY: "Results for the PACS",
     JobKind.SHADOW: "An answer in shadow",
     JobKind.STORED_CASES: "A model's run over stored cases",

@@ -34,8 +34,9 @@ from candidscan.service.pacs.received_studies import (
     series_hash,
     study_hashes,
 )
-from candidscan.service.pacs.rules import reason_to_skip
+from candidscan.service.pacs.rules import NO_IMAGE, reason_to_skip
 from candidscan.service.pacs.sources import claim_study, source_of
+from candidscan.service.products.arrival import ProductObjects, SentObject
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy
@@ -50,6 +51,7 @@ IMAGE = "The image"
 NEEDED_UIDS = ("StudyInstanceUID", "SOPInstanceUID")
 BROKEN_OFF_FACTOR = 5
 """A transfer that never ended is likely to be taken up again, so its study waits longer."""
+QUIET_KINDS = (JobKind.STUDY, JobKind.PRODUCT)
 OLD_CASES_AT_ONCE = 100
 
 
@@ -77,7 +79,8 @@ class SpooledUpload(BaseModel):
 
 @dataclass(frozen=True)
 class Taken:
-    study_id: str
+    study_id: str | None
+    """None for a product's object whose images have not come."""
     skipped: str | None
     """Why the image was only counted, and not kept."""
     class_uid: str
@@ -104,6 +107,7 @@ class Inbox:
     ) -> None:
         self._database, self._spool, self._hashes = database, spool, hashes
         self._jobs, self._admission = jobs, admission
+        self.product_objects = ProductObjects(database, spool, hashes, jobs)
 
     def take_upload(
         self,
@@ -170,6 +174,9 @@ class Inbox:
             skipped = reason_to_skip(dataset)
             seen = describe_study(dataset, hashes, channel, reference)
             uid_hash = hashes.of("study UID", text(dataset, "StudyInstanceUID"))
+            sent = SentObject.of(dataset, hashes) if skipped == NO_IMAGE else None
+        if sent and (kept := self.product_objects.take(sent, content, quiet, account)):
+            return Taken(kept.study_id, None, *uids)
         seen.source = source_of(account)
         instance = hashes.of("image", uids[1])
         image = _Image(f"{series}-{instance}-{place}", series, instance, content)
@@ -194,14 +201,14 @@ class Inbox:
     def transfer_ended(self, study_ids: Iterable[str], quiet: timedelta) -> None:
         """Start the quiet period of studies whose sender has finished in good order."""
         for study_id in set(study_ids):
-            own = select(Job).where(Job.study_id == study_id, Job.kind == JobKind.STUDY)
+            own = select(Job).where(Job.study_id == study_id, col(Job.kind).in_(QUIET_KINDS))
             delayed = own.where(Job.state == JobState.WAITING, Job.due_at > now())
             with self._database.writing(study_id) as session:
-                job = session.exec(delayed.with_for_update()).first()
-                if job is None:
-                    continue
-                job.due_at = now() + quiet
-            self._jobs.queues.move_delay(job)
+                jobs = session.exec(delayed.with_for_update()).all()
+                for job in jobs:
+                    job.due_at = now() + quiet
+            for job in jobs:
+                self._jobs.queues.move_delay(job)
 
     def take_update(self, user: User, case_id: str) -> Job:
         """Ask for a case's corrections to be analysed, and for its result to follow them.

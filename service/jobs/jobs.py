@@ -15,6 +15,7 @@ from candidscan.service.errors import ServerError, SiteError
 from candidscan.service.jobs.queues import Queues
 from candidscan.service.jobs.spool import Spool
 from candidscan.service.pacs.turned_away import lasting_reasons
+from candidscan.service.products.waiting import FOLDER_PREFIX, release_file
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import Job, ReceivedStudy, Worker
@@ -206,6 +207,8 @@ class Jobs:
                 job = session.get(Job, name)
             if job:
                 self._release_files(job)
+            elif name.startswith(FOLDER_PREFIX):
+                release_file(self._database, self._spool, name)
             elif idle_seconds > STRAY_SECONDS:
                 self._spool.empty(name)
 

@@ -32,6 +32,7 @@ from candidscan.service.pacs.rules import NOT_HEAD
 from candidscan.service.pacs.sealed_files import release_images
 from candidscan.service.pacs.sending.results import Outgoing, spooled_results
 from candidscan.service.pacs.turned_away import lasting_reasons
+from candidscan.service.products.reading import copy_outlines
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase, StoredResult, now
@@ -150,6 +151,7 @@ def _answer(
     is_lacking = parts.lack_any(unread | study.awaited) or lasting_reasons(study)
     fused = records.results.fuse(series, [SERIES_LACKING] if is_lacking else [])
     images.keep(parts.new, received)
+    moved = copy_outlines(records, parts.replaced, parts.new)
     latest = next(iter(received.origins.values()))
     outgoing = Outgoing(
         fused,
@@ -178,6 +180,7 @@ def _answer(
         if outgoing.is_news:
             study.last_image_at = run.last_image_at or study.last_image_at
             study.finished_at, study.delivered_at = now(), None
+        records.inbox.product_objects.follow(session, study, moved)
 
 
 def _served(records: Records, case_id: str | None) -> StoredResult | None:

@@ -28,6 +28,7 @@ from candidscan.service.models.background import (
 )
 from candidscan.service.pacs.sending.delivering import deliver
 from candidscan.service.pacs.turned_away import why_lacking
+from candidscan.service.products.reading import read_objects
 from candidscan.service.records import UPKEEP_SECONDS, Records
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.disk import DISK_FULL, NO_FILES, is_disk_full
@@ -45,6 +46,7 @@ HANDLERS: Mapping[str, Handler] = {
     JobKind.SHADOW: answer_new_case,
     JobKind.STORED_CASES: answer_stored_cases,
     JobKind.NEW_MODEL: add_uploaded_model,
+    JobKind.PRODUCT: read_objects,
 }
 LONGEST_RUN_SECONDS, LONGEST_STOP_SECONDS = 3600, 15
 BEAT_SECONDS, OLD_CASES_SECONDS = 2, 20

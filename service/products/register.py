@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from pydicom import Dataset
 from sqlmodel import Session, col, func, select, update
 
-from candidscan.data.readers.dicom.values import text
 from candidscan.inference.product import NAME
 from candidscan.models.description import RESERVED_NAMES
 from candidscan.service.accounts.user import OPERATOR, User
@@ -125,24 +123,24 @@ def watched(session: Session, name: str) -> Product:
     return product
 
 
-def maker_of(session: Session, dataset: Dataset) -> Product | None:
+def maker_of(session: Session, manufacturer: str, device_model: str) -> Product | None:
     """Return the product that wrote an object. One that is registered by its model comes first."""
-    manufacturer = plain(text(dataset, "Manufacturer"))
-    device_model = plain(text(dataset, "ManufacturerModelName"))
+    manufacturer, device_model = plain(manufacturer), plain(device_model)
     products = {_device(each): each for each in session.exec(select(Product).where(IS_WATCHED))}
     return products.get((manufacturer, device_model)) or products.get((manufacturer, ""))
 
 
-def note_version(session: Session, product: str, version: str) -> str:
-    """Return the name under which a version is counted, and log it if it is new.
+def model_name(product: str, version: str) -> str:
+    """Return the name under which a version's answers are stored and counted."""
+    return f"{product} {version}".strip()
 
-    The transaction must lock the product or the site.
-    """
-    model = f"{product} {version}".strip()
+
+def note_version(session: Session, product: str, version: str) -> None:
+    """Record and log a version if it is new. The transaction must lock the product or the site."""
+    model = model_name(product, version)
     if session.get(ProductVersion, model) is None:
         session.add(ProductVersion(model=model, product=product))
         note(session, OPERATOR, "noticed a new version of a product", model)
-    return model
 
 
 def _named(session: Session, name: str) -> Product | None:

@@ -19,6 +19,7 @@ from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.deleted_results import keep_count
 from candidscan.service.storage.disk import has_room
+from candidscan.service.storage.product_tables import ProductObject
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
 from candidscan.service.storage.review_tables import OutlineVersion, SetMember
 from candidscan.service.storage.reviews import (
@@ -89,6 +90,7 @@ def forget_studies(session: Session, which: ColumnElement[bool]) -> None:
     """Strip received studies to an anonymous count. Sent again, each is a new study."""
     studies = select(ReceivedStudy.id).where(which)
     session.exec(delete(ReceivedSeries).where(col(ReceivedSeries.study_id).in_(studies)))
+    session.exec(delete(ProductObject).where(col(ProductObject.study_id).in_(studies)))
     hashes = ("study_hash", "uid_hash", "accession_hash", "reference_hash")
     personal = dict.fromkeys((*hashes, "case_id", "age_years", "sex"))
     session.exec(update(ReceivedStudy).where(which).values(personal | {"awaited": {}}))

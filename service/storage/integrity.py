@@ -9,6 +9,7 @@ from sqlmodel import col
 from candidscan.service.errors import SiteError
 from candidscan.service.storage.database import inspecting
 from candidscan.service.storage.encryption import NEEDS_KEY, SUFFIX, Key
+from candidscan.service.storage.product_tables import ProductObject
 from candidscan.service.storage.review_tables import OutlineVersion
 from candidscan.service.storage.scan_files import ScanFiles
 from candidscan.service.storage.scans import (
@@ -110,6 +111,11 @@ def _stored_series(connection: Connection) -> list[StoredSeries]:
         if answer.get("lesions"):
             series.files.append(OUTLINE_FILE.format(analysis_id))
         series.files.extend(outline_files.get(analysis_id, ()))
+    if inspect(connection).has_table("product_object"):
+        outlines = select(col(ProductObject.id), col(ProductObject.scan_id))
+        for object_id, scan_id in connection.execute(outlines):
+            if scan_id in found:
+                found[scan_id].files.append(RESULT_FILE.format(object_id))
     return sorted(found.values(), key=lambda series: (series.case_code, series.position))
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON
+from sqlalchemy import JSON, Column
 from sqlmodel import Field, SQLModel
 
 from candidscan.service.storage.tables import new_id, now
@@ -51,7 +51,9 @@ class ProductObject(SQLModel, table=True):
     """Set while its file is in the spool, because it is unread or its images have not all come."""
     problem: str = ""
     """Why it gave no answer, in our own words."""
-    statement: dict[str, Any] | None = Field(default=None, sa_type=JSON)
+    statement: dict[str, Any] | None = Field(
+        default=None, sa_column=Column(JSON(none_as_null=True))
+    )
     """What it says, once it has been read."""
     scan_id: str | None = None
     """The scan whose folder holds its outline."""

@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from candidscan.experiments.benchmark.orthanc import free_port
@@ -18,6 +19,7 @@ from tests.builders import dicom_bytes, head_volume
 from tests.command_line import run
 from tests.destinations import storage_node
 from tests.orthanc import filed_under, orthanc, upload  # noqa: F401
+from tests.products import seg_of
 from tests.received import (
     NO_WAIT,
     PLANTED,
@@ -27,6 +29,7 @@ from tests.received import (
     spooled,
     wait_until,
 )
+from tests.system import TESTS
 
 SLICES = 4
 ESTABLISHED = "01"
@@ -34,6 +37,7 @@ ONCE = {"MR": SLICES, "SEG": 1, "SR": 1, "DOC": 1, "OT": 1}
 NEVER_QUIET = ("--workers", "0", "--quiet-seconds", "3600")
 # pynetdicom installs a program of the same name beside Python.
 STORESCU = shutil.which("storescu", path=os.defpath)
+XML2DSR = shutil.which("xml2dsr")
 
 
 class Hospital:
@@ -169,6 +173,37 @@ def test_a_study_from_storescu_has_its_results_filed_in_orthanc(hospital, tmp_pa
     subprocess.run([STORESCU, "--scan-directories", *node, tmp_path], check=True)
     hospital.settled()
     assert hospital.filed(study) == ONCE
+
+
+@pytest.mark.skipif(not XML2DSR, reason="DCMTK is not installed")
+def test_a_products_seg_before_the_images_and_its_report_after_them_are_its_answers(
+    hospital, tmp_path
+):
+    site, pacs, port = hospital.site, hospital.pacs, str(hospital.port)
+    site.products.register(OPERATOR, "acme", "Acme AI", "Brain")
+    hospital.send_to(pacs.dicom_url)
+    series = hospital.new_series()
+    mask = np.zeros((SLICES, *series[0].pixel_array.shape), bool)
+    mask[1:3, 40:60, 70:80] = True
+    study = upload(pacs, [seg := seg_of(series, mask)])
+    pacs.send(port, study)
+    pacs.send(port, upload(pacs, series))
+    case_id = hospital.settled().case_id
+
+    names = {"uid": seg.SOPInstanceUID[:50] + "1", **{e.keyword: e.value for e in series[0]}}
+    (tmp_path / "xml").write_text((TESTS / "dcmtk_report.xml").read_text().format(**names))
+    subprocess.run([XML2DSR, tmp_path / "xml", tmp_path / "dcm"], check=True)
+    pacs.upload((tmp_path / "dcm").read_bytes())
+    pacs.send(port, study)
+    hospital.settled()
+    served, outlined, reported = site.results.of_case(case_id, with_shadows=True)
+    assert (outlined.model, outlined.answer.volumes_ml.whole) == ("acme 2.1", 2.0)
+    assert (reported.model, reported.answer.volumes_ml.whole) == (
+        "acme 3.0",
+        pytest.approx(1.2345, abs=1e-3),
+    )
+    assert np.array_equal(site.results.outline_on(outlined, *site.results.series_of(served)), mask)
+    assert hospital.filed(study) == ONCE | {"SEG": 2, "SR": 2}
 
 
 def test_a_killed_receiver_loses_nothing_that_it_acknowledged(hospital):

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
 from pydicom.uid import MediaStorageDirectoryStorage
 
 from candidscan.data.errors import UnreadableError
@@ -34,7 +33,6 @@ IDLE_SHARE = 10
 """A large folder is looked through less often, so that looking takes a tenth of the time."""
 UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".crdownload")
 TAKEN_FILES = "watched-files"
-UNDEFINED_LENGTH = 0xFFFFFFFF
 CUT_SHORT = "the DICOM file has no pixel data, or is cut short"
 
 
@@ -175,8 +173,7 @@ def _is_meant(name: str) -> bool:
 
 def _is_cut_short(dataset: Dataset) -> bool:
     """A writer can pause for longer than it takes to settle, and pydicom reads what is there."""
-    last = dataset.get_item(max(dataset.keys()))
-    if isinstance(last, RawDataElement) and len(last.value or b"") < last.length < UNDEFINED_LENGTH:
+    if header.ends_early(dataset):
         return True
     needs_pixels = "Image Storage" in header.storage_class(dataset).name
     return needs_pixels and not any(keyword in dataset for keyword in PIXEL_KEYWORDS)

@@ -17,6 +17,7 @@ from candidscan.service.pacs.channels.transfer import LOG
 from candidscan.service.pacs.channels.web_archive import PullError, WebArchive
 from candidscan.service.pacs.channels.web_session import web_session
 from candidscan.service.pacs.received_studies import series_hash, study_hashes
+from candidscan.service.products.statements import Kind
 from candidscan.service.site_storage import SiteStorage
 from candidscan.service.storage.keyed_hashes import plain
 from candidscan.service.storage.queue_tables import Job, ReceivedSeries, ReceivedStudy
@@ -141,22 +142,35 @@ class Puller:
         listed, analysed = self._archive.series(fetch.study_uid), self._analysed(study)
         stated = whole_number(study, "NumberOfStudyRelatedSeries")
         fetch.note_listing(is_whole=len(listed.rows) >= stated if stated else not listed.may_be_cut)
-        wanted = {}
+        taken = self._storage.inbox.product_objects.counts(study)
+        wanted, answers = {}, {}
         for series in listed.rows:
-            if text(series, "Modality").upper() not in ("MR", ""):
+            modality = text(series, "Modality").upper()
+            is_answer = taken is not None and modality in list(Kind)
+            if modality not in ("MR", "") and not is_answer:
                 continue
             uid = text(series, "SeriesInstanceUID")
             count = whole_number(series, "NumberOfSeriesRelatedInstances") or 0
             count = count or len(self._archive.instance_uids(fetch.study_uid, uid))
             own = series_hash(self._storage.hashes, uid)
             key = self._storage.hashes.of("fetched", fetch.study_uid, own)
-            if not (count and count in (analysed[own], self._fetched.get(key))):
+            known = taken if taken is not None and is_answer else analysed
+            if count and count in (known[own], self._fetched.get(key)):
+                continue
+            if is_answer:
+                answers[key] = uid, count
+            else:
                 wanted[key] = uid, count
                 fetch.expect(uid, count)
         for key, (uid, count) in wanted.items():
             if fetch.fetch_series(uid, count):
                 self._fetched[key] = count
-        return bool(wanted)
+        has_answer = False
+        for key, (uid, count) in answers.items():
+            if (is_a_products := fetch.fetch_answers(uid)) is not None:
+                self._fetched[key] = count
+                has_answer |= is_a_products
+        return bool(wanted) or has_answer
 
     def _analysed(self, study: Dataset) -> Counter[str]:
         """Count the images of a study that were analysed, by series hash."""

@@ -12,6 +12,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom import header
 from candidscan.data.readers.files import InputFile
 from candidscan.service.errors import ServerError
+from candidscan.service.jobs.inbox import Taken
 from candidscan.service.pacs import rules
 from candidscan.service.pacs.channels.negotiation import DECODED
 from candidscan.service.pacs.channels.transfer import MAX_OBJECT_BYTES, TOO_LARGE, Failure, Transfer
@@ -35,6 +36,7 @@ UNLISTED = "unlisted"
 LIST_CUT = "The server's list of its series may be cut short."
 NOT_FETCHED = "A series was not fetched. {}"
 SHORT = "The server handed over only {} of a series' images."
+PARTIAL_ANSWER = "The server handed over only part of a product's series."
 UNREAD = "Some of its files could not be read."
 
 
@@ -91,6 +93,29 @@ class StudyFetch:
             return is_whole
         raise AssertionError
 
+    def fetch_answers(self, series_uid: str) -> bool | None:
+        """Fetch a series of SEGs, SRs or RTSTRUCTs, and return whether it is a product's.
+
+        Another maker's is dropped unread. None is a failure, which leaves the images complete.
+        """
+        for syntax in SYNTAXES:
+            try:
+                retrieved = self._archive.retrieve(syntax, self.study_uid, series_uid)
+                for content in retrieved.files:
+                    if not self._storage.inbox.product_objects.is_wanted(content):
+                        return False
+                    self._hand_in(content)
+            except PullError as error:
+                if error.status in (None, HTTPStatus.UNAUTHORIZED):
+                    raise
+                if error.status in DECLINED_SYNTAX and syntax != SYNTAXES[-1]:
+                    continue
+                self.problems.append(NOT_FETCHED.format(error))
+                return None
+            self.problems += [PARTIAL_ANSWER] if retrieved.is_partial else []
+            return None if retrieved.is_partial else True
+        raise AssertionError
+
     def end(self, *, in_good_order: bool) -> set[str]:
         """Note what is lacking, and return the study's IDs. In good order, its job is now due."""
         transfer, study_ids = self._transfer, set(self._transfer.open_studies)
@@ -124,23 +149,26 @@ class StudyFetch:
         """Hand in what one request brings. Return whether the server says that it is partial."""
         retrieved = self._archive.retrieve(syntax, self.study_uid, *uids)
         for content in retrieved.files:
-            if len(content) > MAX_OBJECT_BYTES:
-                self._transfer.refuse(TOO_LARGE)
-                continue
             if syntax == AS_STORED and not _can_decode(content):
                 raise _declined()
-            outcome = self._transfer.take(content)
-            if isinstance(outcome, Failure):
-                if outcome.is_ours:
-                    raise ServerError(f"The pull was broken off, since {outcome.cause}.")
+            if (outcome := self._hand_in(content)) is None:
                 continue
-            self._note({outcome.study_id} - self._noted)
+            self._note(self._transfer.open_studies - self._noted)
             arrived.digests.add(hashlib.sha256(content).digest())
             arrived.instance_uids.add(outcome.instance_uid)
             if outcome.skipped in WHOLE_SERIES_REASONS:
                 arrived.is_skipped = True
                 break
         return retrieved.is_partial
+
+    def _hand_in(self, content: bytes) -> Taken | None:
+        is_too_large = len(content) > MAX_OBJECT_BYTES
+        outcome = self._transfer.refuse(TOO_LARGE) if is_too_large else self._transfer.take(content)
+        if not isinstance(outcome, Failure):
+            return outcome
+        if outcome.is_ours:
+            raise ServerError(f"The pull was broken off, since {outcome.cause}.")
+        return None
 
     def _note(self, study_ids: set[str]) -> None:
         self._noted |= study_ids

@@ -87,7 +87,8 @@ class Transfer:
             )
         except Exception as error:
             return self.refuse(_failure_of(error))
-        self.open_studies.add(taken.study_id)
+        if taken.study_id:
+            self.open_studies.add(taken.study_id)
         self.kept += not taken.skipped
         self.skipped += bool(taken.skipped)
         return taken

@@ -5,11 +5,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.pacs import rules
 from candidscan.service.pacs.channels import study_fetch, web_archive
 from candidscan.service.pacs.channels.pull import Puller, PullError, Search, dicomweb_client
 from tests.builders import dicom_bytes, noise
 from tests.orthanc import orthanc, upload  # noqa: F401
+from tests.products import in_patient, seg_of, structure_set_of
 from tests.received import (
     due_jobs,
     new_study,
@@ -100,6 +102,27 @@ def test_only_a_series_that_has_grown_is_fetched_again_even_after_a_restart(site
     upload(pacs, [late])
     assert (pull_anew()["fetched"], len(spooled(site))) == (1, 3)
     assert len(received_studies(site)) == 1
+
+
+def test_a_products_objects_are_fetched_once_and_another_makers_leave_no_trace(clinic, pacs):
+    site = clinic.site
+    site.products.register(OPERATOR, "acme", "Acme AI")
+
+    def pull_anew():
+        counts = Puller(site, dicomweb_client(pacs.dicomweb_url)).pull(MARCH).counts
+        run_due_jobs(site)
+        return counts
+
+    upload(pacs, series := series_of(new_study(), noise(3, 24, 24)))
+    pull_anew()
+    square = in_patient(series[1], [2.5, 2.5, 6.5, 6.5], [2.5, 7.5, 7.5, 2.5])
+    foreign = seg_of(series, noise(3, 24, 24) > 9, manufacturer="Other")
+    upload(pacs, [structure_set_of(series, GTV=[square]), foreign])
+    assert [pull_anew()["fetched"] for _ in range(2)] == [1, 0]
+    (study,) = received_studies(site)
+    _, result = site.results.of_case(study.case_id, with_shadows=True)
+    assert (result.model, result.answer.volumes_ml.whole) == ("acme 2.1", 0.1)
+    assert (study.reasons, study.awaited, spooled(site)) == ([], {}, [])
 
 
 def test_a_series_that_we_cannot_decode_is_asked_for_uncompressed(site, pacs, monkeypatch):

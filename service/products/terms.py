@@ -1,0 +1,148 @@
+"""What the names and codes in a product's object mean. Nothing of their text is kept."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+
+from pydicom import Dataset
+
+from candidscan.data.readers.dicom.values import text
+from candidscan.data.vocabulary import Label
+from candidscan.service.storage.keyed_hashes import plain
+
+
+class Structure(Enum):
+    """What a segment, a region or a measurement is of."""
+
+    TUMOUR = auto()
+    """With no word on which part of it."""
+    CORE = auto()
+    CORE_PART = auto()
+    """Enhancing or necrotic tumour."""
+    OEDEMA = auto()
+    WHOLE = auto()
+    OTHER = auto()
+    """Anatomy, another disease, a cavity, or a margin for radiotherapy."""
+    UNNAMED = auto()
+    """A writer's default, such as "Segment 1"."""
+    UNKNOWN = auto()
+
+    @property
+    def is_lesion(self) -> bool:
+        return self not in (Structure.OTHER, Structure.UNNAMED, Structure.UNKNOWN)
+
+
+TUMOUR = (
+    r"tumou?r|tumeur|neoplas|\bmass(es)?\b(?! effect)|metasta|\bmets?\b|glio(ma|bl|m\b)|\bgbm\b|"
+    r"astrocyt|oligodendro|meninge?iom|adenom|schwannom|lymphom|cancer|carcinom|\bgtv"
+)
+LESION = r"lesion|la?esion|lasion|abnormalit|nodule"
+NO_TUMOUR = (
+    r"\b[cpi]tv|\bprv\b|margin|\bring$|cavity|resect|isodose|\bminus\b|\bbrain gtv|\bnormal\b|"
+    r"healthy|\bnon ?(tumo|neopl|lesion)"
+)
+OTHER_DISEASE = r"white matter|\bwmh?\b|\bms\b|sclero|infarct|stroke|isch|h[ae]+m[oa]|bleed|aneurys"
+ANATOMY = (
+    r"brain|cereb|cranial|skull|ventric|\bcsf\b|matter|cortex|cortical|\blobe|hemisph|hippocamp|"
+    r"thalam|amygdal|caudate|putamen|pallid|callos|\bpons\b|pituitary|chiasm|optic|nerve|\beye|"
+    r"\blens|orbit|cochlea|cord\b|vessel|arter|\bvein|sinus|\bskin|scalp|\bbone|\bhead\b|\bbody\b|"
+    r"external|background|\borgan\b|anatomical|avoidance|support|marker"
+)
+STRUCTURES = (
+    (NO_TUMOUR, Structure.OTHER),
+    (rf"^wt$|\bwhole\b.*({TUMOUR}|{LESION})|({TUMOUR}).*\b(whole|flair)\b", Structure.WHOLE),
+    (rf"({TUMOUR}|core) (and|with|plus) o?edema", Structure.WHOLE),
+    (
+        r"o?edem|\bodem|^ed$|\bsnfh\b|peri ?tumo|flair (hyper|abnorm|signal|lesion)",
+        Structure.OEDEMA,
+    ),
+    (r"^tc$|^core\b|(tumou?r|lesion) core", Structure.CORE),
+    (r"enhanc|ne[ck]ro|^(et|ncr|net|netc|ncr net)$", Structure.CORE_PART),
+    (TUMOUR, Structure.TUMOUR),
+    (OTHER_DISEASE, Structure.OTHER),
+    (LESION, Structure.TUMOUR),
+    (ANATOMY, Structure.OTHER),
+    (r"^((segment(ation)?|roi|label|region|structure|tissue|group) ?)*$", Structure.UNNAMED),
+)
+"""The first that fits decides."""
+TYPES = {
+    Label.GLIOMA: r"glio(ma|bl|m\b)|\bgbm\b|astrocyt|oligodendro",
+    Label.MENINGIOMA: r"meninge?iom",
+    Label.PITUITARY: r"pituitar|hypoph",
+}
+FAILURE = (
+    r"\bfail|\berror|unable|unsupported|\baborted|rejected|\bno result|inconclusive|"
+    r"(in|un)determin|non ?diagnostic|\b(not|cannot) (be )?(process|analy|evalu|assess|perform)"
+)
+NEGATION = r"\b(no|not|without|absent|absence|negative|none|free)\b"
+SNOMED_MEANINGS = {
+    "108369006": "neoplasm",
+    "86049000": "neoplasm",
+    "14799000": "metastasis",
+    "4147007": "mass",
+    "52988006": "lesion",
+    "79654002": "edema",
+    "6574001": "necrosis",
+    "17621005": "normal",
+    "2667000": "absent",
+    "52101004": "present",
+}
+"""For the codes whose meaning a product may write in another language."""
+
+
+def words_of(name: str) -> str:
+    """Lower the case, drop accents, and split at any sign or digit, and within "TumorCore"."""
+    split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    bare = (
+        each for each in unicodedata.normalize("NFKD", split) if not unicodedata.combining(each)
+    )
+    return " ".join(re.findall(r"[^\W\d_]+", "".join(bare)))
+
+
+def meaning(holder: Dataset, keyword: str) -> str:
+    """Return what the code in a code sequence means, or "" if there is none."""
+    for code in holder.get(keyword) or []:
+        stated = text(code, "CodeMeaning")
+        is_snomed = text(code, "CodingSchemeDesignator") == "SCT"
+        known = SNOMED_MEANINGS.get(text(code, "CodeValue")) if is_snomed else None
+        return known if known and structure_named(stated) is Structure.UNKNOWN else stated
+    return ""
+
+
+def structure_named(name: str) -> Structure:
+    words = words_of(name)
+    fitting = (structure for pattern, structure in STRUCTURES if re.search(pattern, words))
+    return next(fitting, Structure.UNKNOWN)
+
+
+def structure_of(name: str, kind: str, category: str, lesion_names: Collection[str]) -> Structure:
+    """Weigh a structure's own name against its coded type and category.
+
+    Writers often leave a default code beside a true name, so a name that says tumour is believed.
+    """
+    by_name, by_kind = structure_named(name), structure_named(kind)
+    if {plain(name), plain(kind)} & set(map(plain, lesion_names)):
+        return by_name if by_name.is_lesion else Structure.TUMOUR
+    if re.search(NEGATION, words_of(name)):
+        return Structure.UNKNOWN
+    if by_name.is_lesion:
+        if by_name is Structure.TUMOUR and re.search(OTHER_DISEASE, words_of(kind)):
+            return by_kind
+        return by_kind if by_name is Structure.TUMOUR and by_kind.is_lesion else by_name
+    if by_kind.is_lesion:
+        return Structure.UNKNOWN if by_name is Structure.OTHER else by_kind
+    if Structure.OTHER in (by_name, by_kind, structure_named(category)):
+        return Structure.OTHER
+    return by_name if by_name is by_kind else Structure.UNKNOWN
+
+
+def tells_of_failure(name: str) -> bool:
+    return bool(re.search(FAILURE, words_of(name)))
+
+
+def label_of(names: Iterable[str]) -> Label:
+    """Return the one type of tumour that these names of lesions give, or else `TUMOUR`."""
+    words = " ".join(map(words_of, names))
+    named = [label for label, pattern in TYPES.items() if re.search(pattern, words)]
+    return named[0] if len(named) == 1 else Label.TUMOUR
