@@ -1,4 +1,5 @@
 import gc
+import hashlib
 import os
 import sys
 from pathlib import Path
@@ -8,7 +9,9 @@ import psycopg
 import pytest
 from hypothesis import settings
 
+from candidscan.inference.networks.runtime import Network
 from candidscan.inference.pipeline import Pipeline
+from candidscan.models.bundle import SHIPPED
 from candidscan.settings import Settings
 from tests.system import is_listed, is_system_test
 
@@ -57,6 +60,26 @@ def _own_data_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CANDIDSCAN_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _remembering_gate():
+    """The shipped gate is the dearest step of an analysis, and tests show it the same slices."""
+    answers = {}
+
+    class Remembering(Network):
+        def __call__(self, image, *outputs):
+            key = hashlib.sha256(image.tobytes()).digest(), outputs
+            if key not in answers:
+                answers[key] = super().__call__(image, *outputs)
+            return [each.copy() for each in answers[key]]
+
+    def load(weights):
+        return (Remembering if weights.is_relative_to(SHIPPED) else Network)(weights)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("candidscan.inference.gate.model.Network", load)
         yield
 
 

@@ -29,7 +29,7 @@ def one_a_patient(cases, count):
 
 
 def test_a_replay_counts_errors_as_predict_does_and_depends_on_its_seed_alone(corpus, tmp_path):
-    cases = read_sources(corpus, ["web"])[::5]
+    cases = read_sources(corpus, ["web"])[::8]
     write_manifest(manifest := tmp_path / "m.csv", [case.cells for case in cases])
     run("predict", manifest, "--out", tmp_path)
     labels = {

@@ -41,6 +41,9 @@ if "--child" in sys.argv:
             raise RuntimeError
         return claim(self, job_id, turn, *arguments)
     Jobs.claim = once_failing
+else:
+    from candidscan.service.jobs import supervision
+    supervision.SLOWEST_RESTART_SECONDS = supervision.RESTART_SECONDS
 """
 HANGING = """
 import threading, time
@@ -80,7 +83,8 @@ def test_a_study_that_crashes_its_worker_is_set_aside_and_the_next_is_analysed(p
 def test_the_oldest_waiting_upload_goes_first_whoever_sent_it(pipeline, tmp_path, database_url):
     site = open_site(pipeline, home := tmp_path / "home", database_url)
     # Nine series make an upload large, and a worker runs one of those at a time.
-    files = [InputFile.from_bytes(f"{n}.png", picture_bytes(noise(24, 24))) for n in range(9)]
+    blank = picture_bytes(0 * noise(24, 24))
+    files = [InputFile.from_bytes(f"{n}.png", blank) for n in range(9)]
     owners = [User(name, Role.GUEST) for name in "abacdbec"]
     sent = [(each, site.inbox.take_upload(each, Order(), files).id) for each in owners]
     with working(home, CANDIDSCAN_DATABASE_URL=database_url):
