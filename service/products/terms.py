@@ -131,7 +131,8 @@ def structure_of(name: str, kind: str, category: str, lesion_names: Collection[s
             return by_kind
         return by_kind if by_name is Structure.TUMOUR and by_kind.is_lesion else by_name
     if by_kind.is_lesion:
-        return Structure.UNKNOWN if by_name is Structure.OTHER else by_kind
+        is_anatomy = by_name is Structure.OTHER and words_of(name) != Label.PITUITARY
+        return Structure.UNKNOWN if is_anatomy else by_kind
     if Structure.OTHER in (by_name, by_kind, structure_named(category)):
         return Structure.OTHER
     return by_name if by_name is by_kind else Structure.UNKNOWN

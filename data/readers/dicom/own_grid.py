@@ -105,7 +105,8 @@ def _step_mm(
 ) -> float:
     """Return the distance between slices, of which the empty ones may have been left out.
 
-    A gap that occurs twice is believed before the header, unless the series bears that out.
+    Gaps that are whole steps of the series are empty slices, unless the header states thicker
+    ones. Otherwise a gap that occurs twice is believed before the header.
     """
     gaps_mm = np.diff(np.sort(depths_mm))
     gaps_mm = gaps_mm[gaps_mm > SAME_PLANE_MM]
@@ -113,9 +114,10 @@ def _step_mm(
         return stated_mm or series_step_mm
     least_mm = float(gaps_mm.min())
     is_repeated = np.isclose(gaps_mm, least_mm, rtol=OFF_STEP_SHARE).sum() > 1
-    is_borne_out = math.isclose(stated_mm or 0, series_step_mm, rel_tol=0.01)
-    believed_mm = least_mm if is_repeated and not is_borne_out else stated_mm or series_step_mm
-    for step_mm in (believed_mm, least_mm, series_step_mm):
+    believed_mm = least_mm if is_repeated else stated_mm or series_step_mm
+    is_no_thicker = stated_mm is not None and stated_mm < 1.01 * series_step_mm
+    first_mm = series_step_mm if is_no_thicker else believed_mm
+    for step_mm in (first_mm, believed_mm, least_mm, series_step_mm):
         steps = gaps_mm / step_mm
         if steps.round().all() and np.abs(steps - steps.round()).max() < OFF_STEP_SHARE:
             return float(gaps_mm.sum() / steps.round().sum())

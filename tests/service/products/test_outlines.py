@@ -89,10 +89,14 @@ def test_each_kind_of_seg_gives_core_and_oedema_and_leaves_anatomy_out(series, o
     assert (said.finding, said.label, said.warnings) == (True, "tumour", ())
 
 
-def test_single_slices_at_equal_distances_are_not_taken_for_a_coarser_grid(series):
+@pytest.mark.parametrize("stated_mm", [STEP, 0.8 * STEP], ids=["its step", "only its thickness"])
+def test_single_slices_at_equal_distances_are_not_taken_for_a_coarser_grid(series, stated_mm):
     drawn = np.zeros(SHAPE, bool)
     drawn[1::3, 5:9, 5:9] = True
-    said, masks = read(seg_of(series, drawn), series, Sequence.FLAIR)
+    seg = seg_of(series, drawn)
+    measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    measures.SliceThickness, measures.SpacingBetweenSlices = round(stated_mm, 1), None
+    said, masks = read(seg, series, Sequence.FLAIR)
     assert np.array_equal(masks[Region.AROUND], drawn)
     assert (said.volumes_ml.core, said.volumes_ml.whole) == (None, round(48 * VOXEL_ML, 3))
 
@@ -184,6 +188,7 @@ def named(name, code=TISSUE, category=TISSUE):
         ([TUMOUR, VENTRICLE], [2], False),
         ([named("Segment_1")], [1], True),
         ([named("Glioblastom", "Brain")], [1], True),
+        ([named("Pituitary", codes.SCT.Neoplasm)], [1], True),
         ([named("K7")], [1], True),
         ([TUMOUR, named("K9")], [1, 2], True),
         ([TUMOUR, named("K9")], [2], "named as a tumour"),
@@ -202,6 +207,11 @@ def test_no_lesion_is_said_only_by_an_object_that_looked_for_one(series, segment
     else:
         with pytest.raises(UnreadableError, match=expected):
             read(seg, series)
+
+
+def test_a_structure_set_without_contours_or_without_regions_is_no_lesion(series):
+    for regions in ({"GTV": []}, {}):
+        assert read(structure_set_of(series, **regions), series)[0].finding is False
 
 
 def test_what_cannot_be_placed_or_thresholded_is_named(series):
