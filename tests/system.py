@@ -33,6 +33,7 @@ LISTED = (
     "service/pacs/test_late_images.py",
     "service/pacs/test_studies.py",
     "service/pacs/test_turned_away.py",
+    "service/products/test_posting.py",
     "service/products/test_reading.py",
     # These upgrade or damage a whole site.
     "pages/http/test_faults.py",

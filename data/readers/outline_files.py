@@ -46,6 +46,8 @@ class PlacedOutline:
     """On the scan's displayed grid."""
     notes: tuple[str, ...]
     """A sentence for each way in which it differs from the file."""
+    label_count: int
+    """How many labels or segments of the file it joins."""
 
 
 def nifti_for_editing(scan: Scan, displayed: NDArray[Any]) -> bytes:
@@ -75,7 +77,7 @@ def read_outline_file(file: InputFile, scan: Scan) -> PlacedOutline:
         raise UnreadableError(file.name, "it marks nothing on this scan's slices")
     if mask.all():
         raise UnreadableError(file.name, "it marks the whole scan; save it with a background of 0")
-    return PlacedOutline(mask, (*notes, *([JOINED.format(count)] if count > 1 else [])))
+    return PlacedOutline(mask, (*notes, *([JOINED.format(count)] if count > 1 else [])), count)
 
 
 def _read_label_map(file: InputFile, most_voxels: int) -> Scan | None:
@@ -115,6 +117,8 @@ def _read_dicom(
         counts = (values.whole_number(dataset, n) for n in ("Rows", "Columns", "NumberOfFrames"))
         _check_size(file, math.prod(count or 1 for count in counts), most_voxels)
         outline = outlines.read_outline(file, parts, scan)
+    if not (outline.mask.any() or outline.cut_off):
+        raise EmptyOutlineError(file.name, "it marks nothing")
     return outline.mask, len(parts), [CUT_OFF] if outline.cut_off else []
 
 

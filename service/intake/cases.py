@@ -183,17 +183,22 @@ class Cases:
         """Return a case, or None if it is absent, still arriving or someone else's."""
         return next(iter(self._where(user, col(StoredCase.id) == case_id)), None)
 
-    def open(self, user: User, case_id: str) -> UserCase | None:
+    def open(self, user: User, case_id: str, *, to_compare: bool = False) -> UserCase | None:
         """As `get`, or a received case that the user has found, to look at.
 
-        That look is logged for every series, which bars the user from reading any of them blind.
+        `to_compare` its models, an admin also opens any case that was given for review. A look at
+        another's case is logged for every series, which bars the user from reading them blind.
         """
         with self._database.session() as session:
             row = session.get(StoredCase, case_id)
-            if row is None or row.arriving or not may_open(session, user, row):
+            if row is None or row.arriving:
+                return None
+            may_compare = to_compare and user.is_at_least(Role.ADMIN) and row.consent in REVIEWABLE
+            if not (may_compare or may_open(session, user, row)):
                 return None
             (case,) = user_cases(session, [row])
-        for stored in case.series if case.is_received else ():
+        is_anothers = case.is_received or row.owner_id not in user.owner_ids
+        for stored in case.series if is_anothers else ():
             AuditLog(self._database).saw(user, SAW_ANSWER, stored)
         return case
 

@@ -17,9 +17,10 @@ from candidscan.inference.fusion.answer import (
     Volumes,
 )
 from candidscan.inference.measure.lesions import measure_lesions, numbered, voxel_ml
+from candidscan.inference.series_choice import SeriesChoice
 from candidscan.service.errors import SiteError
 from candidscan.service.intake.results import Results, ShadowAnswer, pack_outlines
-from candidscan.service.products.outlines import Reading
+from candidscan.service.products.outlines import Reading, volume_ml
 from candidscan.service.products.statements import Kind, Statement
 from candidscan.service.storage.tables import StoredResult
 
@@ -46,7 +47,8 @@ def answer_of(
     basis = next(filter(None, by_kind))
     statements = [each.statement for each in basis]
     warnings = [warning for each in statements for warning in each.warnings]
-    if marking and any(each.statement.kind is not statements[0].kind for each in _silent(readings)):
+    denying_kinds = {each.statement.kind for each in readings if not each.statement.finding}
+    if marking and denying_kinds - {statements[0].kind}:
         warnings.append(DISAGREE)
     types = {each.statement.label for each in marking}.intersection(TUMOUR_TYPES)
     label = (types.pop() if len(types) == 1 else Label.TUMOUR) if marking else Label.NONE
@@ -80,16 +82,24 @@ def answer_of(
     return ShadowAnswer(model, answer, pack_outlines(parts))
 
 
+def best_first(study: StudyResult) -> list[int]:
+    """Return the index of every series, in the order in which an outline is tried on them."""
+    choice = SeriesChoice.of([each.analysis for each in study.series])
+    return [*choice.best, *choice.others, *choice.folded]
+
+
+def latest_of(results: Results, case_id: str, model: str) -> StoredResult | None:
+    """Return the answer of one version of a product that counts for a case, if it gave any."""
+    newest_first = reversed(results.of_case(case_id, with_shadows=True))
+    return next((each for each in newest_first if each.model == model), None)
+
+
 def is_stored(results: Results, latest: StoredResult, shadow: ShadowAnswer) -> bool:
     """Whether a stored result already says just this, and can still be drawn."""
     if latest.answer == shadow.answer:
         with suppress(SiteError):
             return pack_outlines(results.load(latest).parts) == shadow.outline_files
     return False
-
-
-def _silent(readings: Sequence[Reading]) -> list[Reading]:
-    return [each for each in readings if not each.statement.finding]
 
 
 def _headline(label: Label) -> str:
@@ -127,18 +137,17 @@ def _summed(statements: Sequence[Statement]) -> Volumes:
 def _joined(study: StudyResult, statements: Sequence[Statement]) -> Volumes:
     """Measure several outlines, counting once what they share."""
 
-    def volume_ml(index: int | None, regions: Sequence[Region]) -> float | None:
+    def joined_ml(index: int | None, regions: Sequence[Region]) -> float | None:
         if index is None or (labels := study.labels_on(index)) is None:
             return None
-        each_ml = voxel_ml(study.series[index].scan)
-        return each_ml and round(int(np.isin(labels, regions).sum()) * each_ml, 3)
+        return volume_ml(np.isin(labels, regions), study.series[index].scan)
 
     answer = study.answer
     widest = answer.reference if answer.whole_series is None else answer.whole_series
     has_whole = any(each.volumes_ml.whole is not None for each in statements)
     return Volumes(
-        core=volume_ml(answer.core_series, [Region.CORE]),
-        whole=volume_ml(widest, list(Region)) if has_whole else None,
+        core=joined_ml(answer.core_series, [Region.CORE]),
+        whole=joined_ml(widest, list(Region)) if has_whole else None,
     )
 
 

@@ -29,6 +29,7 @@ from candidscan.service.storage.queue_tables import Job, ReceivedStudy
 from candidscan.service.storage.tables import now
 from candidscan.service.vocabulary import OPEN_JOB, JobKind, QueueName, Role, TokenScope
 
+IS_WAITING = col(ProductObject.waits_until).is_not(None)
 MOST_OBJECTS = 200
 TOO_MANY = f"its study has the limit of {MOST_OBJECTS} objects of one product"
 
@@ -104,9 +105,7 @@ class ProductObjects:
         """
         session.flush()
         session.refresh(study, with_for_update=True)
-        is_early = col(ProductObject.study_id).is_(None) & col(ProductObject.waits_until).is_not(
-            None
-        )
+        is_early = col(ProductObject.study_id).is_(None) & IS_WAITING
         own = is_early & (col(ProductObject.study_hash) == study.study_hash)
         own |= col(ProductObject.study_id) == study.id
         objects = session.exec(select(ProductObject).where(own)).all()
@@ -126,9 +125,7 @@ class ProductObjects:
 
     def counts(self, study: Dataset) -> Counter[str] | None:
         """Count a study's objects that need not come again, by series. None without a product."""
-        is_kept = col(ProductObject.statement).is_not(None) | col(ProductObject.waits_until).is_not(
-            None
-        )
+        is_kept = col(ProductObject.statement).is_not(None) | IS_WAITING
         own = col(ProductObject.study_hash) == study_hashes(self._hashes, study)[0]
         query = select(ProductObject.series_hash, ProductObject.instance_hash).where(own, is_kept)
         with self._database.session() as session:

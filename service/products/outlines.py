@@ -102,7 +102,7 @@ def read_outlines(
     frame_uid = outlines.frame_of_reference(dataset)
     frame_hash = hashes.of("frame", frame_uid) if frame_uid else None
     target, whole = _locate(dataset, list(lesions), targets, referenced, frame_hash)
-    in_core = core_parts(lesions, target.sequence)
+    in_core = _core_parts(lesions, target.sequence)
     core = whole if len(in_core) == len(lesions) else None
     if in_core and core is None:
         core = _draw(dataset, in_core, target.scan)
@@ -129,7 +129,7 @@ def read_outlines(
     return Reading(statement, target.scan_id, masks, is_final)
 
 
-def core_parts(lesions: Mapping[int, Structure], sequence: vocabulary.Sequence) -> list[int]:
+def _core_parts(lesions: Mapping[int, Structure], sequence: vocabulary.Sequence) -> list[int]:
     """Return the parts that make up the core.
 
     A plain "tumour" is the core beside oedema, or alone on contrast T1, as with our own model.
@@ -139,6 +139,12 @@ def core_parts(lesions: Mapping[int, Structure], sequence: vocabulary.Sequence) 
     has_oedema = any(each in AROUND_THE_CORE for each in lesions.values())
     is_core = has_oedema or sequence is vocabulary.Sequence.T1C
     return [number for number, each in lesions.items() if is_core and each is Structure.TUMOUR]
+
+
+def volume_ml(mask: NDArray[np.bool_], scan: Scan) -> float | None:
+    """Measure a mask on a scan's grid. None where the scan's scale gives no volume."""
+    each_ml = voxel_ml(scan)
+    return each_ml and round(int(mask.sum()) * each_ml, 3)
 
 
 def onto_scan(placed: PlacedMask, scan: Scan) -> NDArray[np.bool_]:
@@ -200,7 +206,7 @@ def _lesions(
     if any(map(terms.tells_of_failure, [*remarks, *(name for name, _, _ in words.values())])):
         raise NotUnderstoodError(FAILED)
     has_sought = any(each.is_lesion for each in structures.values())
-    is_blank = bool(structures) and not drawn and Structure.OTHER not in structures.values()
+    is_blank = not drawn and Structure.OTHER not in structures.values()
     if has_unknown or not (has_sought or is_blank):
         raise NotUnderstoodError(NO_LESION_NAMED)
     return {}, []
@@ -235,17 +241,17 @@ def _locate(
 
 
 def _draw(dataset: Dataset, parts: list[int], scan: Scan) -> _Drawn:
-    step_mm, each_ml = scan.spacing.between_slices or 1.0, voxel_ml(scan)
+    step_mm = scan.spacing.between_slices or 1.0
     exact = outlines.outline_on_grid("", dataset, parts, scan) if scan.evenly_spaced else None
     if exact and not exact.mask.any():
         exact = None
     # Contours state no thickness, so those in the series' own slices are as thick as these.
     if exact and not exact.cut_off and "SegmentSequence" not in dataset:
-        return _Drawn(exact.mask, each_ml and round(int(exact.mask.sum()) * each_ml, 3))
+        return _Drawn(exact.mask, volume_ml(exact.mask, scan))
     placed = outline_on_own_grid("", dataset, parts, step_mm)
     is_thicker = placed.step_mm > (1 + SAME_STEP) * step_mm and len(placed.mask) > 1
     if exact and not (exact.cut_off or is_thicker):
-        return _Drawn(exact.mask, each_ml and round(int(exact.mask.sum()) * each_ml, 3))
+        return _Drawn(exact.mask, volume_ml(exact.mask, scan))
 
     to_scan = np.linalg.inv(placement(scan)) @ placed.to_ras_mm
     indices = apply_affine(to_scan, np.argwhere(placed.mask))

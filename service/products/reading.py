@@ -13,10 +13,9 @@ from candidscan.data.readers.dicom.own_grid import PlacedMask
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.registration.volume import placement
-from candidscan.inference.series_choice import SeriesChoice
 from candidscan.service.intake.results import ShadowAnswer, served_result
 from candidscan.service.jobs.jobs import TryLaterError
-from candidscan.service.products.answers import answer_of, is_stored
+from candidscan.service.products.answers import answer_of, best_first, is_stored, latest_of
 from candidscan.service.products.outlines import (
     ImagesLackingError,
     Masks,
@@ -57,9 +56,8 @@ def read_objects(records: Records, run: Job) -> None:
         own = select(ProductObject).where(ProductObject.study_id == study.id)
         objects = session.exec(own.order_by(col(ProductObject.arrived_at))).all()
         products = {each.name: each for each in session.exec(select(Product))}
-        parts = session.exec(
-            select(ReceivedSeries).where(ReceivedSeries.study_id == study.id)
-        ).all()
+        of_study = select(ReceivedSeries).where(ReceivedSeries.study_id == study.id)
+        parts = session.exec(of_study).all()
     if study.case_id is None:
         records.jobs.finish(run)
         return
@@ -130,9 +128,8 @@ def _targets(
     records: Records, study: StudyResult, scan_ids: Sequence[str], parts: Collection[ReceivedSeries]
 ) -> list[Target]:
     """Return the series on which an outline may lie, the best first."""
-    choice = SeriesChoice.of([each.analysis for each in study.series])
     no_frame, targets = records.hashes.of("frame", ""), []
-    for index in (*choice.best, *choice.others, *choice.folded):
+    for index in best_first(study):
         scan_id, series = scan_ids[index], study.series[index]
         own = {p.series_hash: p.frame_hashes[scan_id] for p in parts if scan_id in p.frame_hashes}
         frame = next((each for each in own.values() if each != no_frame), None)
@@ -201,9 +198,8 @@ def _by_version(objects: Sequence[ProductObject]) -> dict[tuple[str, str], list[
         others = [each for each in reversed(objects) if each.product == sent.product]
         sources = [statements[each.id] for each in others if each.instance_hash in own.refers_to]
         ranked = (*sources, own, *(statements[each.id] for each in others))
-        groups[sent.product, next((each.version for each in ranked if each.version), "")].append(
-            sent
-        )
+        version = next((each.version for each in ranked if each.version), "")
+        groups[sent.product, version].append(sent)
     return groups
 
 
@@ -217,8 +213,7 @@ def _answer(
 ) -> ShadowAnswer | None:
     """Return the answer of one version's objects, or None if the stored one still stands."""
     results = records.results
-    stored = results.of_case(served.case_id, with_shadows=True)
-    latest = next((each for each in reversed(stored) if each.model == model), None)
+    latest = latest_of(results, served.case_id, model)
     is_drawable = latest and set(latest.analysis_ids) <= set(served.analysis_ids)
     if is_drawable and not any(each.id in fresh for each in objects):
         return None

@@ -24,7 +24,7 @@ LONGEST_TEXT = 64
 """Of DICOM's long string (PS3.5 6.2), which a manufacturer and a segment's label are."""
 IS_WATCHED = col(Product.removed_at).is_(None)
 BAD_NAME = "A product's name has up to 40 letters, digits, dots, hyphens and underscores: no space."
-NOT_REGISTERED = "No product of that name is registered."
+NOT_REGISTERED = "No product of that name is registered. `candidscan models register` adds one."
 REMOVED = "The product was removed before its object was read."
 
 

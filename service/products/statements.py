@@ -92,6 +92,11 @@ def with_provenance(statement: Statement, dataset: Dataset, hashes: KeyedHashes)
     return statement.model_copy(update=fields)
 
 
+def is_plain_version(version: str) -> bool:
+    """Whether a version may be stored as it is: it is short and plain, and holds no UID."""
+    return bool(PLAIN_VERSION.fullmatch(version)) and not LIKE_A_UID.search(version)
+
+
 def still_holding(statements: Mapping[str, Statement], series: Mapping[str, str]) -> list[str]:
     """Return the keys of the statements that no correction has replaced.
 
@@ -148,7 +153,7 @@ def _version(dataset: Dataset, hashes: KeyedHashes) -> str:
     names_patient = any(
         len(each) >= SHORTEST_IDENTIFIER and each in plain(stated) for each in identifiers
     )
-    if names_patient or LIKE_A_UID.search(stated) or not PLAIN_VERSION.fullmatch(stated):
+    if names_patient or not is_plain_version(stated):
         return f"#{hashes.of('version', stated)[:8]}"
     return stated
 
