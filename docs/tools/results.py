@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 HEADLINES = {
     "Studies with a tumour in which it is found": ("tumour_studies_found", "africa_studies_found"),
     "Studies without a tumour that are marked": ("free_studies_marked", None),
+    "Single images with a tumour that are marked": ("feltrin_sensitivity", "web_sensitivity"),
     "Single images without a tumour that are marked or unanswered": (
         "lgg_flair_false_alarms",
         "web_false_alarms",
@@ -20,16 +21,16 @@ HEADLINES = {
 }
 """Each row's keys on the cards, for the training sources and for other sources."""
 RESULTS = """
-    tumour_studies_found free_studies_marked free_studies_marked_in_scope
     cheng_type_accuracy cheng_dice cheng_lesions_10_to_30_mm cheng_ece cheng_coverage
-    lgg_flair_dice_3d lgg_flair_volume_error lgg_flair_false_alarms
-    feltrin_sensitivity unseen_kinds_other_kinds_named cyprus_false_alarms
+    lgg_flair_volume_error
+    unseen_kinds_other_kinds_named cyprus_false_alarms
     patients_risk_auroc patients_wrong_in_scope patients_wrong_caution
     familiar_brain_refused wrong_wrong_refused
-    africa_studies_found africa_flair_dice_3d africa_t1c_dice_3d africa_t1c_type_accuracy
-    web_sensitivity web_false_alarms baghdad_false_alarms
+    africa_t1c_dice_3d africa_t1c_type_accuracy
+    baghdad_false_alarms
     external_risk_auroc external_wrong_in_scope external_wrong_caution
 """
+"""The keys for docs/models.md, which does not repeat the headlines."""
 Metrics = Mapping[str, Metric]
 
 
@@ -44,6 +45,10 @@ def _figure(metric: Metric) -> str:
     return f"{value} ({low} to {high})"
 
 
+def _headline(metric: Metric) -> str:
+    return f"{_figure(metric)}, {metric.patients} patients"
+
+
 def _headlines(metrics: Metrics) -> Iterator[list[str]]:
     yield [
         "Measure, with its 95% interval",
@@ -51,7 +56,7 @@ def _headlines(metrics: Metrics) -> Iterator[list[str]]:
         "Other sources",
     ]
     for name, keys in HEADLINES.items():
-        yield [name, *(_figure(metrics[key]) if key else "Not measured" for key in keys)]
+        yield [name, *(_headline(metrics[key]) if key else "Not measured" for key in keys)]
 
 
 def _results(metrics: Metrics, tier: Tier) -> Iterator[list[str]]:
