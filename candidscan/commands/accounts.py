@@ -15,11 +15,14 @@ app = typer.Typer(help="Invite people, reset passwords, and make API tokens.", n
 tokens = typer.Typer(help="Create, list and revoke API tokens.", no_args_is_help=True)
 app.add_typer(tokens, name="token")
 DEFAULT_URL = "http://127.0.0.1:8501"
+AccountName = Annotated[str, Argument(help="The name that the account signs in with.")]
 
 
 @app.command()
 @failures_named()
-def invite(role: Annotated[Role, Argument(case_sensitive=False)]) -> None:
+def invite(
+    role: Annotated[Role, Argument(case_sensitive=False, help="The new account's role.")],
+) -> None:
     """Print a link that creates one account."""
     from candidscan.service.accounts.accounts import Accounts
 
@@ -28,7 +31,7 @@ def invite(role: Annotated[Role, Argument(case_sensitive=False)]) -> None:
 
 @app.command()
 @failures_named()
-def reset(name: str) -> None:
+def reset(name: AccountName) -> None:
     """Print a link that sets a new password for an account."""
     from candidscan.service.accounts.accounts import Accounts
 
@@ -37,7 +40,7 @@ def reset(name: str) -> None:
 
 @app.command()
 @failures_named()
-def disable(name: str) -> None:
+def disable(name: AccountName) -> None:
     """Disable an account, which ends its logins and tokens at once."""
     from candidscan.service.accounts.accounts import Accounts
 

@@ -60,7 +60,9 @@ def make(
     manifests: Manifests,
     out: OutFile,
     test_share: Annotated[float, Option(min=0, max=1, help="Of each dataset's patients.")] = 0.2,
-    validation_share: Annotated[float, Option(min=0, max=1)] = 0.1,
+    validation_share: Annotated[
+        float, Option(min=0, max=1, help="Of each dataset's patients.")
+    ] = 0.1,
     seed: Annotated[int, Option(min=0, help="Salts the hashes.")] = 0,
     duplicates: Duplicates = None,
 ) -> None:
