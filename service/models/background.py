@@ -1,11 +1,10 @@
 """What a worker does in the background: answers in shadow, and measuring a new model.
 
-All of it runs in the child process, and waits while this worker has a study to answer.
+All of it runs in a child process, and waits while this worker has a study to answer.
 """
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -19,7 +18,7 @@ from candidscan.service.errors import SiteError
 from candidscan.service.intake.admission import now_and_then
 from candidscan.service.intake.results import results_of, served_result
 from candidscan.service.models.catalog import stored_cases_for, subject_of
-from candidscan.service.models.process import BYTES_PER_MB, LOOK_SECONDS, run_confined
+from candidscan.service.models.process import LOOK_SECONDS, run_confined
 from candidscan.service.models.tasks import answer_in_shadow, measure_model
 from candidscan.service.models.upload import NETWORK, ModelUpload, scratch_folder
 from candidscan.service.records import Records
@@ -30,8 +29,6 @@ from candidscan.service.vocabulary import REVIEWABLE
 WHILE_ARRIVING = timedelta(seconds=2)
 TURN_SECONDS = 10
 """After so long a run over stored cases goes to the back of the queue, behind any new studies."""
-BYTES_PER_VOXEL = 24
-"""What the pipeline itself needs for a scan, which does not count against the model."""
 
 
 def answer_new_case(records: Records, run: Job) -> None:
@@ -56,12 +53,12 @@ def answer_stored_cases(records: Records, run: Job) -> None:
             following = session.exec(left.limit(1)).first()
         if following is None:
             break
+        case_id = following
+        _answer(records, run, model, case_id, needs_consent=True)
         if time.monotonic() > deadline:
             run.subject = f"{short_name}/{case_id}"
             records.jobs.go_on_later(run)
             return
-        case_id = following
-        _answer(records, run, model, case_id, needs_consent=True)
     records.jobs.finish(run)
 
 
@@ -101,8 +98,7 @@ def _answer(
     """Store a model's answer about a case, if it still lacks one. If it fails, it is set aside."""
     is_free, results, card = _when_free(records, run), records.results, model.card
     assert card
-    while not is_free():
-        time.sleep(LOOK_SECONDS)
+    _wait_until(is_free)
     with records.database.session() as session:
         served = served_result(session, case_id)
         every = results_of(session, case_id, with_shadows=True)
@@ -114,8 +110,7 @@ def _answer(
         series = [Result(each.analysis, each.scan) for each in loaded]
     except SiteError:  # deleted meanwhile, or damaged, which `doctor` says
         return
-    own_mb = BYTES_PER_VOXEL * sum(each.scan.voxels.size for each in series) // BYTES_PER_MB
-    limits = replace(records.model_limits, memory_mb=records.model_limits.memory_mb + own_mb)
+    limits = records.model_limits.for_study(sum(each.scan.voxels.size for each in series))
     bundles, missing = records.models.registry.bundles, served.answer.missing
     task = partial(answer_in_shadow, bundles, model.folder, card.key, series, missing)
     try:
@@ -125,12 +120,18 @@ def _answer(
         return
     if answer is None:
         return
+    _wait_until(is_free)  # writers take turns, so even storing could delay a serving answer
     records.analyses.keep_shadow_card(card)
     with records.jobs.storing(run, case_id) as session:
         case, latest = session.get(StoredCase, case_id), served_result(session, case_id)
         is_allowed = case is not None and (case.consent in REVIEWABLE or not needs_consent)
         if is_allowed and latest and latest.id == served.id:  # a newer one has its own job
             results.add_shadow(session, served, answer)
+
+
+def _wait_until(is_free: Callable[[], bool]) -> None:
+    while not is_free():
+        time.sleep(LOOK_SECONDS)
 
 
 def _when_free(records: Records, run: Job) -> Callable[[], bool]:

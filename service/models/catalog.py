@@ -163,18 +163,15 @@ class Models:
             note(session, admin, "removed a model", model.short_name)
             return self._outcome(model, before)
 
-    def set_aside(self, short_name: str, problem: str) -> bool:
-        """Stop all use of a model that has failed. False if it is gone, or must go on serving."""
+    def set_aside(self, short_name: str, problem: str) -> None:
+        """Stop all use of a model that has failed. Earlier releases let several share its name."""
         problem = problem.strip().partition("\n")[0][:300].rstrip(".")
         with self._changing(OPERATOR) as (session, lineup):
-            model = lineup.find(short_name)
-            if model is None or (model.is_shipped and model is lineup.tumour):
-                return False
-            if not model.problem:
-                self.registry.change(model, problem=problem)
-                note(session, OPERATOR, "set a model aside", f"{short_name}: {problem}")
-                LOG.error("model set aside", extra={"model": short_name, "problem": problem})
-        return True
+            for model in lineup.models:
+                if model.short_name == short_name and not model.standing.problem:
+                    self.registry.change(model, problem=problem)
+                    note(session, OPERATOR, "set a model aside", f"{short_name}: {problem}")
+                    LOG.error("model set aside", extra={"model": short_name, "problem": problem})
 
     def run_on_stored(self, admin: User, name: str) -> int:
         """Have a model answer the stored cases that were given for review. Return how many wait."""

@@ -1,8 +1,9 @@
-"""A child process for models that are not trusted yet, with limits on its time and memory.
+"""Child processes for other people's networks, with limits on their time and memory.
 
 Nothing can stop a network inside ONNX Runtime, or take its memory back, but ending its process.
 """
 
+import math
 import multiprocessing
 import os
 import signal
@@ -11,11 +12,11 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from queue import Empty, LifoQueue
+from typing import Any, NamedTuple, Self, TypeVar
 
 import psutil
 
@@ -29,7 +30,11 @@ Task = Callable[[Progress], Outcome]
 """It must pickle, and call its argument after each step with the steps done and those in all."""
 
 STEP_SECONDS, MEMORY_MB = 90, 4000
-LOOK_SECONDS, START_SECONDS, IDLE_SECONDS = 0.05, 120, 300
+STUDY_TO_STEP = 20
+"""A whole study may take so many times the limit of one step."""
+BYTES_PER_VOXEL = 24
+"""What the pipeline itself needs for a scan, which does not count against the model."""
+LOOK_SECONDS, START_SECONDS, IDLE_SECONDS = 0.05, 120, 1800
 LOW_PRIORITY = getattr(psutil, "IDLE_PRIORITY_CLASS", 15)
 BYTES_PER_MB = 1_000_000
 FIRST_TO_BE_KILLED = Path("/proc/self/oom_score_adj"), "1000"
@@ -40,7 +45,15 @@ class ModelLimits:
     step_seconds: float = STEP_SECONDS
     """For one slice or window. The time in which it waits for a processor does not count."""
     memory_mb: int = MEMORY_MB
+    """On top of what the process held when the task began, and of `scans_mb`."""
     low_priority: bool = True
+    total_seconds: float = math.inf
+    scans_mb: int = 0
+
+    def for_study(self, voxels: int) -> Self:
+        """Return the limits for answering one study of this size."""
+        scans_mb = BYTES_PER_VOXEL * voxels // BYTES_PER_MB
+        return replace(self, total_seconds=STUDY_TO_STEP * self.step_seconds, scans_mb=scans_mb)
 
 
 class _CrashedError(BundleError):
@@ -64,24 +77,28 @@ def run_confined(
     progress: Progress = lambda _done, _total: None,
     may_go_on: Callable[[], bool] = lambda: True,
 ) -> Outcome:
-    """Run a task in the child process. Raises BundleError if it crashes, hangs or is too large.
+    """Run a task in a child process. Raises BundleError if it crashes, hangs or is too large.
 
     After each step it is held until `may_go_on`, which is asked all along and may raise to end it.
     The task's own CandidScanError or OSError is raised here.
     """
-    child = _child(low_priority=limits.low_priority)
-    with child.lock:
-        try:
-            return child.run(task, limits, progress, may_go_on)
-        except _CrashedError:  # once can be another's doing, such as a service manager's
-            return child.run(task, limits, progress, may_go_on)
+    idle = _IDLE_CHILDREN[limits.low_priority]
+    try:
+        child = idle.get_nowait()
+    except Empty:
+        child = _Child()
+    try:
+        return child.run(task, limits, progress, may_go_on)
+    except _CrashedError:  # once can be another's doing, such as a service manager's
+        return child.run(task, limits, progress, may_go_on)
+    finally:
+        idle.put(child)
 
 
 class _Child:
     """One process takes task after task, since starting takes longer than most of them."""
 
-    def __init__(self, *, low_priority: bool) -> None:
-        self.lock, self._low_priority = threading.Lock(), low_priority
+    def __init__(self) -> None:
         self._process: multiprocessing.process.BaseProcess | None = None
 
     def run(
@@ -91,12 +108,14 @@ class _Child:
         progress: Progress,
         may_go_on: Callable[[], bool],
     ) -> Outcome:
-        process = self._process if self._process and self._process.is_alive() else self._start()
+        process = self._process
+        if process is None or not process.is_alive():
+            process = self._start(limits)
         try:
             meter = _Meter(process.pid, limits)
             ending = self._watch(task, meter, progress, may_go_on)
-            if meter.memory_mb() > limits.memory_mb / 4:
-                _end(process)  # or what it holds would count against the next model
+            if meter.memory_mb() > limits.memory_mb / 2:
+                _end(process)  # or the next model would have its own share on top of this
         except (EOFError, ConnectionError, psutil.NoSuchProcess) as error:
             _end(process)
             raise _CrashedError(f"its process crashed (exit code {process.exitcode})") from error
@@ -108,14 +127,15 @@ class _Child:
         outcome: Outcome = ending.outcome
         return outcome
 
-    def _start(self) -> multiprocessing.process.BaseProcess:
+    def _start(self, limits: ModelLimits) -> multiprocessing.process.BaseProcess:
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._process.start()
         theirs.close()
-        if self._low_priority:
-            psutil.Process(self._process.pid).nice(LOW_PRIORITY)
+        if limits.low_priority:
+            with suppress(psutil.AccessDenied):  # it has inherited an even lower one
+                psutil.Process(self._process.pid).nice(LOW_PRIORITY)
         return self._process
 
     def _watch(
@@ -124,23 +144,22 @@ class _Child:
         self._pipe.send((Path.cwd(), task))
         is_held = False
         while True:
-            if self._pipe.poll(LOOK_SECONDS):
-                message = self._pipe.recv()
-                if isinstance(message, _Ending):
-                    return message
+            message = self._pipe.recv() if self._pipe.poll(LOOK_SECONDS) else None
+            if isinstance(message, _Ending):
+                return message
+            meter.check()
+            if message and message.total:
                 progress(*message)
-                is_held = True
+            is_held, is_free = is_held or message is not None, may_go_on()
             if is_held:
                 meter.start_step()
-            meter.check()
-            if may_go_on() and is_held:
+            if is_held and is_free:
                 self._pipe.send(None)
                 is_held = False
 
 
-@cache
-def _child(*, low_priority: bool) -> _Child:
-    return _Child(low_priority=low_priority)
+_IDLE_CHILDREN: dict[bool, LifoQueue[_Child]] = {True: LifoQueue(), False: LifoQueue()}
+"""By whether they have low priority, which a process cannot give up."""
 
 
 def _end(process: multiprocessing.process.BaseProcess) -> None:
@@ -153,24 +172,33 @@ class _Meter:
 
     def __init__(self, pid: int | None, limits: ModelLimits) -> None:
         self._process, self._limits = psutil.Process(pid), limits
-        self._cpu_seconds = self._read_cpu_seconds()
-        self._running_seconds, self._ran_at = 0.0, time.monotonic()
-        self._most_seconds: float = START_SECONDS
+        self._cpu_seconds, self._ran_at = self._read_cpu_seconds(), time.monotonic()
+        self._step_seconds, self._total_seconds = 0.0, 0.0
+        self._mb_at_start: float | None = None
 
     def start_step(self) -> None:
-        self._running_seconds, self._ran_at = 0.0, time.monotonic()
-        self._most_seconds = self._limits.step_seconds
+        """The model is charged for nothing that came before the first step."""
+        if self._mb_at_start is None:
+            self._mb_at_start, self._total_seconds = self.memory_mb(), 0.0
+        self._step_seconds, self._ran_at = 0.0, time.monotonic()
 
     def check(self) -> None:
         """Raise BundleError if the process is past a limit."""
         limits, moment, cpu_seconds = self._limits, time.monotonic(), self._read_cpu_seconds()
-        if self.memory_mb() > limits.memory_mb:
-            raise BundleError(f"it took more than {limits.memory_mb:,} MB of memory")
         if cpu_seconds > self._cpu_seconds:
-            self._running_seconds += min(cpu_seconds - self._cpu_seconds, moment - self._ran_at)
+            running = min(cpu_seconds - self._cpu_seconds, moment - self._ran_at)
+            self._step_seconds += running
+            self._total_seconds += running
             self._cpu_seconds, self._ran_at = cpu_seconds, moment
-        if max(self._running_seconds, moment - self._ran_at) > self._most_seconds:
-            raise BundleError(f"it hung, with no progress for {self._most_seconds:g} seconds")
+        most_seconds = START_SECONDS if self._mb_at_start is None else limits.step_seconds
+        if max(self._step_seconds, moment - self._ran_at) > most_seconds:
+            raise BundleError(f"it hung, with no progress for {most_seconds:g} seconds")
+        if self._mb_at_start is None:
+            return
+        if self._total_seconds > limits.total_seconds:
+            raise BundleError(f"it ran for over {limits.total_seconds:,g} seconds on one study")
+        if self.memory_mb() - self._mb_at_start - limits.scans_mb > limits.memory_mb:
+            raise BundleError(f"it took more than {limits.memory_mb:,} MB of memory")
 
     def memory_mb(self) -> float:
         return float(self._process.memory_info().rss / BYTES_PER_MB)
