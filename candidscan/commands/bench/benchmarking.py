@@ -29,6 +29,9 @@ def benchmark(
     review: Annotated[
         bool, Option("--review", help="Time the admin pages on a large made-up site instead.")
     ] = False,
+    shadow: Annotated[
+        bool, Option("--shadow", help="Time uploads with and without a model in shadow instead.")
+    ] = False,
     month: Annotated[
         bool, Option("--month", help="Replay studies through Orthanc to a throwaway site instead.")
     ] = False,
@@ -41,6 +44,13 @@ def benchmark(
     as_json: AsJson = False,
 ) -> None:
     """Time the whole pipeline on a warm app, beside one forward pass of a MONAI network."""
+    if shadow:
+        if month or review or large:
+            raise typer.BadParameter("it takes no other mode", param_hint="--shadow")
+        from candidscan.experiments.benchmark.shadow import run_shadow_benchmark
+
+        run_shadow_benchmark(paths or [], repeats=repeats, as_json=as_json)
+        return
     if month:
         if sys.platform != "linux":
             raise typer.BadParameter("it runs only on Linux", param_hint="--month")
