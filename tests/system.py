@@ -26,6 +26,7 @@ LISTED = (
     "candidscan/test_month.py",
     "inference/exports/test_pacs_objects.py",
     "service/jobs/test_workers.py",
+    "service/models/*",
     "service/pacs/channels/*",
     "service/pacs/sending/test_delivering.py",
     "service/pacs/sending/test_transports.py",
