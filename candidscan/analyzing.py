@@ -11,7 +11,7 @@ from candidscan.data.scan import Scan
 from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.exports.kinds import answer_fields, study_fields
 from candidscan.inference.fusion.answer import StudyAnswer, StudyResult
-from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.fusion.by_model import read_study
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.presentation import Presentation
 from candidscan.inference.supplied import GivenSequences, Supplied
@@ -75,7 +75,9 @@ class AnalyzeRun:
         """Analyse and export a group. `whole` holds all its files, by which a rerun knows it."""
         known_errors = len(self.inputs.errors)
         results = (self._analyze(scan) for part in group for scan in self.inputs.scans(part))
-        subjects: Iterable[Result | StudyResult] = _fused(results) if by_studies else results
+        subjects: Iterable[Result | StudyResult] = (
+            _fused(self.pipeline, results) if by_studies else results
+        )
         answers = []
         for number, subject in enumerate(subjects, start=1):
             fields = printed_fields(subject)
@@ -106,14 +108,14 @@ def printed_fields(subject: Result | StudyResult) -> JsonFields:
     return {"source": str(next(shared, paths[0]))} | fields | NO_FILES
 
 
-def _fused(results: Iterable[Result]) -> Iterator[StudyResult]:
+def _fused(pipeline: Pipeline, results: Iterable[Result]) -> Iterator[StudyResult]:
     """Yield the study, if any series was read. Each series' own answer goes to stderr first."""
     series = []
     for result in results:
         tell(f"{result.scan.source}: {result.analysis.sequence}. {headline(result.analysis)}")
         series.append(result)
     if series:
-        yield fuse(series)
+        yield read_study(pipeline, series)
 
 
 def _names(scan: Scan) -> JsonFields:

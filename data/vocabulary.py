@@ -1,6 +1,9 @@
 """Words that every layer shares. The values appear in output files, so they never change."""
 
 from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
 
 
 class Sequence(StrEnum):
@@ -24,6 +27,15 @@ class Label(StrEnum):
     PITUITARY = "pituitary"
     TUMOUR = "tumour"
     NONE = "none"
+
+
+ClassName = Annotated[Label | str, Field(union_mode="left_to_right")]
+"""One of our labels, or the name that an added model keeps for a kind of lesion."""
+
+
+def our_label(name: str) -> Label:
+    """Return the label under which a class is counted. A kept name is a tumour of no known type."""
+    return Label(name) if name in list(Label) else Label.TUMOUR
 
 
 class FileKind(StrEnum):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from candidscan.data.facts import SeriesFacts
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import Label, Sequence
+from candidscan.data.vocabulary import ClassName, Sequence
 from candidscan.inference.reliability import Doubt
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.models.card import ModelCard
@@ -87,6 +87,8 @@ class Lesion(_Frozen):
     score: float
     error_risk: float | None = None
     """The estimated chance that this mark is not a tumour. None if the model gives none."""
+    core_ml: float | None = None
+    """Only from a model that outlines the core within the whole abnormality."""
 
 
 class ModelUsed(_Frozen):
@@ -121,12 +123,16 @@ class Analysis(_Frozen):
     supplied: Supplied = NOTHING
     ood_score: float
     finding: bool | None = None
-    label: Label | None = None
+    label: ClassName | None = None
     score: float | None = None
     probability: float | None = None
-    label_set: tuple[Label, ...] | None = None
+    label_set: tuple[ClassName, ...] | None = None
     other_kind: bool | None = None
     """True when the label is `tumour` because the tumour is likely none of the three types."""
+    classes: tuple[str, ...] = ()
+    """The kinds of lesion that an added model names, unless they are our three types."""
+    can_say_none: bool = True
+    """False from a classifier with no class for "no tumour", whose `finding` is always true."""
     error_risk: float | None = None
     """The estimated chance that `finding` is wrong. None from a model without such an estimate."""
     expected_dice: float | None = None
@@ -141,6 +147,11 @@ class Analysis(_Frozen):
     doubtful: tuple[Lesion, ...] = ()
     """Marks too weak to be lesions. They count towards neither the finding nor the volume."""
     volume_ml: float | None = None
+    has_core: bool = False
+    """Whether the model outlines the core too, within its `outline`."""
+    core_ml: float | None = None
+    read_with: tuple[Sequence, ...] = ()
+    """The sequences that one network read together. It worked on the first one's grid."""
     caveats: tuple[str, ...] = ()
     models: tuple[ModelUsed, ...]
 
@@ -172,7 +183,7 @@ class Result:
     """The raw outline score, out of 255, in and around the lesions; None with no `outline`."""
     slice_scores: NDArray[np.float64] | None = None
     """The raw score of a lesion being on each displayed slice."""
-    type_scores: Mapping[Label, float] | None = None
+    type_scores: Mapping[str, float] | None = None
     """The raw score of each type, if there is a tumour; None where the sequence gives no type."""
     marked_slices: NDArray[np.bool_] | None = None
     cards: tuple[ModelCard, ...] = ()
@@ -180,6 +191,8 @@ class Result:
     embedding: NDArray[np.float32] | None = None
     doubt: Doubt | None = None
     """Gives the reliability of the answer about any run of slices."""
+    core: NDArray[np.bool_] | None = None
+    """The part of `mask` that is the core, where the analysis `has_core`."""
 
     @cached_property
     def mask(self) -> NDArray[np.bool_] | None:

@@ -31,6 +31,8 @@ def of_finding(analysis: Analysis) -> Iterator[str]:
         yield "A close call: the raw score of this answer is low."
     if analysis.label is Label.NONE:
         yield NOT_RULED_OUT
+    elif analysis.classes:
+        yield "A lesion of a kind that this model does not know gets one of its names too."
     elif analysis.label is Label.TUMOUR and analysis.by_added_model:
         yield from ("This model gives no type.", OTHER_DISEASES)
     elif analysis.other_kind:
@@ -48,6 +50,8 @@ def of_finding(analysis: Analysis) -> Iterator[str]:
 
 
 def _of_input(analysis: Analysis) -> Iterator[str]:
+    if analysis.read_with:
+        yield f"One network read {', '.join(analysis.read_with)} together, and gave one answer."
     if analysis.facts.slices == 1:
         yield "One slice only: the rest of the brain was not seen."
     if analysis.facts.purpose is Purpose.DERIVED:

@@ -1,15 +1,16 @@
 """From a model's candidates to its answer: which regions are lesions, and which are doubtful."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Label, Sequence
 from candidscan.inference.analysis import Analysis, Lesion, Outline, Result
-from candidscan.inference.measure.lesions import measure_lesions, voxel_ml
+from candidscan.inference.measure.lesions import measure_lesions, numbered, voxel_ml
 from candidscan.inference.networks.candidates import Candidates, Progress
 from candidscan.inference.reliability import estimates
 from candidscan.models.bundle import Bundle
@@ -32,7 +33,8 @@ class LesionModel(Protocol):
     def outline_on(self, sequence: Sequence, /) -> Outline | None:
         """What its outline covers on this sequence; None if it draws none."""
 
-    def gives_types_on(self, sequence: Sequence, /) -> bool: ...
+    def types_on(self, sequence: Sequence, /) -> tuple[str, ...]:
+        """What its type scores stand for. Empty if it gives no type on this sequence."""
 
     def candidates(
         self, scan: Scan, sequence: Sequence, /, progress: Progress | None = None
@@ -68,16 +70,16 @@ class Cutoffs:
 
 def mark(
     model: LesionModel,
+    found: Candidates,
     scan: Scan,
     checked: Analysis,
-    progress: Progress | None,
     *,
     novelty: float,
     sized: bool,
 ) -> Result:
-    """Run the model, and add its finding, lesions and their risks to the input check's answer."""
+    """Add a model's finding, lesions and their risks to the input check's answer."""
     sequence, reliability = checked.sequence, model.card.reliability
-    found, outline = model.candidates(scan, sequence, progress), model.outline_on(sequence)
+    outline = model.outline_on(sequence)
     cutoffs = Cutoffs.of(model.card.thresholds, found, sequence)
     kept, mask = found.kept(cutoffs.mark), found.mask(cutoffs.mark)
     weaker = set(found.kept(cutoffs.doubt)) - set(kept)
@@ -121,6 +123,24 @@ def mark(
         "doubtful": measured(doubted, 0),
         "volume_ml": each_ml and round(each_ml * sum(each.voxels for each in lesions), 3),
     }
-    types = found.type_vote(mask) if model.gives_types_on(sequence) else None
+    names = model.types_on(sequence)
+    types = found.type_vote(mask, names) if names else None
     analysis = checked.model_copy(update=answer | estimated)
-    return Result(analysis, scan, outline_scores, found.slice_scores, types, marked, doubt=doubt)
+    result = Result(analysis, scan, outline_scores, found.slice_scores, types, marked, doubt=doubt)
+    return result if found.core is None else _with_core(result, mask, found.core & mask, each_ml)
+
+
+def _with_core(
+    result: Result, mask: NDArray[np.bool_], core: NDArray[np.bool_], each_ml: float | None
+) -> Result:
+    lesions = result.analysis.lesions
+    voxels = np.bincount(numbered(mask)[core], minlength=len(lesions) + 1)[1:].tolist()
+    fields = {
+        "has_core": True,
+        "core_ml": each_ml and round(each_ml * sum(voxels), 3),
+        "lesions": tuple(
+            each.model_copy(update={"core_ml": each_ml and round(each_ml * count, 3)})
+            for each, count in zip(lesions, voxels, strict=True)
+        ),
+    }
+    return replace(result, analysis=result.analysis.model_copy(update=fields), core=core)

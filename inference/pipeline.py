@@ -1,37 +1,56 @@
 """The one path from a scan to its answer, for the page, the command line and every measurement."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.facts import SeriesFacts
 from candidscan.data.process import release_freed_memory
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
+from candidscan.data.vocabulary import TUMOUR_TYPES, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, Analysis, ModelUsed, Result, Verdict
 from candidscan.inference.caveats import caveats
 from candidscan.inference.gate.coverage import signs_of_missing
 from candidscan.inference.gate.model import Gate
-from candidscan.inference.gate.scope import judge
+from candidscan.inference.gate.scope import Scope, judge
 from candidscan.inference.marking import LesionModel, mark
 from candidscan.inference.networks.added import AddedModel
-from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.networks.candidates import Candidates, Progress
 from candidscan.inference.networks.probability import calibrated_fields, type_fields
 from candidscan.inference.networks.tumour import TumourModel
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from candidscan.models.card import ModelCard
+from candidscan.models.description import Description
 
 Added = Callable[[], Mapping[Sequence, AddedModel]]
 Promoted = Callable[[], TumourModel | None]
 UNSURE_FINDING = "The model is unsure of this finding."
+CANNOT_SAY_NONE = (
+    "This model cannot say “no tumour”. It gives every scan one of its classes, a healthy one too, "
+    "so its answer is no sign of a tumour."
+)
 NOT_READ = "This model does not read this series."
 OF_THE_INPUT = (
     *("facts", "verdict", "reasons", "complete", "missing", "supplied", "ood_score"),
     *("sequence", "sequence_basis", "sequence_choices"),
 )
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A scan as the models see it, with what the input check says of it."""
+
+    scan: Scan
+    analysis: Analysis
+    scope: Scope
+    novelty: float = 0.0
+    embedding: NDArray[np.float32] | None = None
 
 
 class Pipeline:
@@ -52,6 +71,14 @@ class Pipeline:
     @property
     def tumour(self) -> TumourModel:
         return self._promoted() or self._base
+
+    @property
+    def study_models(self) -> list[AddedModel]:
+        """The several-sequence models that serve all of their sequences, or that answer `only`."""
+        only = self.only
+        serving = dict.fromkeys(only.description.sequences, only) if only else self.added()
+        together = (each for each in dict.fromkeys(serving.values()) if each.description.together)
+        return [x for x in together if all(serving.get(s) is x for s in x.description.sequences)]
 
     @property
     def bundles(self) -> tuple[Bundle, ...]:
@@ -76,12 +103,28 @@ class Pipeline:
         only that model answers, and a scan that it does not read gets no finding.
         """
         scan, tumour, by = supplied.applied_to(isolated(scan)), self.tumour, by or self.only
-        added = dict.fromkeys(by.description.sequences, by) if by else self.added()
+        serving = dict.fromkeys(by.description.sequences, by) if by else self.added()
+        added = {
+            sequence: model
+            for sequence, model in serving.items()
+            if model.fits(scan) and not model.description.together
+        }
+        checked = self.check(scan, supplied, added)
+        analysis, sequence = checked.analysis, checked.analysis.sequence
+        covered = sequence in added or (by is None and sequence in OUTLINE_ON)
+        if analysis.verdict is Verdict.REFUSED or not covered:
+            analysis = _warned_of_missing(unread(analysis, by.needs) if by else analysis)
+            return Result(analysis, scan, cards=(self.gate.card,), embedding=checked.embedding)
+        model: LesionModel = added.get(sequence, tumour)
+        return self.answer(checked, model, model.candidates(scan, sequence, progress))
+
+    def check(self, scan: Scan, supplied: Supplied, added: Collection[Sequence]) -> Checked:
+        """Run the input check on a scan as the models see it. Added models read `added`."""
         gate_output = self.gate.assess(scan)
-        limits, has_risk = self.gate.card.thresholds, tumour.card.reliability is not None
+        limits, has_risk = self.gate.card.thresholds, self.tumour.card.reliability is not None
         scope = judge(scan, gate_output, supplied, limits, added, has_error_risk=has_risk)
         missing = signs_of_missing(scan)
-        checked = Analysis(
+        analysis = Analysis(
             facts=SeriesFacts.of(scan),
             verdict=scope.verdict,
             reasons=scope.reasons,
@@ -94,32 +137,30 @@ class Pipeline:
             ood_score=round(scope.ood_score, 4),
             models=(_used(self.gate.card),),
         )
-        covered = scope.sequence in added or (by is None and scope.sequence in OUTLINE_ON)
-        if gate_output is None or scope.verdict is Verdict.REFUSED or not covered:
-            embedding = gate_output.embedding if gate_output else None
-            checked = unread(checked) if by else checked
-            return Result(
-                _warned_of_missing(checked), scan, cards=(self.gate.card,), embedding=embedding
-            )
-        model: LesionModel = added.get(scope.sequence, tumour)
-        checked = checked.model_copy(update={"models": (*checked.models, _used(model.card))})
-        novelty, sized = gate_output.novelty, scope.has_possible_scale
-        marked = mark(model, scan, checked, progress, novelty=novelty, sized=sized)
+        if gate_output is None:
+            return Checked(scan, analysis, scope)
+        return Checked(scan, analysis, scope, gate_output.novelty, gate_output.embedding)
+
+    def answer(self, checked: Checked, model: LesionModel, found: Candidates) -> Result:
+        """Turn a model's candidates on a checked scan into its answer."""
+        scope, cards = checked.scope, (self.gate.card, model.card)
+        analysis = checked.analysis.model_copy(update={"models": tuple(map(_used, cards))})
+        sized = scope.has_possible_scale
+        marked = mark(model, found, checked.scan, analysis, novelty=checked.novelty, sized=sized)
         analysis = _typed(_cautioned(marked.analysis), marked.type_scores, model.card)
         if scope.unmeasured_on:
             analysis = _without_estimates(analysis, scope.unmeasured_on)
 
         analysis = _warned_of_missing(analysis)
         explained = analysis.model_copy(update={"caveats": caveats(analysis)})
-        cards = (self.gate.card, model.card)
-        return replace(marked, analysis=explained, cards=cards, embedding=gate_output.embedding)
+        return replace(marked, analysis=explained, cards=cards, embedding=checked.embedding)
 
 
-def unread(analysis: Analysis) -> Analysis:
+def unread(analysis: Analysis, needs: str = "") -> Analysis:
     """Return what the input check said of a series that a model does not read, with no finding."""
     fields = {name: getattr(analysis, name) for name in OF_THE_INPUT}
     if analysis.verdict is not Verdict.REFUSED:
-        fields |= {"verdict": Verdict.CAUTION, "reasons": (NOT_READ,)}
+        fields |= {"verdict": Verdict.CAUTION, "reasons": (f"{NOT_READ} {needs}".strip(),)}
     return Analysis(**fields, models=analysis.models[:1])
 
 
@@ -155,15 +196,30 @@ def _warned_of_missing(analysis: Analysis) -> Analysis:
     return analysis.model_copy(update={"verdict": Verdict.CAUTION, "reasons": reasons})
 
 
-def _typed(analysis: Analysis, types: Mapping[Label, float] | None, card: ModelCard) -> Analysis:
+def _typed(analysis: Analysis, types: Mapping[str, float] | None, card: ModelCard) -> Analysis:
     if not types or not analysis.finding:
         return analysis
+    if card.description:
+        return _classed(analysis, types, card.description)
     contrast = analysis.sequence is Sequence.T1C
     analysis = analysis.model_copy(update=type_fields(types, card.thresholds, contrast=contrast))
     if not is_calibrated_for(analysis):
         return analysis
     series = analysis.facts.slices > 1
     return analysis.model_copy(update=calibrated_fields(types, card.thresholds, series=series))
+
+
+def _classed(analysis: Analysis, shares: Mapping[str, float], described: Description) -> Analysis:
+    """With the likeliest of an added model's classes as the label."""
+    label = max(shares, key=shares.__getitem__)
+    fields = {
+        "label": label,
+        "score": round(shares[label], 4) if len(shares) > 1 else analysis.score,
+        "classes": () if set(shares) == set(TUMOUR_TYPES) else tuple(map(str, shares)),
+        "can_say_none": described.can_say_none,
+        "reasons": (CANNOT_SAY_NONE,) * (not described.can_say_none) + analysis.reasons,
+    }
+    return analysis.model_copy(update=fields)
 
 
 def is_calibrated_for(analysis: Analysis) -> bool:

@@ -109,7 +109,7 @@ class Presentation:
         outlining = [each for each in (answer.core_series, answer.whole_series) if each is not None]
         if answer.reference is None:
             return list(SeriesChoice.of(self.series).best[:1]) or [0]
-        return outlining or [answer.reference]
+        return list(dict.fromkeys(outlining)) or [answer.reference]
 
     @property
     def main_analyses(self) -> list[Analysis]:
@@ -119,6 +119,11 @@ class Presentation:
     def is_fused(self) -> bool:
         """Whether more than one series was outlined. If not, each lesion is one mark."""
         return bool(self.answer.fits)
+
+    @property
+    def has_inner_core(self) -> bool:
+        """Whether one outline holds both the core and the whole abnormality, and has the size."""
+        return self.main_analyses[0].has_core
 
     @property
     def trust(self) -> str:
@@ -263,14 +268,12 @@ class Presentation:
         }
 
     def _extent(self, lesion: StudyLesion) -> dict[str, str]:
-        if not self.is_fused:
-            volume_ml = self.mark_of(lesion).volume_ml
-            return {"Volume": volume_words(volume_ml), "Widest on": self._slice(lesion)}
-        return {
-            "Core": volume_words(lesion.core_ml),
-            "Whole": volume_words(lesion.whole_ml),
-            "Seen on": " and ".join(lesion.seen_on),
-        }
+        volumes = {"Core": volume_words(lesion.core_ml), "Whole": volume_words(lesion.whole_ml)}
+        if self.is_fused:
+            return volumes | {"Seen on": " and ".join(lesion.seen_on)}
+        if not self.has_inner_core:
+            volumes = {"Volume": volume_words(self.mark_of(lesion).volume_ml)}
+        return volumes | {"Widest on": self._slice(lesion)}
 
     def _place(self, lesion: StudyLesion) -> str:
         """Name the series, the slice and, where no side or slice leads to it, the pixel."""
@@ -291,6 +294,9 @@ class Presentation:
     def _sources(self) -> str:
         """Say what was outlined, and on which series."""
         core, whole = self.answer.core_series, self.answer.whole_series
+        if self.has_inner_core:
+            sequence = self.main_analyses[0].sequence
+            return f"Outlined: {Outline.WHOLE}, which gives the size, and its core, on {sequence}."
         if core is not None and whole is not None:
             return (
                 f"Core from {self.series[core].sequence}. Whole abnormality from "

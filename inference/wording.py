@@ -11,6 +11,7 @@ from candidscan.inference.series_choice import is_complete
 
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
+NEVER_NONE = "this model cannot say “no tumour”"
 
 
 def study_headline(
@@ -27,6 +28,8 @@ def study_headline(
     if basis is None:
         return _no_lesion_headline(doubtful, is_complete(series))
     if len(shown) > 1 and all(series[i].facts.file_kind is FileKind.PICTURE for i in shown):
+        if not all(series[index].can_say_none for index in shown):
+            return f"Each of {len(shown)} pictures has its own answer; {NEVER_NONE}"
         marked = sum(bool(series[index].finding) for index in shown)
         return f"A lesion is marked on {marked} of {len(shown)} pictures"
     return headline(basis)
@@ -39,6 +42,10 @@ def headline(analysis: Analysis) -> str:
         return "No model covers this sequence"
     if analysis.label is Label.NONE:
         return _no_lesion_headline(len(analysis.doubtful), analysis.complete)
+    if not analysis.can_say_none:
+        return f"If this is a tumour, it is most like {analysis.label}; {NEVER_NONE}"
+    if analysis.classes and analysis.label is not Label.TUMOUR:
+        return f"Lesion; this model calls it {analysis.label}"
     if analysis.other_kind:
         return "Tumour; a tumour of another kind is likely"
     if analysis.label is Label.TUMOUR:
@@ -59,8 +66,11 @@ def _no_lesion_headline(doubtful: int, complete: bool | None) -> str:
 
 def score_lines(analysis: Analysis) -> Iterator[str]:
     """Yield the type with its condition, its probability or why it has none, and the raw score."""
-    typed = analysis.label in TUMOUR_TYPES
-    if typed:
+    typed = len(analysis.classes) > 1 if analysis.classes else analysis.label in TUMOUR_TYPES
+    if typed and analysis.classes:
+        own = ", ".join(analysis.classes)
+        yield f"If this is one of the model's classes ({own}), it is most like {analysis.label}."
+    elif typed:
         three = "glioma, meningioma or pituitary tumour"
         yield f"If this is one of these three ({three}), it is most like {analysis.label}."
         yield _probability_words(analysis)

@@ -112,7 +112,7 @@ class ModelCard(_Frozen):
 
     @property
     def first_tier(self) -> Tier:
-        """The tier that stands beside a result. An added model is measured on one only."""
+        """The tier that stands beside a result."""
         return self.description.test_tier if self.description else Tier.DEVELOPMENT
 
     @property

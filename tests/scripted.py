@@ -31,7 +31,7 @@ PLAIN = {
 class ScriptedPipeline:
     def __init__(self, real):
         self.real, self.cards, self.tumour = real, real.cards, real.tumour
-        self.gate = real.gate
+        self.gate, self.study_models = real.gate, ()
         self.answer, self.embedding = {"label": Label.NONE}, None
 
     def replace_models(self, prefix):

@@ -19,6 +19,7 @@ LISTED = (
     "training/*",
     "experiments/*",
     "models/test_added.py",
+    "models/test_kinds.py",
     "bench/test_results.py",
     # These run a PACS, a cluster or workers, or what passes between them.
     "candidscan/test_beside_a_pacs.py",

@@ -49,6 +49,7 @@ class BrightPipeline:
 
     def __init__(self, real):
         self.real, self.cards, self.tumour, self.gate = real, real.cards, real.tumour, real.gate
+        self.study_models = ()
 
     def analyze(self, scan, supplied=None, progress=None) -> Result:
         stated = (supplied and supplied.sequence) or scan.stated_sequence or Sequence.FLAIR

@@ -1,7 +1,7 @@
 """The per-case table from which every figure on a card can be recomputed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import groupby
 
@@ -23,11 +23,18 @@ from candidscan.inference.measure.lesions import TOUCHING
 SMALLEST_LESION_MM = 3
 
 
-def score_cases(answers: Iterable[Prediction | Failure]) -> pd.DataFrame:
+def _layers(answer: Prediction) -> Layers:
+    layers = Layers.of_reference(answer.case, answer.scan)
+    return layers if answer.mask is None else replace(layers, marked=answer.mask)
+
+
+def score_cases(
+    answers: Iterable[Prediction | Failure], layers_of: Callable[[Prediction], Layers] = _layers
+) -> pd.DataFrame:
     """One row for each answer. An unreadable case raises its error."""
     rows = []
-    for upload, members in groupby(map(answered, answers), key=_upload_of):
-        own = [(answer, _layers(answer)) for answer in members]
+    for upload, members in groupby(map(answered, answers), key=upload_of):
+        own = [(answer, layers_of(answer)) for answer in members]
         cells = [{"upload": upload} | _of_row(answer, layers) for answer, layers in own]
         truths = [each.sure(each.truth) for _, each in own if each.truth is not None]
         if len(truths) == len(own):
@@ -37,12 +44,7 @@ def score_cases(answers: Iterable[Prediction | Failure]) -> pd.DataFrame:
     return pd.DataFrame(rows).convert_dtypes()
 
 
-def _layers(answer: Prediction) -> Layers:
-    layers = Layers.of_reference(answer.case, answer.scan)
-    return layers if answer.mask is None else replace(layers, marked=answer.mask)
-
-
-def _upload_of(answer: Prediction) -> str:
+def upload_of(answer: Prediction) -> str:
     return answer.case.text("series_id") or answer.case.case_id
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from candidscan.bench.cards.added import added_figures
 from candidscan.bench.cards.cases import score_cases
 from candidscan.bench.cards.measures import Measure
 from candidscan.bench.cards.populations import (
@@ -11,7 +12,6 @@ from candidscan.bench.cards.populations import (
     STUDY_SOURCES,
     Figures,
     Population,
-    added_figures,
 )
 from candidscan.bench.cards.studies import score_studies
 from candidscan.bench.datasets.partition import Split

@@ -11,7 +11,6 @@ from candidscan.bench.datasets.splits import EXTERNAL_SOURCES, UNSEEN_KINDS, WHO
 from candidscan.bench.running.uploads import STACKED
 from candidscan.data.vocabulary import Sequence
 from candidscan.models.bundle import GATE, TUMOUR
-from candidscan.models.description import Description, Kind
 from candidscan.models.sources import SEQUENCE_NAMES, source_name
 from candidscan.models.tier import Tier
 
@@ -160,26 +159,3 @@ SHIPPED_FIGURES: dict[str, Figures] = {
         BAGHDAD: (m.BRAIN_REFUSED, m.SEQUENCE_ACCURACY),
     },
 }
-
-
-def added_figures(described: Description) -> Figures:
-    """An added model's cases are filed under its own name."""
-    by_kind = {
-        Kind.SEGMENTER: (m.SLICE_DICE, *OF_SERIES, *m.BOXES, *BY_SIZE),
-        Kind.DETECTOR: tuple(replace(each, beside_result=True) for each in m.BOXES),
-        Kind.CLASSIFIER: (),
-    }
-    typed = (m.TYPE_ACCURACY,) if described.gives_types else ()
-    whole = Population(
-        "test",
-        described.test_data,
-        (described.name,),
-        unit="cases",
-        stated_tier=described.test_tier,
-    )
-    each = [
-        replace(whole, key=name.lower(), words=f"{name}, {whole.words}", sequence=name)
-        for name in described.sequences
-    ]
-    measures = (*typed, *FINDINGS, *by_kind[described.kind])
-    return dict.fromkeys(each, measures) | {whole: m.BY_VERDICT}

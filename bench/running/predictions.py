@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from candidscan.bench.running.jobs import Workers, job_key, run_here, run_overlapped
-from candidscan.bench.running.predict import Failure, Prediction, predict
+from candidscan.bench.running.predict import Failure, Prediction, predict, read_at_once
 from candidscan.bench.running.serving import Serving
-from candidscan.bench.running.uploads import group_rows
 from candidscan.bench.scoring.answers import SCORE_PREFIX
 from candidscan.bench.scoring.boxes import boxes_cell
 from candidscan.data.readers.masks import safe_stem, write_mask
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.vocabulary import Label
+from candidscan.models.bundle import Bundle
 
 PREDICTIONS_FILE = "predictions.csv"
 COLUMNS = (
@@ -23,6 +23,7 @@ COLUMNS = (
     *(SCORE_PREFIX + label for label in Label),
     *("error_risk", "expected_dice"),
 )
+MASKS = ("mask", "core_mask")
 Cells = dict[str, Any]
 
 
@@ -41,20 +42,24 @@ def write_predictions(
     folder = folder.resolve()
     position = {case.case_id: number for number, case in enumerate(cases, start=1)}
     jobs = {}
-    for group in group_rows(cases):
+    described = Bundle.open(serving.only).card.description if serving.only else None
+    for study in read_at_once(cases, described):
+        group = [case for rows in study for case in rows]
         own = {case.case_id: position[case.case_id] for case in group}
         job = _PredictionJob(group, own, serving, folder)
         jobs[job_key(job, [case.image for case in group])] = job
 
     def is_whole(rows: list[Cells]) -> bool:
-        masks = (folder / row["mask"] for row in rows if row.get("mask"))
+        masks = (folder / row[column] for row in rows for column in MASKS if row.get(column))
         return not any("error" in row for row in rows) and all(map(Path.exists, masks))
 
     if workers.runner is run_here:
         workers = replace(workers, runner=run_overlapped)
     uploads = workers.run("Uploads", _predict_upload, jobs, folder, reusable=is_whole)
     rows = sorted((row for each in uploads for row in each), key=lambda r: position[r["case_id"]])
-    write_table(folder / PREDICTIONS_FILE, COLUMNS, rows)
+    # An added model can bring scores of its own classes, and a core.
+    columns = dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)])
+    write_table(folder / PREDICTIONS_FILE, list(columns), rows)
     return [row["error"] for row in rows if "error" in row]
 
 
@@ -67,10 +72,13 @@ def _predict_upload(job: _PredictionJob) -> list[Cells]:
 
 
 def _cells(answer: Prediction, job: _PredictionJob) -> Cells:
-    mask, series, case_id = None, answer.series, answer.case.case_id
-    if answer.finding and answer.mask is not None:
-        stem = safe_stem(job.positions[case_id], case_id)
-        mask = write_mask(answer.scan, answer.mask, job.folder / "masks", stem)
+    series, case_id = answer.series, answer.case.case_id
+    stem = safe_stem(job.positions[case_id], case_id)
+    files = {
+        column: write_mask(answer.scan, mask, job.folder / f"{column}s", stem)
+        for column, mask in zip(MASKS, (answer.mask, answer.core), strict=True)
+        if answer.finding and mask is not None
+    }
     return {
         "verdict": series.verdict,
         "sequence": series.sequence,
@@ -82,7 +90,7 @@ def _cells(answer: Prediction, job: _PredictionJob) -> Cells:
         "expected_dice": answer.expected_dice,
         "probability": series.probability,
         "label_set": "|".join(series.label_set or ()),
-        "mask": mask and mask.relative_to(job.folder).as_posix(),
+        **{column: path.relative_to(job.folder).as_posix() for column, path in files.items()},
         "lesions": None if answer.boxes is None else boxes_cell(answer.boxes),
         **{SCORE_PREFIX + label: round(score, 6) for label, score in answer.scores.items()},
     }

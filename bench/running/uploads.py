@@ -34,25 +34,53 @@ def group_rows(cases: Iterable[Case]) -> list[list[Case]]:
     return list(groups.values())
 
 
+def group_series(cases: Iterable[Case], *, strict: bool) -> list[list[list[Case]]]:
+    """Return the studies, each as the rows of its series.
+
+    A study is the rows of one `study_id`. Without that, it is a patient's rows, or where a patient
+    has a sequence twice, those of one folder and `slice_index`. If that leaves a sequence twice,
+    `strict` raises UnreadableError, and otherwise each series without a `study_id` stands alone.
+    """
+    patients = defaultdict(list)
+    for series in group_rows(cases):
+        study = series[0].text("study_id")
+        patient = series[0].text("patient_id") or study or series[0].image.parent
+        patients[patient, study].append(series)
+    studies = []
+    for (_, study), own in patients.items():
+        by_place = defaultdict(list)
+        for rows in own:
+            by_place[rows[0].image.parent, None if rows[1:] else rows[0].slice_index].append(rows)
+        if not _repeats_a_sequence(own) or (study and not strict):
+            studies.append(own)
+        elif not any(map(_repeats_a_sequence, by_place.values())):
+            studies += by_place.values()
+        elif strict:
+            raise own[-1][0].row.wrong("study_id", "one that tells this patient's studies apart")
+        else:
+            studies += [[rows] for rows in own]
+    return studies
+
+
+def _repeats_a_sequence(series: list[list[Case]]) -> bool:
+    stated = [name for rows in series if (name := rows[0].row.word("sequence"))]
+    return len(set(stated)) < len(stated)
+
+
 def alone(case: Case) -> Case:
     """The row as an upload of its own, even if it is part of a series."""
-    return _with_cells(case, series_id="")
+    return case.with_cells(series_id="")
 
 
 def stacked(cases: Iterable[Case]) -> list[Case]:
     """Each patient's loose slices of one size as a series, under new names of case and source."""
     return [
-        _with_cells(
-            replace(case, case_id=case.case_id + STACKED, slice_index=number),
+        replace(case, case_id=case.case_id + STACKED, slice_index=number).with_cells(
             series_id=f"{case.patient_id}-{read_one(case.image).voxels.shape[-1]}{STACKED}",
             dataset=case.dataset + STACKED,
         )
         for number, case in enumerate(cases)
     ]
-
-
-def _with_cells(case: Case, **cells: str) -> Case:
-    return replace(case, row=replace(case.row, cells={**case.row.cells, **cells}))
 
 
 def read_upload(cases: list[Case]) -> Upload:

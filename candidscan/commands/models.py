@@ -27,6 +27,7 @@ NameOrFolder = Annotated[
 ]
 
 
+app.command()(adding.describe)
 app.command()(adding.add)
 
 

@@ -22,7 +22,7 @@ from candidscan.data.readers.picture import to_grey
 from candidscan.data.readers.reading import NO_IMAGE, Part, Skipped, by_study, survey
 from candidscan.data.scan import Intensities, Scan
 from candidscan.inference.fusion.answer import StudyResult
-from candidscan.inference.fusion.fuse import fuse
+from candidscan.inference.fusion.by_model import read_study
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import GivenSequences, Supplied
 from candidscan.interface.arguments import PathLike, as_path, as_pixels, is_colour, own_errors
@@ -96,7 +96,7 @@ def analyze_study(
         scans = _scans((reading for part in own for reading in part.read()), skip_unreadable)
         results = [pipeline.analyze(scan, given.supplied_for(scan, supplied)) for scan in scans]
         if results:
-            studies.append(_findings(fuse(results)))
+            studies.append(_findings(read_study(_pipeline(), results)))
     if given.problems:
         raise OptionError(given.problems[0])
     return studies

@@ -126,7 +126,7 @@ def _age(row: Row) -> float | None:
 
 
 def _holds_files(column: str) -> bool:
-    is_named = column in ("image", "mask", "whole_mask", "uncertain")
+    is_named = column in ("image", "mask", "whole_mask", "core_mask", "uncertain")
     return is_named or column.startswith(READER_PREFIX)
 
 

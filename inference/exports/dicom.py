@@ -60,11 +60,13 @@ def _outlines(study: StudyResult, series: int) -> Iterator[tuple[Segment, Slab]]
     for number, lesion in enumerate(study.answer.lesions, start=1):
         core, around = study.lesion_on(series, number)
         sizes = lesion.longest_mm, lesion.perpendicular_mm
+        is_core_sized = core is not None and not words.has_inner_core
+        core_sizes, own = (sizes, (None, None)) if is_core_sized else ((None, None), sizes)
         regions = []
         if core is not None:
-            regions.append((Outline.CORE, core, sizes, lesion.core_ml))
+            regions.append((Outline.CORE, core, core_sizes, lesion.core_ml))
         if around is not None:
-            outer, own = (around, sizes) if core is None else (around | core, (None, None))
+            outer = around if core is None else around | core
             outer_ml = lesion.whole_ml if words.is_fused else words.mark_of(lesion).volume_ml
             regions.append((words.outer_outline, outer, own, outer_ml))
         for name, mask, diameters_mm, volume_ml in regions:

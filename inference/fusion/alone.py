@@ -12,20 +12,22 @@ from candidscan.inference.measure.lesions import numbered
 from candidscan.inference.wording import headline
 
 
-def study_alone(result: Result) -> StudyResult:
-    """Return the study whose only series this is."""
-    answer = answer_alone(result.analysis)
+def study_alone(result: Result, index: int = 0) -> StudyResult:
+    """Return the study whose only series this is, or of a larger one, that series' share."""
+    answer = answer_alone(result.analysis, index)
     if result.mask is None:
         return StudyResult(answer, (result,), {}, {})
-    own = Region.AROUND if answer.core_series is None else Region.CORE
-    numbers = {0: numbered(result.mask)} if answer.lesions else {}
+    own = Region.CORE if result.analysis.outline is Outline.CORE else Region.AROUND
+    numbers = {index: numbered(result.mask)} if answer.lesions else {}
     parts = {region: numbers if region is own else {} for region in Region}
+    if result.core is not None and result.core.any():
+        parts[Region.CORE] = {index: numbers[index] * result.core}
     return StudyResult(answer, (result,), {}, parts)
 
 
-def answer_alone(analysis: Analysis) -> StudyAnswer:
+def answer_alone(analysis: Analysis, index: int = 0) -> StudyAnswer:
     """Return the answer of `study_alone`, which needs no pixels."""
-    marks = tuple(_lesion(analysis, *each) for each in enumerate(analysis.marks))
+    marks = tuple(_lesion(analysis, index, *each) for each in enumerate(analysis.marks))
     return StudyAnswer(
         headline=headline(analysis),
         finding=analysis.finding,
@@ -33,33 +35,33 @@ def answer_alone(analysis: Analysis) -> StudyAnswer:
         verdict=analysis.verdict,
         complete=analysis.complete,
         error_risk=analysis.error_risk,
-        volumes_ml=_volumes(analysis, analysis.volume_ml),
+        volumes_ml=_volumes(analysis, analysis),
         lesions=marks[: len(analysis.lesions)],
         doubtful=marks[len(analysis.lesions) :],
-        reference=None if analysis.outline is None else 0,
-        core_series=0 if analysis.outline is Outline.CORE else None,
-        whole_series=0 if analysis.outline is Outline.WHOLE else None,
+        reference=None if analysis.outline is None else index,
+        core_series=index if analysis.outline is Outline.CORE or analysis.has_core else None,
+        whole_series=index if analysis.outline is Outline.WHOLE else None,
         warnings=analysis.reasons,
     )
 
 
-def _volumes(analysis: Analysis, volume_ml: float | None) -> Volumes:
+def _volumes(analysis: Analysis, of: Analysis | Lesion) -> Volumes:
     return Volumes(
-        core=volume_ml if analysis.outline is Outline.CORE else None,
-        whole=volume_ml if analysis.outline is Outline.WHOLE else None,
+        core=of.volume_ml if analysis.outline is Outline.CORE else of.core_ml,
+        whole=of.volume_ml if analysis.outline is Outline.WHOLE else None,
     )
 
 
-def _lesion(analysis: Analysis, index: int, mark: Lesion) -> StudyLesion:
-    volumes = _volumes(analysis, mark.volume_ml)
+def _lesion(analysis: Analysis, series: int, index: int, mark: Lesion) -> StudyLesion:
+    volumes = _volumes(analysis, mark)
     return StudyLesion(
         core_ml=volumes.core,
         whole_ml=volumes.whole,
         location=None,
         side=mark.side,
         seen_on=(analysis.sequence,),
-        series=(0,),
-        measured_on=0,
+        series=(series,),
+        measured_on=series,
         measured_lesion=index,
         viewer_slice=mark.viewer_slice,
         longest_mm=mark.longest_mm,

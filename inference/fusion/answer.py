@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from candidscan.data.vocabulary import Label
+from candidscan.data.vocabulary import ClassName
 from candidscan.inference.analysis import Result, Side, Verdict
 from candidscan.inference.registration.rigid import Registration
 
@@ -72,7 +72,7 @@ class StudyAnswer(_Frozen):
 
     headline: str
     finding: bool | None = None
-    label: Label | None = None
+    label: ClassName | None = None
     verdict: Verdict = Verdict.REFUSED
     complete: bool | None = None
     """False if the best contrast T1 or FLAIR, or else the best series, is incomplete."""

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, FileKind, Label
-from candidscan.inference.analysis import Analysis, Result, Verdict
+from candidscan.inference.analysis import Analysis, Outline, Result, Verdict
 from candidscan.inference.follow.identity import look_different
+from candidscan.inference.fusion.alone import study_alone
 from candidscan.inference.fusion.answer import (
     Region,
     SeriesFit,
@@ -35,7 +36,7 @@ from candidscan.inference.registration.rigid import POOR_FIT, Registration, regi
 from candidscan.inference.registration.volume import why_unplaced
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.series_choice import SeriesChoice, is_complete
-from candidscan.inference.wording import of_incomplete_study, series_name, study_headline
+from candidscan.inference.wording import headline, of_incomplete_study, series_name, study_headline
 
 NO_LOCATION = "No lobe or region is named, since the scan does not fit the template well enough."
 # Of training and validation patients, one head's series peak above 0.1, and two heads' below 0.08.
@@ -59,13 +60,15 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     shown = [*choice.best, *choice.others]
     # Nothing ties a loose picture to the patient of a series.
     shown = [index for index in shown if series[index].scan.grid] or shown
+    if (leader := _leader(analyses, shown)) is not None:
+        return _led_by(leader, series, shown, locate=locate)
     outlined = [index for index in shown if series[index].mask is not None]
     if not outlined:
         fields = _finding(analyses, shown, [], 0, ())
         return StudyResult(StudyAnswer(**fields), tuple(series), {}, {})
     reference = min(outlined, key=lambda index: why_unplaced(series[index].scan) is not None)
     scan, others = series[reference].scan, [index for index in outlined if index != reference]
-    found = in_parallel(lambda index: _registered(series[reference], series[index]), others)
+    found = in_parallel(lambda index: registered(series[reference], series[index]), others)
     tried = dict(zip(others, found, strict=True))
     good = {index: each for index, each in tried.items() if each.is_good}
     layers = {reference: Layer(reference, series[reference], np.eye(4))} | {
@@ -112,6 +115,56 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     return StudyResult(answer, tuple(series), good, parts)
 
 
+def _leader(analyses: list[Analysis], shown: list[int]) -> int | None:
+    """Return the series whose answer is the study's, if its model has left nothing to fuse.
+
+    That is a model that read several sequences, or that outlines another part than fusing would
+    take. The second kind overrules no lesion on another series by finding none.
+    """
+    for index in shown:
+        if analyses[index].read_with[:1] == (analyses[index].sequence,):
+            return index
+    finding = any(analyses[index].finding for index in shown)
+    agreeing = (index for index in shown if analyses[index].finding is finding)
+    return next((index for index in agreeing if _outlines_another_part(analyses[index])), None)
+
+
+def _outlines_another_part(analysis: Analysis) -> bool:
+    is_named = analysis.outline in (Outline.CORE, Outline.WHOLE)
+    usual = Outline.CORE if analysis.sequence in CORE_SEQUENCES else Outline.WHOLE
+    is_fusable = analysis.sequence in (*CORE_SEQUENCES, *WHOLE_SEQUENCES)
+    is_unusual = analysis.has_core or not is_fusable or analysis.outline is not usual
+    return analysis.by_added_model and is_named and is_unusual
+
+
+def _led_by(
+    leader: int, series: Sequence[Result], shown: list[int], *, locate: bool
+) -> StudyResult:
+    """Return one series' answer as the study's. The others are registered only to be shown."""
+    own, analyses = series[leader], [result.analysis for result in series]
+    study = study_alone(own, leader)
+    others = [index for index in shown if index != leader]
+    dissent = [
+        f"{series_name(analyses, index)} has another answer, which is not counted: "
+        f"{headline(analyses[index])}."
+        for index in others
+        if analyses[index].finding != own.analysis.finding and not analyses[index].read_with
+    ]
+    changes: dict[str, Any] = {"warnings": (*dissent, *study.answer.warnings)}
+    good = {}
+    if own.mask is not None and not why_unplaced(own.scan):
+        found = in_parallel(lambda index: registered(own, series[index]), others)
+        good = {index: each for index, each in zip(others, found, strict=True) if each.is_good}
+        good[leader] = Registration(own.scan, own.scan, np.eye(4), Fit(1.0, 1.0))
+    if study.answer.lesions and locate and (locator := Locator.of(own.scan)):
+        places = [locator.locate(mark.points) for mark in Layer(leader, own, np.eye(4)).marks()]
+        changes["lesions"] = tuple(
+            each.model_copy(update={"location": str(at), "side": at.side} if at else {})
+            for each, at in zip(study.answer.lesions, places, strict=True)
+        )
+    return StudyResult(study.answer.model_copy(update=changes), tuple(series), good, study.parts)
+
+
 def lacking(study: StudyResult, missing: Sequence[str]) -> StudyResult:
     """Return a study as incomplete, if there are sentences on series that it lacks."""
     answer = study.answer
@@ -127,7 +180,7 @@ def lacking(study: StudyResult, missing: Sequence[str]) -> StudyResult:
     return replace(study, answer=answer.model_copy(update=changes))
 
 
-def _registered(reference: Result, other: Result) -> Registration:
+def registered(reference: Result, other: Result) -> Registration:
     """Only a folder ties NIfTI files together, so their anatomy must show that they belong."""
     registration = register(reference.scan, other.scan)
     is_tied = reference.scan.kind is other.scan.kind is FileKind.DICOM

@@ -1,143 +1,129 @@
 """Serving someone else's segmenter, classifier or detector, as its description says."""
 
-import cv2
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import TUMOUR_TYPES, Label, Sequence
-from candidscan.inference.analysis import Outline
+from candidscan.data.vocabulary import Sequence
+from candidscan.inference.analysis import OUTLINE_ON, Outline
+from candidscan.inference.networks import yolo
 from candidscan.inference.networks.candidates import Candidates, Progress, SliceAnswer, gather
-from candidscan.inference.networks.normalize import model_view, whole_view
+from candidscan.inference.networks.normalize import Frame
+from candidscan.inference.networks.outputs import activated, by_class, slice_answer
+from candidscan.inference.networks.pictures import picture_view
 from candidscan.inference.networks.runtime import ForeignNetwork
+from candidscan.inference.networks.volumes import fits_volume, normalized, volume_scores
 from candidscan.models.bundle import Bundle, BundleError
-from candidscan.models.description import (
-    OUTLINE_SCORE,
-    Activation,
-    Description,
-    Framing,
-    Kind,
-    Layout,
-)
+from candidscan.models.description import Description, Framing, Kind
+from candidscan.models.labels import Part
 
 Scores = NDArray[np.float32]
 OUTLINES = {Kind.SEGMENTER: Outline.LESION, Kind.DETECTOR: Outline.BOX, Kind.CLASSIFIER: None}
-ROUNDING = 1e-3
-SAME_LESION_IOU = 0.45
+SLIDING = (Framing.NNUNET, Framing.MONAI)
 
 
 class AddedModel:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, network: ForeignNetwork | None = None) -> None:
         if bundle.card.description is None:
             raise BundleError(f"{bundle.folder}: its card does not say how to run it")
         self.bundle, self.card = bundle, bundle.card
         self.description: Description = bundle.card.description
-        self._network = ForeignNetwork(bundle.weights, self.description.output)
+        self._network = network or ForeignNetwork(bundle.weights)
+        sides = self.description.size_px
+        self._size = sides if isinstance(sides, tuple) else (self.card.input_px,) * 2
+        self._reads_volumes = len(self._size) == 3 or self.description.framing in SLIDING
 
     def outline_on(self, _sequence: Sequence) -> Outline | None:
+        if parts := self.description.parts:
+            return Outline.WHOLE if Part.WHOLE in parts else Outline.CORE
+        if self.description.together and self.description.kind is Kind.SEGMENTER:
+            shown = map(OUTLINE_ON.get, self.description.sequences)
+            return Outline.WHOLE if Outline.WHOLE in shown else Outline.CORE
         return OUTLINES[self.description.kind]
 
-    def gives_types_on(self, _sequence: Sequence) -> bool:
-        return self.description.gives_types
+    def types_on(self, _sequence: Sequence) -> tuple[str, ...]:
+        return self.description.classes
+
+    def fits(self, scan: Scan) -> bool:
+        """Whether it can read a scan of this extent and scale. A 3D network reads no picture."""
+        return not self._reads_volumes or fits_volume(scan, self.description, self._size)
+
+    @property
+    def needs(self) -> str:
+        """A sentence on what it reads, for a scan or a study that does not fit it."""
+        described = self.description
+        needs = " or ".join(described.sequences)
+        if described.together:
+            needs = f"{' and '.join(described.sequences)} of one study, which can be registered"
+        needs += ", as volumes of evenly spaced slices" * (len(self._size) == 3)
+        return f"It needs {needs}{', with a known scale' * bool(described.spacing_mm)}."
 
     def candidates(
         self, scan: Scan, _sequence: Sequence, progress: Progress | None = None
     ) -> Candidates:
-        return gather(scan, self.read_slice, progress)
+        return self.read([scan], progress)
 
-    def read_slice(self, scan: Scan, index: int) -> SliceAnswer:
-        described, size_px = self.description, self.card.input_px
-        view = model_view if described.framing is Framing.HEAD else whole_view
-        image, frame = view(scan, index, size_px=size_px)
-        channels = self._network.channels
-        if not {len(described.mean), len(described.std)} <= {1, channels}:
-            raise BundleError(
-                f"mean and std need one value, or one for each of {channels} channels"
-            )
-        scaled = (image[..., None] - described.mean) / described.std
-        output = self._network(np.broadcast_to(scaled, (size_px, size_px, channels)))
-        if described.kind is Kind.DETECTOR:
-            maps, boxed = _painted_boxes(output, described, size_px)
-        else:
-            maps = self._as_maps(output)
-        by_label: dict[Label, Scores] = {
-            label: np.sum(maps, axis=0, where=np.equal(described.labels, label)[:, None, None])
-            for label in described.labels
-            if label is not Label.NONE
-        }
-        # Classes that exclude each other add up to a lesion; the others each speak alone.
-        exclusive = described.kind is not Kind.DETECTOR and Label.NONE in described.labels
-        evidence = (np.sum if exclusive else np.max)(list(by_label.values()), axis=0).clip(0, 1)
-        outline = {Kind.SEGMENTER: evidence, Kind.CLASSIFIER: np.zeros_like(evidence)}
-        where = evidence >= min(OUTLINE_SCORE, evidence.max())
-        types = np.array(
-            [by_label.get(name, evidence)[where].sum() + 1e-9 for name in TUMOUR_TYPES]
-        )
-        shown = boxed if described.kind is Kind.DETECTOR else outline[described.kind]
-        return SliceAnswer(frame, shown, evidence, types / types.sum())
+    def read(self, scans: list[Scan], progress: Progress | None = None) -> Candidates:
+        """Run the network on one scan, or on one for each channel, all on the first one's grid."""
+        if not self._reads_volumes:
+            return gather(scans[0], lambda _, index: self._read_slice(scans, index), progress)
+        described = self.description
+        raw, box = volume_scores(scans, described, self._size, self._raw_scores, progress)
+        return gather(scans[0], partial(self._slice_of, raw, box), None)
 
-    def _as_maps(self, output: Scores) -> Scores:
-        """By label, row and column; a classifier's have one pixel."""
-        described, count = self.description, len(self.description.labels)
-        is_classifier = described.kind is Kind.CLASSIFIER
-        if is_classifier and output.size == count:
-            maps = output.reshape(count, 1, 1)
-        elif not is_classifier and output.ndim == 4 and count in (output.shape[1::2]):
-            maps = output[0] if output.shape[1] == count else np.moveaxis(output[0], -1, 0)
-        else:
-            wanted = f"(1, {count})" if is_classifier else f"(1, {count}, height, width)"
-            raise BundleError(f"the output has shape {output.shape}, but its labels need {wanted}")
-        if described.activation is Activation.SIGMOID:
-            return np.asarray(special.expit(maps))
-        if described.activation is Activation.SOFTMAX:
-            return np.asarray(special.softmax(maps, axis=0))
-        if maps.min() < -ROUNDING or maps.max() > 1 + ROUNDING:
-            raise BundleError(
-                "the scores are not from 0 to 1: set activation to sigmoid or softmax"
-            )
-        return maps.clip(0, 1)
+    def _read_slice(self, scans: list[Scan], index: int) -> SliceAnswer:
+        described = self.description
+        views = [picture_view(scan, index, described, self._size) for scan in scans]
+        image = normalized(np.dstack([each for each, _ in views]), described.normalize, None)
+        (output, prototypes), frame = self._run(image), views[0][1]
+        if draws_boxes(described, prototypes):
+            scores, outline = yolo.painted(output, prototypes, described, self._size)
+            return slice_answer(frame, scores, described, outline)
+        scores = activated(by_class(output, described, self._size), described.activation)
+        return slice_answer(frame, scores, described)
+
+    def _slice_of(self, raw: Scores, box: tuple[slice, ...], scan: Scan, index: int) -> SliceAnswer:
+        shape = scan.voxels.shape
+        slices, rows, cols = (range(side)[part] for side, part in zip(shape, box, strict=True))
+        frame = Frame(rows.start, cols.start, len(rows), len(cols), shape[1:])
+        own = raw[np.clip(index - slices.start, 0, len(raw) - 1)]
+        scores = activated(own, self.description.activation)
+        return slice_answer(frame, scores * (index in slices), self.description)
+
+    def _raw_scores(self, window: Scores) -> Scores:
+        """Run the network on a window of three axes, of which a 2D network's first has length 1."""
+        output, _ = self._run(window.reshape(*self._size, -1))
+        scores = by_class(output, self.description, self._size)
+        return scores if len(self._size) == 3 else scores[None]
+
+    def _run(self, image: Scores) -> tuple[Scores, Scores | None]:
+        return run(self._network, image, self.description)
 
 
-def _painted_boxes(output: Scores, described: Description, size_px: int) -> tuple[Scores, Scores]:
-    """Each class's scores inside its boxes, and 1 inside the boxes that reach the threshold.
-
-    The best box is scored even below the threshold, so that an unmarked slice has a score too.
-    """
-    boxes, scores = _decoded(output, described)
-    if scores.size and not 0 <= scores.min() <= scores.max() <= 1:
-        raise BundleError(f"read as layout {described.layout}, the scores are not from 0 to 1")
-    if len(boxes) and 0 < np.abs(boxes).max() <= 2:
-        raise BundleError("the boxes must be in pixels of the input, not in shares of it")
-    scores = scores * np.not_equal(described.labels, Label.NONE)
-    maps = np.zeros((scores.shape[1], size_px, size_px), np.float32)
-    boxed, best = np.zeros((size_px, size_px), np.float32), scores.max(axis=1)
-    near = np.flatnonzero(best >= min(described.threshold, best.max(initial=0)))
-    kept = cv2.dnn.NMSBoxes(boxes[near].tolist(), best[near].tolist(), 0, SAME_LESION_IOU)
-    for number in near[list(kept)][::-1]:
-        corners = np.cumsum(boxes[number].reshape(2, 2), axis=0).round().clip(0, size_px)
-        (left, top), (right, bottom) = corners.astype(int)
-        maps[:, top:bottom, left:right] = scores[number, :, None, None]
-        boxed[top:bottom, left:right] = best[number] >= described.threshold
-    return maps, boxed
+def run(
+    network: ForeignNetwork, image: Scores, described: Description
+) -> tuple[Scores, Scores | None]:
+    """Scale an image and return the network's output, with YOLO's mask prototypes if it has any."""
+    scaled = (image * described.max_value - described.mean) / described.std
+    outputs = network(np.broadcast_to(scaled, (*image.shape[:-1], network.channels)))
+    return main_output(outputs, described.output or network.outputs[0])
 
 
-def _decoded(output: Scores, described: Description) -> tuple[Scores, Scores]:
-    """Boxes as left, top, width and height, and their scores by class."""
-    layout, classes = described.layout, len(described.labels)
-    width = {Layout.YOLOV8: 4 + classes, Layout.YOLOV5: 5 + classes, Layout.CORNERS: 6}[layout]
-    axis = 1 if layout is Layout.YOLOV8 else 2
-    if output.ndim != 3 or output.shape[axis] != width:
-        wanted = f"(1, {width}, boxes)" if axis == 1 else f"(1, boxes, {width})"
-        raise BundleError(
-            f"the output has shape {output.shape}, but layout {layout} and its labels need {wanted}"
-        )
-    rows = output[0].T if axis == 1 else output[0]
-    first, second = rows[:, :2], rows[:, 2:4]
-    if layout is Layout.CORNERS:
-        if not np.isin(rows[:, 5], range(classes)).all():
-            raise BundleError(f"a box has a class that is not among the {classes} labels")
-        scores = rows[:, 4:5] * (rows[:, 5:] == np.arange(classes))
-        return np.hstack([first, second - first]), scores
-    scores = rows[:, 4:] if layout is Layout.YOLOV8 else rows[:, 4:5] * rows[:, 5:]
-    return np.hstack([first - second / 2, second]), scores
+def main_output(outputs: dict[str, Scores], name: str) -> tuple[Scores, Scores | None]:
+    """Return the output of this name, and the prototypes that belong to its rows of boxes."""
+    if name not in outputs:
+        raise BundleError(f"output: {name} is none of the arrays of numbers: {', '.join(outputs)}")
+    output, maps = outputs[name], [each for each in outputs.values() if each.ndim == 4]
+    # The class numbers of a segmenter have three axes too, but the same extent as its scores.
+    has_rows = output.ndim == 3 and len(maps) == 1 and output.shape[1:] != maps[0].shape[2:]
+    prototypes = maps[0] if has_rows and len(outputs) == 2 else None
+    if not all(np.isfinite(each).all() for each in (output, prototypes) if each is not None):
+        raise BundleError("the network's output is not finite")
+    return output, prototypes
+
+
+def draws_boxes(described: Description, prototypes: Scores | None) -> bool:
+    is_masking = described.kind is Kind.SEGMENTER and prototypes is not None
+    return is_masking or described.kind is Kind.DETECTOR

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import TYPE_OUTPUTS, Label, Sequence
+from candidscan.data.vocabulary import TYPE_OUTPUTS, Sequence
 from candidscan.inference.analysis import OUTLINE_LEVEL
 from candidscan.inference.measure.lesions import TOUCHING, extent
 from candidscan.inference.networks.normalize import Frame, slices_with_signal
@@ -36,9 +36,11 @@ class SliceAnswer:
     evidence: NDArray[np.float32]
     """The raw score of a lesion being there."""
     types: NDArray[np.float32]
-    """Of the three types and, from a model that has it, of another kind."""
+    """Of the three types and, from a model that has it, of another kind; or of its own classes."""
     mirror_gap: float = 0.0
     """How far the slice's score moved when it was mirrored."""
+    core: NDArray[np.float32] | None = None
+    """From a model that outlines the core within the whole abnormality."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,7 @@ class Candidates:
     frame_area_px: int
     box: tuple[slice, ...] = (slice(None),)
     """Holds every region."""
+    core: NDArray[np.bool_] | None = None
 
     def kept(self, threshold: float) -> list[int]:
         return (np.flatnonzero(self.scores[1:] >= threshold) + 1).tolist()
@@ -104,13 +107,15 @@ class Candidates:
         areas /= max(self.frame_area_px, 1)
         return Doubt(self.slice_scores, self.mirror_gaps, areas, novelty, sequence)
 
-    def type_vote(self, mask: NDArray[np.bool_]) -> dict[Label, float]:
-        """Each slice votes by the area marked on it; with nothing marked, the likeliest decides."""
+    def type_vote(
+        self, mask: NDArray[np.bool_], names: tuple[str, ...] = TYPE_OUTPUTS
+    ) -> dict[str, float]:
+        """Each slice votes by the area marked on it; with nothing marked, the likeliest decide."""
         if mask.any():
             scores = np.average(self.type_scores, axis=0, weights=mask.sum(axis=(1, 2)))
         else:
-            scores = self.type_scores[self.slice_scores.argmax()]
-        return dict(zip(TYPE_OUTPUTS[: len(scores)], scores.tolist(), strict=True))
+            scores = self.type_scores[self.slice_scores == self.slice_scores.max()].mean(axis=0)
+        return dict(zip(names, scores.tolist(), strict=False))
 
 
 SliceReader = Callable[[Scan, int], SliceAnswer]
@@ -123,6 +128,7 @@ def gather(
     outlines = np.zeros(scan.voxels.shape, np.uint8)
     slice_scores, mirror_gaps = np.zeros((2, len(outlines)))
     types, evidence, frame_area = {}, {}, 0
+    core = None
     usable = slices_with_signal(scan.voxels)
     answers = zip(usable, in_parallel(partial(read_slice, scan), usable), strict=True)
     for done, (index, answer) in enumerate(answers, start=1):
@@ -133,6 +139,9 @@ def gather(
         if 255 * answer.outline.max() >= OUTLINE_LEVEL:
             outlines[index] = (255 * frame.paste(answer.outline)).round()
             evidence[index] = frame.paste(answer.evidence)[outlines[index] >= OUTLINE_LEVEL]
+        if answer.core is not None:
+            core = np.zeros(outlines.shape, bool) if core is None else core
+            core[index] = frame.paste(answer.core) >= 0.5
         if progress:
             progress(done, len(usable))
     kinds = max(map(len, types.values()), default=len(TYPE_OUTPUTS))
@@ -159,6 +168,7 @@ def gather(
         mirror_gaps=mirror_gaps,
         frame_area_px=frame_area,
         box=box,
+        core=core,
     )
 
 

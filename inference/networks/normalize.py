@@ -22,7 +22,7 @@ FAINTEST_SLICE_SHARE = 0.08
 
 @dataclass(frozen=True)
 class Frame:
-    """The part of a slice that a model sees: a square in the patient, given in slice pixels."""
+    """The part of a slice that a model sees, in slice pixels. Ours see a square in the patient."""
 
     top: int
     left: int
@@ -30,13 +30,15 @@ class Frame:
     width: int
     slice_shape: tuple[int, int]
 
-    def cut(self, image: NDArray[np.float32], size_px: int) -> NDArray[np.float32]:
+    def cut(self, image: NDArray[np.float32], size_px: int, cols: int = 0) -> NDArray[np.float32]:
+        """Return the frame's content as a square, or with `cols` as `size_px` rows of that many."""
         canvas = np.zeros((self.height, self.width), np.float32)
         in_slice, in_frame = self._overlap()
         canvas[in_frame] = image[in_slice]
-        shrinking = min(self.height, self.width) > size_px
+        cols = cols or size_px
+        shrinking = self.height > size_px and self.width > cols
         method = cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
-        return np.asarray(cv2.resize(canvas, (size_px, size_px), interpolation=method), np.float32)
+        return np.asarray(cv2.resize(canvas, (cols, size_px), interpolation=method), np.float32)
 
     def paste(self, framed: NDArray[np.float32]) -> NDArray[np.float32]:
         """The inverse of `cut`: a model's map on the slice's own pixels, zero outside the frame."""
@@ -97,19 +99,5 @@ def model_view(scan: Scan, index: int, *, size_px: int) -> tuple[NDArray[np.floa
     image, frame = normalize_slice(
         whole[port.index], size_px=size_px, pixel_aspect=scan.spacing.pixel_aspect
     )
-    top, left = frame.top + port.top, frame.left + port.left
-    return image, replace(frame, top=top, left=left, slice_shape=whole.shape)
-
-
-def whole_view(scan: Scan, index: int, *, size_px: int) -> tuple[NDArray[np.float32], Frame]:
-    """For added models that were trained on plain pictures: no head is looked for."""
-    whole, port, aspect = scan.voxels[index], scan.area, scan.spacing.pixel_aspect
-    values = whole[port.index]
-    rows, cols = values.shape
-    side = max(cols, rows * aspect)
-    height, width = round(side / aspect), round(side)
-    frame = Frame((rows - height) // 2, (cols - width) // 2, height, width, (rows, cols))
-    low, high = float(values.min()), float(values.max())
-    image = frame.cut(scaled(values, (low, high if high > low else low + 1)), size_px)
     top, left = frame.top + port.top, frame.left + port.left
     return image, replace(frame, top=top, left=left, slice_shape=whole.shape)

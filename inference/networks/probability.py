@@ -29,14 +29,14 @@ def mass_before(probabilities: Scores) -> Scores:
     return np.asarray((others * (others > probabilities[..., None])).sum(axis=-1))
 
 
-def among_three(type_scores: Mapping[Label, float]) -> dict[Label, float]:
+def among_three(type_scores: Mapping[str, float]) -> dict[Label, float]:
     """Each type's share, if the tumour is one of the three."""
     total = max(sum(type_scores[label] for label in TUMOUR_TYPES), 1e-12)
     return {label: type_scores[label] / total for label in TUMOUR_TYPES}
 
 
 def type_fields(
-    type_scores: Mapping[Label, float], thresholds: Mapping[str, float], *, contrast: bool
+    type_scores: Mapping[str, float], thresholds: Mapping[str, float], *, contrast: bool
 ) -> dict[str, Any]:
     """The label and its raw score. Without `contrast`, a type is named only if it is clear."""
     other = type_scores.get(Label.TUMOUR, 0)
@@ -49,7 +49,7 @@ def type_fields(
 
 
 def calibrated_fields(
-    type_scores: Mapping[Label, float], thresholds: Mapping[str, float], *, series: bool = False
+    type_scores: Mapping[str, float], thresholds: Mapping[str, float], *, series: bool = False
 ) -> dict[str, Any]:
     """If the tumour is one of the three types. Nothing for a bundle that was not calibrated."""
     temperature, mass = (SERIES_TEMPERATURE, SERIES_SET_MASS) if series else (TEMPERATURE, SET_MASS)

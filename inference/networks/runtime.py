@@ -23,8 +23,14 @@ CUDA: Provider = ("CUDAExecutionProvider", {"use_tf32": "0"})
 AGREEMENT = 0.02
 # By CUDA's major version, from NVIDIA's table of minor version compatibility.
 OLDEST_DRIVERS = {12: 525, 13: 580}
-CHANNELS = (1, 3)
-FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+MOST_CHANNELS = 16
+LARGEST_BATCH = 64
+INPUT_TYPES = {
+    "tensor(float)": np.float32,
+    "tensor(float16)": np.float16,
+    "tensor(double)": np.float64,
+    "tensor(uint8)": np.uint8,
+}
 
 
 def _session(
@@ -106,34 +112,49 @@ class Network:
 
 
 class ForeignNetwork:
-    """Any network that takes one image. ONNX Runtime's errors share no base but `Exception`."""
+    """Any network that takes one image or volume. Raises BundleError for all that goes wrong.
 
-    def __init__(self, weights: Path, output: str | None) -> None:
+    ONNX Runtime's errors share no base but `Exception`.
+    """
+
+    def __init__(self, weights: Path) -> None:
         try:
             self._session = _session(weights)
         except Exception as error:
-            cause = "it must be one ONNX file with its weights inside (external_data=False)"
-            raise BundleError(f"the network does not load; {cause}: {error}") from error
-        inputs, outputs = self._session.get_inputs(), [o.name for o in self._session.get_outputs()]
-        self._output = output or outputs[0]
-        if self._output not in outputs:
-            raise BundleError(f"the network has no output {output}, only {', '.join(outputs)}")
-        shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in FLOATS else []
-        if len(shape) != 4 or not set(shape[1::2]) & set(CHANNELS):
-            raise BundleError("the network must take one batch of float images, of 1 or 3 channels")
-        self._input, self._channels_first = inputs[0], shape[1] in CHANNELS
-        self.channels: int = shape[1 if self._channels_first else 3]
-        sides = shape[2:] if self._channels_first else shape[1:3]
-        self.fixed_sides = {side for side in sides if isinstance(side, int)}
+            raise BundleError(f"the network does not load: {error}") from error
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1:
+            raise BundleError(f"the network must have one input, and it has {len(inputs)}")
+        self._input = inputs[0]
+        shape = [side if isinstance(side, int) else None for side in self._input.shape]
+        counts = {at: shape[at] or 0 for at in (1, -1)} if len(shape) in (4, 5) else {}
+        axes = [at for at, count in counts.items() if 0 < count <= MOST_CHANNELS]
+        if not axes or self._input.type not in INPUT_TYPES or (shape[0] or 1) > LARGEST_BATCH:
+            raise BundleError(
+                f"the network must take up to {LARGEST_BATCH} images or volumes, in floats or "
+                f"bytes, of up to {MOST_CHANNELS} channels; it takes {self._input.type} of shape "
+                f"{self._input.shape}"
+            )
+        channel_axis = min(axes, key=counts.__getitem__)
+        self._batch, self.channels = shape[0] or 1, counts[channel_axis]
+        self.channels_first = channel_axis == 1
+        self.sides: list[int | None] = shape[2:] if self.channels_first else shape[1:-1]
+        self.takes_bytes = INPUT_TYPES[self._input.type] is np.uint8
+        self.outputs: list[str] = [each.name for each in self._session.get_outputs()]
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
-    def __call__(self, image: NDArray[np.floating]) -> NDArray[np.float32]:
-        """`image` has its channels last."""
-        batch = (np.moveaxis(image, -1, 0) if self._channels_first else image)[None]
-        feed = {self._input.name: np.ascontiguousarray(batch, FLOATS[self._input.type])}
+    def __call__(self, image: NDArray[np.floating]) -> dict[str, NDArray[np.float32]]:
+        """Return each output by name, for a batch of one. `image` has its channels last."""
+        image = image.round().clip(0, 255) if self.takes_bytes else image
+        image = np.moveaxis(image, -1, 0) if self.channels_first else image
+        batch = np.broadcast_to(image, (self._batch, *image.shape))
+        feed = {self._input.name: np.ascontiguousarray(batch, INPUT_TYPES[self._input.type])}
         try:
-            output = np.asarray(self._session.run([self._output], feed)[0], np.float32)
+            outputs = self._session.run(None, feed)
         except Exception as error:
             raise BundleError(f"the network fails on an image: {error}") from error
-        if not np.isfinite(output).all():
-            raise BundleError("the network's output is not finite")
-        return output
+        return {
+            name: np.asarray(np.atleast_1d(each)[: 1 if self._batch > 1 else None], np.float32)
+            for name, each in zip(self.outputs, outputs, strict=True)
+            if isinstance(each, np.ndarray) and each.dtype.kind in "biuf"
+        }

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from candidscan.data.scan import Scan
-from candidscan.data.vocabulary import Sequence
+from candidscan.data.vocabulary import TYPE_OUTPUTS, Sequence
 from candidscan.inference.analysis import OUTLINE_ON, Outline
 from candidscan.inference.networks.candidates import Candidates, Progress, SliceAnswer, gather
 from candidscan.inference.networks.normalize import model_view
@@ -41,9 +41,9 @@ class TumourModel:
     def outline_on(self, sequence: Sequence) -> Outline | None:
         return OUTLINE_ON[sequence]
 
-    def gives_types_on(self, sequence: Sequence) -> bool:
+    def types_on(self, sequence: Sequence) -> tuple[str, ...]:
         plain = sequence in (Sequence.T1, Sequence.T2) and NAME_FROM in self.card.thresholds
-        return plain or sequence is Sequence.T1C
+        return TYPE_OUTPUTS if plain or sequence is Sequence.T1C else ()
 
     def candidates(
         self, scan: Scan, sequence: Sequence, progress: Progress | None = None

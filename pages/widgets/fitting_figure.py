@@ -18,6 +18,8 @@ def fitting_figure(card: ModelCard, analysis: Analysis) -> str:
     Where several test sets fit, the least favourable one is given.
     """
     own = [each for each in card.metrics if each.sequence is analysis.sequence]
+    if not analysis.can_say_none:
+        return _naming([each for each in own if each.key.endswith("accuracy")], analysis.sequence)
     if analysis.lesions and analysis.outline is not Outline.BOX:
         size = band(analysis.lesions[0].longest_mm, SIZE_BANDS)
         overall = [each for each in own if each.key.endswith(DICE_KEYS)]
@@ -31,6 +33,16 @@ def fitting_figure(card: ModelCard, analysis: Analysis) -> str:
     if studies and analysis.facts.slices > 1:
         return _detection(studies, "found", "marked", "In tests on whole studies")
     return _detection(own, "sensitivity", "false_alarms", f"In tests on {analysis.sequence}")
+
+
+def _naming(metrics: list[Metric], sequence: Sequence) -> str:
+    worst = _least_favourable(metrics, higher_is_better=True)
+    if worst is None:
+        return f"Too few patients were tested on {sequence} to tell how often the name is right."
+    return (
+        f"In tests on {sequence} scans known to show one of its classes, the model named "
+        f"{worst.value:.0%} correctly ({_evidence(worst)})."
+    )
 
 
 def _overlap(metrics: list[Metric], tumours: str, sequence: Sequence) -> str:

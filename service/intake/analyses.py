@@ -1,6 +1,6 @@
 """Analysing scans and keeping the answers."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 from threading import Lock
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from candidscan.data.deidentify.blackout import isolated
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import Sequence
 from candidscan.inference.analysis import Analysis, Result, Verdict
+from candidscan.inference.fusion.by_model import served_together
 from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import Supplied
@@ -24,12 +25,14 @@ from candidscan.service.intake.access import Access, access_of, may_open
 from candidscan.service.storage.audit_log import note, series_subject
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.disk import is_disk_full
-from candidscan.service.storage.scans import ScanHeader, ScanStore
+from candidscan.service.storage.review_tables import SeriesProfile
+from candidscan.service.storage.scans import CORE, ScanHeader, ScanStore
 from candidscan.service.storage.tables import (
     Leftover,
     StoredAnalysis,
     StoredCard,
     StoredCase,
+    StoredResult,
     new_id,
     now,
 )
@@ -169,7 +172,46 @@ class Analyses:
             outline_scores = self._scans.outline_scores(stored.scan_id, stored.id)
         elif analysis.outline:
             outline_scores = np.zeros(scan.voxels.shape, np.uint8)
-        return Result(analysis, scan, outline_scores)
+        has_core = analysis.lesions and analysis.has_core
+        core = self._scans.outline_scores(stored.scan_id, stored.id, CORE) if has_core else None
+        return Result(analysis, scan, outline_scores, core=core)
+
+    def read_together(self, series: Collection[StoredAnalysis]) -> list[StoredAnalysis]:
+        """Let a serving several-sequence model answer a study's series, and return them anew.
+
+        Only workers call it. Raises DamagedScanError, or SiteError if the case is gone.
+        """
+        if not (self._pipeline.study_models or any(each.analysis.read_with for each in series)):
+            return list(series)
+        changed = served_together(self._pipeline, [self.result_of(each) for each in series])
+        return [
+            self._answer_again(stored, changed[index]) if index in changed else stored
+            for index, stored in enumerate(series)
+        ]
+
+    def _answer_again(self, stored: StoredAnalysis, result: Result) -> StoredAnalysis:
+        """Give a series another answer. The earlier one stays only if a result rests on it."""
+        earlier = stored.analysis
+        if result.analysis.model_copy(update={"caveats": earlier.caveats}) == earlier:
+            return stored
+        self._keep(result.cards)
+        header = self._scans.header(stored.scan_id)
+        rested_on = select(StoredResult.analysis_ids).where(StoredResult.case_id == stored.case_id)
+        with self._database.writing() as session:
+            latest = _latest(session, stored)  # also keeps an outline out of a deleted folder
+            if latest.id != stored.id or latest.wanted:  # it was corrected meanwhile
+                return stored
+            profile = session.get_one(SeriesProfile, stored.id)
+            if any(stored.id in ids for ids in session.exec(rested_on)):
+                row = self._row(result, latest)
+                row.created_at = max(row.created_at, latest.created_at + TICK)
+                _store(session, row, result, header, is_upload=profile.auditable)
+                return row
+            row = self._row(result, latest, latest.id)
+            latest.model, latest.answer = row.model, row.answer
+            profile.finding = result.analysis.finding
+            _add_site_caveats(session, latest, result, header)
+            return latest
 
     def visible_to(
         self, user: User, analysis_id: str, needed: Access = Access.ANSWER
@@ -228,18 +270,21 @@ class Analyses:
                     session.merge(row)
             self._kept_cards += new
 
-    def _row(self, result: Result, place: _Place | StoredAnalysis) -> StoredAnalysis:
+    def _row(
+        self, result: Result, place: _Place | StoredAnalysis, row_id: str = ""
+    ) -> StoredAnalysis:
         """Files are written before the row, so that no row ever points at a missing one."""
         analysis = result.analysis
         self._keep(result.cards)
         row = StoredAnalysis(
             **{name: getattr(place, name) for name in _Place._fields},
+            id=row_id or new_id(),
             sequence=analysis.sequence,
             model=analysis.models[-1].short_name,
             answer=analysis.model_dump(mode="json"),
         )
         if analysis.finding and result.outline_scores is not None:
-            self._scans.add_outline_scores(row.scan_id, row.id, result.outline_scores)
+            self._scans.add_outline_scores(row.scan_id, row.id, result.outline_scores, result.core)
         return row
 
 
@@ -269,8 +314,14 @@ def _store(
     session: Session, row: StoredAnalysis, result: Result, header: ScanHeader, *, is_upload: bool
 ) -> None:
     auditable = existing_case(session, row.case_id).consent in REVIEWABLE and is_upload
-    caveats = profiles.site_caveats(session, result, header.vendor)
-    row.answer = row.answer | {"caveats": [*row.answer["caveats"], *caveats]}
+    _add_site_caveats(session, row, result, header)
     session.add(row)
     session.flush()
     profiles.enter_series(session, row, result, header, auditable=auditable)
+
+
+def _add_site_caveats(
+    session: Session, row: StoredAnalysis, result: Result, header: ScanHeader
+) -> None:
+    caveats = profiles.site_caveats(session, result, header.vendor)
+    row.answer = row.answer | {"caveats": [*row.answer["caveats"], *caveats]}

@@ -12,7 +12,7 @@ from sqlmodel import Session, col, select
 
 from candidscan.data.geometry import Grid
 from candidscan.data.scan import Intensities, Scan
-from candidscan.data.vocabulary import FileKind, Plane
+from candidscan.data.vocabulary import FileKind, Plane, our_label
 from candidscan.inference.analysis import Analysis, Result
 from candidscan.inference.fusion.answer import Region, StudyAnswer, StudyResult
 from candidscan.inference.fusion.fuse import fuse, lacking
@@ -228,6 +228,7 @@ class Results:
         cause `first`. With a damaged series, only the stored findings count. This may fuse, so
         only workers call it. Raises SiteError if the case is gone.
         """
+        together: list[str] = []
         while True:
             with self._database.session() as session:
                 states, served = _states(session, case_id), served_result(session, case_id)
@@ -239,6 +240,11 @@ class Results:
                 cause = Cause.RESTORED_SCAN
             else:
                 return served
+            if cause not in (Cause.UPGRADE, Cause.RESTORED_SCAN) and together != ids_of(states[-1]):
+                together = ids_of(states[-1])
+                with suppress(DamagedScanError):
+                    together = ids_of(self._analyses.read_together(states[-1]))
+                continue
             missing, wanted = (served.answer.missing, states[-1:]) if served else ((), states)
             versions = [self._fuse_despite_damage(series, missing) for series in wanted]
             with self._database.writing(case_id) as session:
@@ -419,7 +425,8 @@ def _columns(answer: StudyAnswer, analyses: Sequence[Analysis], main: int) -> di
     """Return the columns of a result that follow from its answer."""
     models = dict.fromkeys(used for each in analyses for used in each.models)
     return {
-        **answer.model_dump(include={"finding", "label", "verdict", "headline"}),
+        **answer.model_dump(include={"finding", "verdict", "headline"}),
+        "label": answer.label and our_label(answer.label),
         "models": [used.model_dump(mode="json") for used in models],
         "error_risk": analyses[main].error_risk if analyses else None,
         "answer_json": answer.model_dump(mode="json"),

@@ -55,7 +55,8 @@ def analyse_upload(records: Records, run: Job) -> None:
         run.first_analysis_id = next(iter(with_finding), None)
 
     def answered(stored: StoredAnalysis) -> None:
-        if stored.analysis.finding is not None:
+        # A several-sequence model may yet give the series another answer.
+        if stored.analysis.finding is not None and not records.pipeline.study_models:
             with_finding.append(stored.id)
 
     report = partial(records.jobs.report, run)

@@ -146,7 +146,8 @@ def _answer(
     case_id, going = study.case_id, [scan for old in parts.replaced for scan in old.frame_hashes]
     with records.database.session() as session:
         earlier = staying_series(session, case_id, going)
-    series = [*earlier, *received.analyses]
+    series = records.analyses.read_together([*earlier, *received.analyses])
+    earlier = series[: len(earlier)]
     unread = dict.fromkeys(images.fresh.keys() - {part.series_hash for part in parts.new}, 1)
     is_lacking = parts.lack_any(unread | study.awaited) or lasting_reasons(study)
     fused = records.results.fuse(series, [SERIES_LACKING] if is_lacking else [])

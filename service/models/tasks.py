@@ -1,11 +1,12 @@
 """What the child process does with a model. It reads and changes nothing of the site."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from candidscan.bench.running.adding import add_model
+from candidscan.bench.running.describing import describe
 from candidscan.inference.analysis import Result, Verdict
 from candidscan.inference.fusion.answer import StudyResult
 from candidscan.inference.fusion.by_model import answer_by
@@ -57,6 +58,11 @@ def _by_tumour_model(
     return fuse(own) if any(each.analysis.finding is not None for each in own) else None
 
 
+def describe_network(weights: Path, _progress: Progress) -> str:
+    """Return a draft of a network's description."""
+    return describe(weights)
+
+
 def measure_model(
     weights: Path, bundles: Path, scratch: Path, inputs: tuple[Any, Any], progress: Progress
 ) -> Bundle:
@@ -64,12 +70,6 @@ def measure_model(
 
     `inputs` are the description and the cases that `add_model` takes.
     """
-
-    def track(items: Iterable[Any], _title: str, total: int) -> Iterator[Any]:
-        for done, item in enumerate(items, start=1):
-            progress(done, total)
-            yield item
-
     registry = Registry(scratch, bundles)
-    add_model(weights, *inputs, registry=registry, bundles=bundles, track=track)
+    add_model(weights, *inputs, registry=registry, bundles=bundles, progress=progress)
     return Bundle.open(registry.entries()[0])

@@ -26,6 +26,7 @@ from candidscan.service.storage.scan_files import ScanFiles
 
 VOXELS_FILE = "voxels.npy"
 HEADER_FILE = "scan.json"
+CORE = "core"
 OUTLINE_FILE = "outline-{}.npz"
 RESULT_FILE = "result-{}.npz"
 CORRECTED_FILE = "corrected-{}.npz"
@@ -168,18 +169,24 @@ class ScanStore:
         return Scan(source="", voxels=self.voxels(scan_id), **kept)
 
     def add_outline_scores(
-        self, scan_id: str, analysis_id: str, outline_scores: NDArray[np.uint8]
+        self,
+        scan_id: str,
+        analysis_id: str,
+        outline_scores: NDArray[np.uint8],
+        core: NDArray[np.bool_] | None = None,
     ) -> None:
         """Keep an analysis' score for each voxel, out of 255, as (slice, row, column)."""
-        content = pack_arrays({"firmness": outline_scores})
+        content = pack_arrays({"firmness": outline_scores} | ({} if core is None else {CORE: core}))
         self.files.write(scan_id, OUTLINE_FILE.format(analysis_id), content)
 
     @_damage_named()
-    def outline_scores(self, scan_id: str, analysis_id: str) -> NDArray[np.uint8]:
-        """Read an analysis' outline scores. Only one that marks a lesion has them."""
+    def outline_scores(
+        self, scan_id: str, analysis_id: str, name: str = "firmness"
+    ) -> NDArray[Any]:
+        """Read an analysis' outline scores, or its `CORE`. It has them only with a lesion."""
         content = self.files.read(scan_id, OUTLINE_FILE.format(analysis_id))
         with np.load(io.BytesIO(content)) as arrays:
-            return np.asarray(arrays["firmness"])
+            return np.asarray(arrays[name])
 
     def add_result_outlines(self, scan_id: str, result_id: str, packed: bytes) -> None:
         """Keep what a series adds to a result's outlines, as `pack_arrays` gave it."""

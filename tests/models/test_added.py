@@ -6,6 +6,7 @@ import sys
 import zipfile
 from functools import cache
 
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,6 +20,7 @@ from monai.networks.nets import UNet  # noqa: E402
 from candidscan.bench.cards.evidence.downloads import NO_KEY, evidence_archive, public_files  # noqa: E402
 from candidscan.bench.cards.evidence.stored import Evidence  # noqa: E402
 from candidscan.bench.running.adding import held_out  # noqa: E402
+from candidscan.data.phantom import STEPS_MM, phantom  # noqa: E402
 from candidscan.data.readers.reading import read_one  # noqa: E402
 from candidscan.data.sample import sample_pixels  # noqa: E402
 from candidscan.data.tables.manifest import read_manifest  # noqa: E402
@@ -158,6 +160,34 @@ def test_the_card_is_measured_and_its_public_files_name_nobody(folder):
     assert "made up\n  recomputed 90.0%" in printed
 
 
+def test_whole_studies_head_the_card_and_a_slab_is_not_one(folder):
+    clear = phantom().images[Sequence.FLAIR].clip(0, 500)
+    clear[:, 100, 100] = 1000  # or each slice's brightest tissue would be white
+    spot = clear.copy()
+    spot[10:12, 90:110, 90:110] = 1000
+    for name, values in {"clear": clear, "spot": spot, "slab": spot[9:13]}.items():
+        image = nibabel.Nifti1Image(values.T, np.diag([-1, -1, STEPS_MM[0], 1]))
+        nibabel.save(image, folder / f"{name}.nii")
+    series = [
+        ("found", "spot", "DWI", "glioma"),
+        ("missed", "clear", "DWI", "none"),
+        ("missed", "spot", "FLAIR", "glioma"),
+        ("marked", "spot", "DWI", "none"),
+        ("part", "slab", "DWI", "glioma"),
+    ]
+    rows = [
+        {"case_id": n, "patient_id": who, "image": f"{file}.nii", "sequence": name, "label": label}
+        for n, (who, file, name, label) in enumerate(series)
+    ]
+    assert add(folder, "segmenter", SEGMENTER, write_csv(folder / "m.csv", rows)).exit_code == 0
+    bundle = Settings().bundle_of("spots")
+    studies = pd.read_csv(bundle.cases).query("dataset == 'spots-studies'")
+    assert list(studies.true_label) == ["tumour", "tumour", "none"]
+    assert list(studies.label) == ["tumour", "none", "tumour"]
+    heading = [(each.key, each.cases) for each in bundle.card.metrics if each.heads_card]
+    assert heading == [("studies_found", 2), ("studies_marked", 1)]
+
+
 def with_weights(value):
     model = onnx.ModelProto.FromString(exported("segmenter").SerializeToString())
     for tensor in model.graph.initializer:
@@ -175,7 +205,7 @@ def test_a_broken_model_is_refused_with_its_cause_and_the_old_one_serves_on(fold
         (with_weights(np.nan), SEGMENTER, "not finite"),
         ("classifier", SEGMENTER, "its labels need"),
         ("segmenter", SEGMENTER | {"activation": "none"}, "set activation"),
-        ("segmenter", SEGMENTER | {"size_px": 64}, "one square input size"),
+        ("segmenter", SEGMENTER | {"size_px": 64}, "size_px: the network takes 128 × 128"),
         ("segmenter", SEGMENTER | {"sequences": "T2"}, "no row has the sequence T2"),
         ("segmenter", SEGMENTER | {"name": "../up"}, "name"),
         ("segmenter", SEGMENTER | {"treshold": 0.6}, "treshold"),
@@ -231,3 +261,53 @@ def test_a_card_is_not_measured_on_a_label_that_contradicts_its_mask(folder):
     spot, clear = read_csv(folder / "manifest.csv")
     write_csv(folder / "manifest.csv", [spot | {"label": "none"}, clear])
     assert "line 2: label is 'none'" in add(folder, "segmenter", SEGMENTER).stderr
+
+
+def graph(signature, body):
+    text = f'<ir_version: 10, opset_import: ["": 18]> net {signature} {{ {body} }}'
+    return onnx.parser.parse_model(text).SerializeToString()
+
+
+def test_class_numbers_of_a_fixed_batch_in_float16_become_the_core_and_the_whole(folder):
+    network = graph(
+        "(float16[2, 1, 256, 256] x) => (int64[2, 1, 256, 256] y)",
+        "white = Constant <value_float = 0.99> ()  full = Cast <to = 1> (x)"
+        "bright = Greater (full, white)  one = Cast <to = 7> (bright)  y = Add (one, one)",
+    )
+    labels = {0: "background", 1: "oedema", 2: "enhancing"}
+    assert add(folder, network, {"kind": "segmenter", "labels": labels}).exit_code == 0
+    result = answer(Settings().pipeline(), folder / "spot.png")
+    assert result.analysis.outline == "whole abnormality"
+    assert np.array_equal(result.core[0], LESION)
+
+
+def test_a_lone_score_speaks_for_the_second_of_two_labels(folder):
+    assert (
+        add(folder, "classifier", {"kind": "classifier", "labels": ["tumour", "none"]}).exit_code
+        == 0
+    )
+    assert answer(Settings().pipeline(), folder / "spot.png").analysis.label == "none"
+
+
+def test_all_that_does_not_fit_the_network_is_named_at_once(folder):
+    wrong = {"size_px": 64, "mean": [0, 0], "spacing_mm": [1, 1], "labels": ["none", "a", "b"]}
+    words = " ".join(add(folder, "segmenter", SEGMENTER | wrong).stderr.split())
+    assert all(f"{name}: " in words for name in wrong)
+
+
+def test_a_file_that_cannot_be_served_is_not_described(folder):
+    reaching = onnx.ModelProto.FromString(exported("segmenter").SerializeToString())
+    weights = reaching.graph.initializer[0]
+    onnx.external_data_helper.set_external_data(weights, "../spot.png")
+    weights.ClearField("raw_data")
+    (path := folder / "inner/net.onnx").parent.mkdir()
+    for content, cause in [
+        (b"PK\x03\x04 a checkpoint", "it is not ONNX"),
+        (b"", "does not load"),
+        (reaching.SerializeToString(), "must lie beside it"),
+        (graph("(float[1, 9] x) => (float[1, 9] y)", "y = Relu (x)"), "images or volumes"),
+        (graph("(float[1, 1, 9999, 9999] x) => (float y)", "y = ReduceMax (x)"), "past the limit"),
+    ]:
+        path.write_bytes(content)
+        result = run("models", "describe", path)
+        assert (result.exit_code, cause in " ".join(result.stderr.split())) == (1, True), cause

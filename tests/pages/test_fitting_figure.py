@@ -21,6 +21,7 @@ CARD = SimpleNamespace(
         metric("false_alarms", "development", "T1c", 0.11),
         metric("false_alarms", "external", "T1c", 0.21),
         metric("false_alarms", "development", "T2", 0.12),
+        metric("class_accuracy", "development", "T1c", 0.77),
     ]
 )
 
@@ -57,3 +58,8 @@ def test_an_outline_gets_the_lowest_overlap_of_its_sequence_and_size(sequence, l
 def test_no_lesion_gets_the_tumours_found_beside_the_false_alarms(sequence, slices, parts):
     words = fitting_figure(CARD, answer(1, sequence, "none", slices=slices))
     assert [part for part in parts if part not in words] == []
+
+
+def test_a_classifier_that_cannot_say_none_gets_how_often_its_name_is_right():
+    forced = answer(1, "T1c", "glioma").model_copy(update={"can_say_none": False})
+    assert "one of its classes, the model named 77% correctly" in fitting_figure(CARD, forced)

@@ -31,6 +31,19 @@ def series(pipeline):
     return make
 
 
+def test_a_model_of_sub_regions_leads_the_study_but_hides_no_other_lesion(series):
+    def with_core(flair):
+        gate, *_ = flair.analysis.models
+        added = gate.model_copy(update={"card_sha256": "added"})
+        analysis = flair.analysis.model_copy(update={"has_core": True, "models": (gate, added)})
+        return replace(flair, analysis=analysis, core=flair.mask)
+
+    t1c = series("T1c", (LEFT_FRONTAL, 10))
+    led = fuse([t1c, with_core(series("FLAIR", (LEFT_FRONTAL, 20)))], locate=False).answer
+    assert (led.core_series, led.whole_series) == (1, 1)
+    assert fuse([t1c, with_core(series("FLAIR"))], locate=False).answer.finding
+
+
 def test_a_core_and_its_abnormality_are_one_lesion_and_a_lone_speck_is_dropped(series):
     flair = series("FLAIR", (LEFT_FRONTAL, 20), (RIGHT_PARIETAL, 5))
     t1c = series("T1c", (LEFT_FRONTAL, 10))
