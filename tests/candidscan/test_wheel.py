@@ -38,6 +38,6 @@ def test_the_wheel_analyses_and_serves_outside_the_checkout(tmp_path):
     )
     with serve(tmp_path / "home", cwd=tmp_path, **path) as server:
         assert b"Sign in to CandidScan" in server.ask("/login").body
-        for name in ("splits.csv", "tumour-cases.csv", "transfer_cases.csv.gz"):
+        for name in ("splits.csv", "transfer_cases.csv.gz", "candidscan-evidence.zip"):
             assert server.ask(f"/evidence/{name}").status == 200
     assert (installed / "candidscan/_app/.streamlit/config.toml").is_file()

@@ -71,7 +71,8 @@ def figure(scores: Scores) -> list[float]:
         by_patient[patient].append(score)
     if (count := len(by_patient)) < FEWEST_PATIENTS:
         return []
-    order = sorted(by_patient, key=int if all(map(str.isdigit, by_patient)) else str)
+    width = 9 if all(map(str.isdigit, by_patient)) else 0  # numbered patients sort as numbers
+    order = sorted(by_patient, key=lambda name: name.zfill(width))
     hits, cases = np.array([(sum(by_patient[each]), len(by_patient[each])) for each in order]).T
     share = hits.sum() / cases.sum()
     if share in (0, 1):  # resampling would give no width, so the exact interval stands in

@@ -172,6 +172,13 @@ def test_every_figure_of_a_card_is_drawn_once_and_is_in_the_chai_card(card):
     assert len(chai["UsefulnessUsabilityEfficacy"] + chai["SafetyReliability"]) == len(drawn)
 
 
+def test_a_group_that_stands_out_is_flagged():
+    stored = pd.concat(map(pd.read_csv, RESULTS.glob("subgroups/*/subgroups.csv")))
+    charts = experiment_charts(Evidence(BUNDLES), "subgroups").values()
+    flags = [bool(row.remark) for (chart,) in charts for row in chart.rows]
+    assert (len(flags), sum(flags)) == (len(stored), stored.stands_out.sum())
+
+
 def test_no_source_is_named_by_its_code(unpacked):
     evidence = Evidence(BUNDLES)
     shown = [reasons(evidence), (unpacked / "README.md").read_text()]
