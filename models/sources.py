@@ -25,7 +25,7 @@ SOURCE_NAMES = {
     "web": "pictures from the web",
     "sarcoma-ct": "sarcomas on CT",
 }
-# Stored cards keep the words that they were written with.
+# Older cards, such as those of a site's fine-tuned models, name sources by their codes.
 CODES_IN_LIMITS = {
     "The feltrin pictures": "The pictures from a teaching site",
     "The msd patients": "The Medical Segmentation Decathlon's patients",

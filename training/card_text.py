@@ -82,16 +82,16 @@ def tumour_card(
             "It knows no disease but tumours, and can mark another one as a tumour.",
             "Every pituitary tumour that it saw is from one source.",
             "It saw four other kinds of tumour, all from one source, and cannot name them.",
-            "The feltrin pictures have no patient IDs, so one person may be among both its "
-            "training and its test pictures.",
+            "The pictures from a teaching site have no patient IDs, so one person may be among "
+            "both its training and its test pictures.",
             "Its error risk is fitted as if half of all scans had a tumour. Where far fewer do, a "
             "mark is wrong more often than it says, and an unmarked scan less often.",
             "It was taught to ignore lettering, arrows and calipers, with drawn ones only.",
             "It was not tested on children, or separately on scans after treatment.",
             "Its tumour-free test studies are few, and mostly of younger people with multiple "
             "sclerosis. It learned the brains of old people mostly from simulated ones.",
-            "The msd patients come from BraTS, so some may be among the lgg or brats18 test "
-            "patients under another ID.",
+            "The Medical Segmentation Decathlon's patients come from BraTS, so some may be among "
+            "the other glioma test patients under another ID.",
             "The error of its diameters and sides is not measured.",
         ),
         sources=(*sources, *earlier),
