@@ -72,8 +72,10 @@ def summarize_fusion(folder: Path) -> pd.DataFrame:
         for column, words in MEASURES.items():
             if own[column].notna().all():
                 draws = Resamples(own.patient_id).draw(ratio(own[column].to_numpy(float), 1))
-                figure = draws.figure(is_share=column == "found").model_dump()
-                rows.append({"tier": tier, "reading": reading, "measure": words} | figure)
+                is_share, is_count = column == "found", column == "false_lesions"
+                figure = draws.figure(is_share=is_share, is_count=is_count)
+                row = {"tier": tier, "reading": reading, "measure": words}
+                rows.append(row | figure.model_dump())
     return pd.DataFrame(rows)
 
 
