@@ -9,8 +9,8 @@ from candidscan.pages.transparency.charts import show_chosen
 from candidscan.pages.widgets.markup import escaped
 
 NOT_COMPARABLE = (
-    "How to read each metric stands under its chart. Compare two models only on the same cases "
-    "and the same task: accuracy counts names, Dice counts pixels, and mAP counts boxes."
+    "Each metric is explained under its chart. Compare two models only on the same cases and the "
+    "same task: accuracy counts names, Dice counts pixels, and mAP counts boxes."
 )
 
 

@@ -30,16 +30,21 @@ PURPOSE = (
     "pituitary tumour. It looks for no other disease."
 )
 TIERS = (
-    "Familiar hospitals supplied the training scans, from other patients. Each bar is a 95% "
-    "interval, and is wide where patients are few. The rows differ in their patients too."
+    "A study is one MRI examination. Familiar hospitals are those that the model learned from. "
+    "Each bar is a 95% interval, which is wide where patients are few."
+)
+SECTIONS = (
+    "[Where it fails](#where-it-fails) · [At this site](#field) · [Model cards](#model-cards) · "
+    "[Evidence](#evidence)"
 )
 NOT_YET = (
-    "Nobody knows yet how often it is right here. Reports of wrong results cannot tell us, as "
-    "people report only what they notice. **Blind reads still missing: {}.**"
+    "Nobody knows yet how often the model is right here, as people report only the mistakes that "
+    "they notice. To find out, readers judge random studies blind, without its answer. "
+    "**Blind reads still missing: {}.**"
 )
 WORKING_ON = (
-    "Fewer missed and false lesions, other kinds of tumour, and an error risk for the type. We "
-    "lack tumour-free studies from other hospitals, children, and scans after treatment."
+    "We aim to miss fewer tumours, raise fewer false alarms, and tell rare tumours from common "
+    "ones. We need scans of children, of treated tumours, and of tumour-free people elsewhere."
 )
 DOWNLOAD = (
     "One zip holds the cards, the result of every test case, a key to every column, and a script "
@@ -53,7 +58,9 @@ def transparency_page(site: Site) -> None:
     evidence = Evidence(site.pipeline.bundles, serving=added, field=field_figures(field))
     st.html(STYLES)
     with st.container(horizontal_alignment="center"), st.container(width=1140, key="transparency"):
-        st.title("How far can this model be trusted?", anchor="summary")
+        top = st.container(horizontal=True, horizontal_alignment="distribute")
+        top.title("How far can this model be trusted?", anchor="summary", width="content")
+        top.markdown(SECTIONS, width="content")
         headline = _show_summary(evidence)
         st.header("Where it fails", anchor="where-it-fails")
         if added:
@@ -64,10 +71,10 @@ def transparency_page(site: Site) -> None:
         st.header("Model cards", anchor="model-cards")
         for card in evidence.cards:
             _show_card_on_request(card)
-        past, future = st.columns(2, gap="large")
-        past.subheader("What we have learned from real uploads", anchor="learned")
+        past, future = st.container(key="outlook").columns(2, gap="large")
+        past.header("What we have learned from real uploads", anchor="learned")
         past.markdown(learned(evidence))
-        future.subheader("What we are working on", anchor="working-on")
+        future.header("What we are working on", anchor="working-on")
         future.markdown(WORKING_ON)
         st.header("Evidence", anchor="evidence")
         st.markdown(DOWNLOAD)
@@ -129,17 +136,24 @@ def _show_reason(evidence: Evidence, reason: Reason) -> None:
         with chart:
             show_charts(reason.chart)
         detail = st.expander("Detail", key=reason.anchor, bind="query-params", type="compact")
-        if not detail.open:
-            return
-        with detail:
-            st.markdown(reason.detail)
-            if charts := metric_charts(evidence.metrics(*reason.metrics)):
-                show_charts(*charts)
-            if reason.shows_confidence:
-                show_chosen(confidence_charts(evidence.bundles[0]), "confidence")
-            for name in reason.experiments:
-                st.markdown(f"**{EXPERIMENTS[name].title}.** {EXPERIMENTS[name].about}")
-                show_chosen(experiment_charts(evidence, name), f"experiment-{name}")
+        if detail.open:
+            with detail:
+                _show_detail(evidence, reason)
+
+
+def _show_detail(evidence: Evidence, reason: Reason) -> None:
+    """Each part opens on its own, since together they fill several screens."""
+    st.markdown(reason.detail)
+    if charts := metric_charts(evidence.metrics(*reason.metrics)):
+        with st.expander("Figures from the model cards"):
+            show_charts(*charts)
+    if reason.shows_confidence:
+        with st.expander("Stated chances, and what happened"):
+            show_chosen(confidence_charts(evidence.bundles[0]), "confidence")
+    for name in reason.experiments:
+        with st.expander(f"Experiment: {EXPERIMENTS[name].title}"):
+            st.markdown(EXPERIMENTS[name].about)
+            show_chosen(experiment_charts(evidence, name), f"experiment-{name}")
 
 
 def _show_field(evidence: Evidence, field: PublishedField, card: ModelCard) -> None:

@@ -2,6 +2,7 @@ import io
 import json
 import re
 import zipfile
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -31,12 +32,13 @@ def test_a_dot_and_its_interval_stand_at_their_values_and_text_stays_text():
     assert all(words in html for words in ("70 to 85%", "3 patients", "too few to tell"))
 
 
-def test_a_hundred_people_are_drawn_with_those_who_could_go_either_way():
-    hundred = Hundred.of(10, Interval(0.9, 0.7, 1), Interval(0.1, 0, 0.2))
+def test_each_of_a_hundred_people_is_drawn_with_the_models_answer():
+    hundred = Hundred.of(10, Interval(0.8, 0.7, 1), Interval(0.1, 0, 0.2))
     html = TEMPLATES.get_template("hundred.html").render(hundred=hundred, place="", unit="studies")
-    people = re.findall(r'class="(person[^"]*)"', html.partition('class="key"')[0])
-    counts = [sum(word in each for each in people) for word in ("person", "marked", "unsure")]
-    assert counts == [100, 9 + 9, 3 + 18]
+    people = re.findall(r'class="person ([^"]+)"', html.partition('class="key"')[0])
+    ill = {"found": 7, "found unsure": 1, "missed": 2}
+    assert Counter(people) == ill | {"alarm": 9, "unmarked unsure": 9, "unmarked": 72}
+    assert "about 9 (it could be 0 to 18)" in html
 
 
 def test_no_false_mark_in_a_few_patients_is_not_headed_as_none():
@@ -46,8 +48,11 @@ def test_no_false_mark_in_a_few_patients_is_not_headed_as_none():
     )
     figures = {"found": found, "marked": marked, "wrong": Estimate("")}
     html = TEMPLATES.get_template("headline.html").render(figures, place="")
-    assert "It finds 90% of studies" in html
-    assert "It marks 0 to 26% of tumour-free studies" in html
+    assert "a tumour in 90% of studies" in html
+    assert "false alarm in 0 to 26% of tumour-free studies" in html
+    hundred = Hundred.of(10, found.interval, marked.interval)
+    html = TEMPLATES.get_template("hundred.html").render(hundred=hundred, place="", unit="studies")
+    assert all(words in html for words in ("false alarm in 0 to 24.", "23 to 100% have a tumour"))
 
 
 def test_a_sites_specificity_becomes_the_share_marked():
@@ -66,21 +71,25 @@ def test_anyone_can_read_the_page_follow_its_links_and_download_its_evidence(vis
         expect_text(page, "Sign in to analyse a scan")
         page.set_viewport_size(LAPTOP)
         page.get_by_role("link", name="Transparency").click()
-        for words in (f"measured {found.value_words}", "Expect worse", "at this site yet"):
+        for words in (f"measured {found.value_words}", "worse in real use", "at this site yet"):
             expect(page.get_by_text(words).first).to_be_in_viewport()
         page.get_by_role("slider").press("ArrowRight")
         expect_text(page, "11 with a tumour")
         page.locator("summary", has_text="Detail").nth(3).press("Enter")
-        expect_text(page, "Wrong, yet in scope")
+        page.locator("summary", has_text="Damaged pictures").press("Enter")
+        expect_text(page, "Noise of 8% of white")
         page.locator("summary", has_text="Input check").press("Enter")
         expect_text(page, "Runs first on every upload")
         archive = zipfile.ZipFile(io.BytesIO(download(page, "Download the evidence")))
         assert archive.read("models/tumour/card.json") == written
 
         page.set_viewport_size(PHONE)
-        page.goto(f"{server.url}/transparency?confidence-against-probability=true#people")
-        expect_text(page, "Stated as")
+        page.goto(f"{server.url}/transparency?confidence-is-not-probability=true#people")
         expect(page.get_by_role("heading", name="for 100 people")).to_be_in_viewport()
+        page.get_by_role("link", name="Model cards").click()
+        expect(page.get_by_role("heading", name="Model cards")).to_be_in_viewport()
+        page.locator("summary", has_text="Stated chances").click()
+        expect_text(page, "Stated as")
         assert not scrolls_sideways(page)
         assert serious_findings(page) == []
 

@@ -34,11 +34,9 @@ class Interval(NamedTuple):
         return Interval(gap, gap - down, gap + up)
 
     @property
-    def relation(self) -> str:
-        """What this difference allows a sentence to say."""
-        if self.low > 0:
-            return "higher than"
-        return "lower than" if self.high < 0 else "not clearly different from"
+    def may_be_chance(self) -> bool:
+        """Whether this difference's interval holds 0."""
+        return self.low <= 0 <= self.high
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,10 @@ class Estimate:
             return self.value_words
         if self.interval.low == self.interval.high:  # all cases alike, which proves no certainty
             return "no interval"
-        return f"{self.number(self.interval.low).rstrip('%')} to {self.number(self.interval.high)}"
+        _, low, high = self.interval
+        if self.is_share and 0.995 <= high < 1:  # rounded outwards
+            high = 1
+        return f"{self.number(low).rstrip('%')} to {self.number(high)}"
 
     @property
     def basis_words(self) -> str:
@@ -90,7 +91,8 @@ class Estimate:
         """A share is rounded to a whole percent, unless that would make it none or all."""
         if not self.is_share:
             return f"{value:.2f}"
-        return f"{value:.1%}" if 0 < value <= 0.005 or 0.995 <= value < 1 else f"{value:.0%}"
+        is_near_an_end = 0 < value <= 0.005 or 0.995 <= value < 1
+        return f"{min(max(value, 0.001), 0.999):.1%}" if is_near_an_end else f"{value:.0%}"
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Chart:
     title: str
     rows: list[Estimate]
     note: str = ""
+    leads_with_intervals: bool = False
+    """For tiers side by side, where a few patients' value in bold would look the best."""
 
     @property
     def ends(self) -> tuple[int, int]:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from candidscan.bench.cards.evidence.estimates import Chart, Estimate, Interval
-from candidscan.bench.cards.evidence.stored import Evidence
-from candidscan.bench.running.damage import DAMAGES
+from candidscan.bench.cards.evidence.stored import SEQUENCE_WORDS, Evidence
 from candidscan.bench.running.stress_curves import CLEAN, COLOURS, DICE
 from candidscan.bench.scoring.metrics import BY_KEY
-from candidscan.bench.stored_results import ANSWERS, GAP, SUBGROUPS_FILE, SUMMARY_FILE
+from candidscan.bench.stored_results import ANSWERS, GAP, NO_MODEL, SUBGROUPS_FILE, SUMMARY_FILE
 from candidscan.data.vocabulary import Label
 from candidscan.models.sources import source_name
 from candidscan.models.tier import Tier
@@ -17,8 +16,20 @@ from candidscan.models.tier import Tier
 OVERLAP = "Outline overlap (Dice), where 1 is perfect"
 SMALL = "These are small networks trained for the experiment, not the model in use."
 MEANINGS = {metric.name: metric.meaning for metric in BY_KEY.values()}
-UNITS = {damage.name: damage.unit for damage in DAMAGES}
-ANSWER_WORDS: dict[str, str] = {Label.NONE: "not marked", Label.TUMOUR: "tumour of no type"}
+STRENGTH_WORDS = {
+    "noise": "noise of {:g}% of white",
+    "blur": "blur of {:g} px",
+    "compression": "JPEG quality {:g}",
+    "contrast": "contrast changed by a gamma of {:g}",
+    "cropping": "{:g}% of width and height cut off",
+    "overlays": "{:g} texts and arrows",
+    "phone photo": "strength {:g}",
+}
+ANSWER_WORDS: dict[str, str] = {
+    Label.NONE: "not marked",
+    Label.TUMOUR: "tumour of no type",
+    NO_MODEL: "on a sequence that no model reads",
+}
 
 Row = Any
 """A row of a stored summary, with its columns as attributes."""
@@ -65,7 +76,7 @@ def _domain(words: str) -> str:
     if code == "held-out,":
         return f"all training sources, averaged {sequence}"
     name = "all sources together" if code == "pooled" else source_name(code)
-    return f"{name} ({sequence})" if sequence else name
+    return f"{name} ({SEQUENCE_WORDS.get(sequence, sequence)})" if sequence else name
 
 
 def _given(row: Row) -> Placed:
@@ -74,7 +85,11 @@ def _given(row: Row) -> Placed:
 
 def _subgroup(row: Row) -> Placed:
     metric, (factor, _, level) = BY_KEY[row.metric], row.group.partition(": ")
-    label = f"source: {source_name(level)}" if factor == "dataset" else row.group
+    plain = {
+        "dataset": f"source: {source_name(level)}",
+        "sequence": f"sequence: {SEQUENCE_WORDS.get(level, level)}",
+    }
+    label = plain.get(factor, row.group)
     remark = "differs from all cases by more than chance" if row.stands_out is True else ""
     estimate = stored_estimate(row, label, row.folder, is_share=False, remark=remark)
     return f"{metric.name}, {row.folder}", metric.name, estimate
@@ -83,7 +98,7 @@ def _subgroup(row: Row) -> Placed:
 def _damage(row: Row) -> Placed:
     if row.measure not in COLOURS:
         return None
-    label = f"{UNITS[row.damage]}: {row.strength:g}" if row.level else CLEAN
+    label = STRENGTH_WORDS[row.damage].format(row.strength) if row.level else CLEAN
     is_share = row.measure != DICE
     estimate = stored_estimate(row, label, Tier.DEVELOPMENT, unit="slices", is_share=is_share)
     return row.damage, row.measure if is_share else OVERLAP, estimate
@@ -93,13 +108,15 @@ def _disease(row: Row) -> Placed:
     counts = {each: getattr(row, each, 0) for each in ANSWERS}
     counts[ANSWERS[-1]] = row.images - sum(counts.values())  # its column's name is no attribute
     answers = ", ".join(f"{n} {ANSWER_WORDS.get(each, each)}" for each, n in counts.items() if n)
-    estimate = Estimate(row.diagnosis, "", None, row.patients, row.images, "images", remark=answers)
-    return "", "What each was called", estimate
+    label = f"{row.diagnosis.rstrip('.')}: {answers}"
+    estimate = Estimate(label, "", None, row.patients, row.images, "pictures")
+    return "", "What the model called each picture", estimate
 
 
 def _fusion(row: Row) -> Placed:
     is_share = row.measure == "Tumour found"
-    return "", row.measure, stored_estimate(row, row.reading, row.tier, is_share=is_share)
+    label = "the study's answer" if row.reading == "study" else row.reading
+    return "", row.measure, stored_estimate(row, label, row.tier, is_share=is_share)
 
 
 def _leakage(row: Row) -> Placed:
@@ -113,55 +130,61 @@ def _transfer(row: Row) -> Placed:
 
 
 def _ablation(row: Row) -> Placed:
-    return f"tested on {_domain(row.tested_on)}", OVERLAP, stored_estimate(row, row.recipe)
+    label = "every step" if row.recipe == "full" else row.recipe
+    return f"tested on {_domain(row.tested_on)}", OVERLAP, stored_estimate(row, label)
 
 
 EXPERIMENTS = {
     "shortcuts": Experiment(
         "Guessing without the tumour",
-        "Whatever beats the commonest answer is a shortcut in the data, or anatomy: a pituitary "
-        "tumour has only one place. The network must name a type even where it marks nothing, so "
-        "it scores higher here than on its card.",
+        "We hid the tumour, and asked for its type or its source. A score above that of the "
+        "commonest answer comes from a shortcut in the data, or from what remains: the painted "
+        "patch, any swelling, and the tumour's place. The network must name a type even where it "
+        "marks nothing, so it can score higher here than on its card.",
         _given,
     ),
     "transfer": Experiment("Training on one source, testing on another", SMALL, _transfer),
     "ablation": Experiment("Leaving out a step of training", SMALL, _ablation),
     "fusion": Experiment(
         "Reading sequences together",
-        "A study's answer, against each sequence alone and against keeping every mark of both.",
+        "A study's answer joins the marks on contrast T1 and FLAIR. We compare it with each "
+        "sequence alone, and with keeping every mark. Here a mark must lie on the tumour to count.",
         _fusion,
     ),
     "location": Experiment(
         "Aligning sequences and placing a lesion",
-        "On scans that were moved by a known amount, and lesions whose place is known.",
+        "We moved scans by a known amount and planted lesions in known places. Two series are "
+        "fused when they are aligned and read as one study.",
         _given,
     ),
     "stress": Experiment(
         "Damaged pictures",
-        "Single test slices, ever more damaged by simulation. Refusals and cautions should rise "
-        "as right answers fall, so that “wrong, yet in scope” stays low.",
+        "We damaged test slices in five steps. As right answers fall, refusals and cautions should "
+        "rise, so that few answers are “wrong, yet in scope”, which means wrong with no warning.",
         _damage,
     ),
     "diseases": Experiment(
         "Other diseases",
-        "Teaching images that no model was fitted on. Each diagnosis is one patient, so these are "
-        "examples, not rates. A picture need not show the lesion.",
+        "No model was fitted on these teaching pictures. Each diagnosis is one patient, so they "
+        "are examples, not rates. A picture need not show the lesion.",
         _disease,
     ),
     "subgroups": Experiment(
         "Groups of patients",
-        "Figures by age, sex, race, tumour size and more. A flagged gap allows for the many groups "
-        "searched. Groups overlap with sources, so a gap need not be caused by its factor.",
+        "We split the test cases by age, sex, race, tumour size and more. A group is flagged only "
+        "if its gap outlasts a correction for the many groups. Groups overlap with sources, so a "
+        "gap may have another cause. Each site goes by the abbreviation that its source gave it.",
         _subgroup,
         f"*/{SUBGROUPS_FILE}",
     ),
     "leakage": Experiment(
         "One patient in both training and test",
-        f"Training on boxes is a control with weaker labels. {SMALL}",
+        "With slices mixed, a patient has slices in both training and test. Training on boxes "
+        f"repeats the experiment with cruder labels. {SMALL}",
         _leakage,
     ),
-    "follow": Experiment("Following a patient", "Scans that were moved and given a new lesion."),
-    "identity": Experiment("Telling two people apart", "Whether comparing two people warns."),
+    "follow": Experiment("Following a patient", "Whether a simulated change is noticed."),
+    "identity": Experiment("Telling two people apart", "Whether a mix-up gets a warning."),
     "noise": Experiment("Scanning the same head again", "How much an unchanged lesion varies."),
     "loop": Experiment("Learning from reports", "Figures before and after fine-tuning."),
     "duplicates": Experiment("Finding copied pictures", "Known copies, and how many are found."),

@@ -30,6 +30,7 @@ class Headline:
     marked: list[Estimate]
     """Like `found`, the figures of every tier."""
     large_tumours: str = ""
+    """A sentence on how many of the external patients had a large tumour."""
 
     @property
     def tier(self) -> str:
@@ -100,8 +101,8 @@ def _large_tumours(evidence: Evidence) -> str:
     patients = [metric.patients for metric in evidence.metrics(*keys)]
     if len(patients) < len(keys):
         return ""
-    count = f"All {patients[0]}" if patients[0] == patients[1] else "{1} of {0}".format(*patients)
-    return f"{count} patients at other hospitals had a large tumour, over 30 mm."
+    count = f"all {patients[0]}" if patients[0] == patients[1] else "{1} of {0}".format(*patients)
+    return f"At other hospitals, {count} patients had a tumour over 30 mm, the easiest to find."
 
 
 def tier_chart(title: str, estimates: list[Estimate], remark: str = "") -> Chart:
@@ -113,11 +114,16 @@ def tier_chart(title: str, estimates: list[Estimate], remark: str = "") -> Chart
     ]
     home, *others = (of_tier(rows, tier) for tier in PLACES)
     sentences = [
-        f"The figure at {own[0].label} is {gap.relation} that at familiar ones."
-        for own in others
-        if (gap := _gap(own, home))
+        _gap_words(gap, own[0].label) for own in others if (gap := _gap(own, home)) is not None
     ]
-    return Chart(title, rows, " ".join([remark, *sentences]).strip())
+    return Chart(title, rows, " ".join([remark, *sentences]).strip(), leads_with_intervals=True)
+
+
+def _gap_words(gap: Interval, place: str) -> str:
+    home = PLACES[Tier.DEVELOPMENT]
+    if gap.may_be_chance:
+        return f"The gap between {place} and {home} may be chance."
+    return f"The figure is {'higher' if gap.value > 0 else 'lower'} at {place} than at {home}."
 
 
 def _gap(one: list[Estimate], other: list[Estimate]) -> Interval | None:

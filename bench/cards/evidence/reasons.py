@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from candidscan.bench.cards.evidence.estimates import Chart, Estimate, Interval
 from candidscan.bench.cards.evidence.experiments import OVERLAP, stored_estimate
-from candidscan.bench.cards.evidence.headline import tier_chart
-from candidscan.bench.cards.evidence.stored import WRONG, Evidence
+from candidscan.bench.cards.evidence.stored import MARKED, WRONG, Evidence
 from candidscan.bench.running.stress_curves import RIGHT
 from candidscan.bench.stored_results import APART, BLANKED, COMMONEST, GAP, INTACT, MIXED, TYPE
 from candidscan.inference.analysis import Verdict
 from candidscan.models.tier import Tier
 
 MIDDLE_STRENGTH = 3
+ANSWERED_RIGHTLY = "Slices given the right answer"
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Reason:
     title: str
     why: str
     finding: str
-    """Ends the sentence. It names the `one` figure, its `relation`, and the `other`."""
+    """Ends the sentence. It names the `one` figure and the `other`, and does not rank them."""
     chart: Chart
     compared: tuple[int, int]
     """The chart's rows that hold those two figures."""
@@ -40,10 +40,13 @@ class Reason:
         one, other = (self.chart.rows[index] for index in self.compared)
         if one.interval is None or other.interval is None:
             lacking = other if one.interval else one
-            return f"{self.why}; for the model in use, this is {lacking.value_words}."
-        relation = (self.gap or one.interval.minus(other.interval)).relation
+            if lacking.patients:
+                return f"{self.why}; too few patients were tested to tell."
+            return f"{self.why}; for the model in use, this was not measured."
+        gap = self.gap or one.interval.minus(other.interval)
         figures = {"one": f"**{one.value_words}**", "other": f"**{other.value_words}**"}
-        return f"{self.why}: {self.finding.format(relation=relation, **figures)}."
+        doubt = ", though that gap may be chance" if gap.may_be_chance else ""
+        return f"{self.why}: {self.finding.format(**figures)}{doubt}."
 
 
 def reasons(evidence: Evidence) -> tuple[Reason, ...]:
@@ -64,35 +67,33 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
         return stored(label, "leakage", dataset="cheng", labels="outlines", split=split)
 
     clean = damaged("clean slices", "noise", 0)
-    unwarned = [
-        *map(Estimate.of, evidence.metrics("patients_wrong_in_scope", "external_wrong_in_scope")),
-        evidence.at_site(evidence.cards[0], Verdict.IN_SCOPE, WRONG),
-    ]
+    unwarned_here = evidence.at_site(evidence.cards[0], Verdict.IN_SCOPE, WRONG)
     return (
         Reason(
             "Familiar images",
-            "A model can learn the look of its training pictures instead of the disease",
-            "with the tumour painted out, ours still names its type in {one} of slices, "
-            "{relation} the {other} from guessing",
+            "A model can go by a picture's look instead of the disease",
+            "with the tumour painted out, ours names its type in {one} of slices, against {other} "
+            "by guessing",
             Chart("Right tumour type", [
                 typed("whole slice", INTACT), typed("tumour painted out", BLANKED),
                 typed("always guessing the commonest", COMMONEST),
             ]),
             (1, 2),
-            "Development patients come from the same few collections as the training patients.",
+            "The development figures are a best case, because their patients come from the same "
+            "few collections as the training patients.",
             experiments=("shortcuts", "transfer"),
         ),
         Reason(
             "Scanners",
-            "Another scanner changes how the same tumour looks",
-            "with moderate simulated noise, {one} of answers are right, {relation} the {other} "
-            "on the clean slices",
-            Chart("Right answers", [
+            "Scanners differ in noise and sharpness",
+            "with simulated noise the model gets {one} of slices right, against {other} without",
+            Chart(ANSWERED_RIGHTLY, [
                 clean, damaged("moderate noise", "noise"), damaged("moderate blur", "blur"),
             ]),
             (1, 0),
-            "The same patients were never measured on two real scanners. The nearest match is "
-            "below: whole FLAIR series of gliomas from two countries, whose patients differ too.",
+            "A refused slice does not count as right. We have no patient who was scanned on two "
+            "real scanners. The nearest test compares gliomas from two countries, and there the "
+            "patients differ too.",
             tuple(
                 f"{population}_flair_{measure}"
                 for measure in ("dice_3d", "false_lesions") for population in ("lgg", "africa")
@@ -102,72 +103,76 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
         Reason(
             "Sequences and protocols",
             "A tumour that is clear on one kind of MRI can be faint on another",
-            "on plain T1 the model marks {one} of glioma slices, {relation} the {other} on FLAIR",
+            "the model marks {one} of glioma slices on plain T1, against {other} on FLAIR",
             Chart("Slices of lower-grade glioma marked", [
                 card("lgg_flair_sensitivity", "FLAIR"), card("lgg_t1c_sensitivity", "contrast T1"),
                 card("lgg_t1_sensitivity", "plain T1"),
             ]),
             (2, 0),
-            "The model must first recognize the sequence. The dose and timing of the contrast "
-            "agent were not measured.",
+            "A sequence is one kind of MRI picture, and the input check must first recognize it. "
+            "The effect of the contrast agent's dose and timing was not measured.",
             tuple(f"{each}_sequence_accuracy" for each in ("familiar", "africa", "baghdad")),
             ("fusion", "location"),
         ),
         Reason(
             "Screenshots and photos",
             "A photo of a screen adds glare, tilt and blur",
-            "on simulated phone photos, {one} of answers are right, {relation} the {other} on the "
-            "clean slices",
-            Chart("Right answers", [
+            "the model gets {one} of simulated photos right, against {other} of the originals",
+            Chart(ANSWERED_RIGHTLY, [
                 clean, damaged("with lettering and arrows", "overlays"),
                 damaged("phone photo of a screen", "phone photo"),
             ]),
             (2, 0),
-            "The chart shows the middle of five strengths. Real photos of a screen or a film were "
-            "not measured.",
+            "The chart shows the middle one of five strengths of damage. A refused slice does not "
+            "count as right. Real photos of a screen or a film were not tested.",
             ("familiar_brain_refused", "web_brain_refused", "familiar_cautioned", "web_cautioned"),
             ("stress",),
         ),
         Reason(
             "Patients and case mix",
-            "A clinic sees diseases that training never did",
-            "the model gives a wrong name to {one} of marked tumours of an unseen kind, "
-            "{relation} the {other} for rare kinds that it has seen",
-            Chart("Rare tumours given the name of a common one", [
+            "Clinics see tumours that training lacked",
+            "when the model marks a slice of one, it names a wrong type {one} of the time, against "
+            "{other} for rare kinds that it has seen",
+            Chart("Rare tumours called by the name of a common one", [
                 card("feltrin_other_kinds_named", "kinds seen in training"),
                 card("unseen_kinds_other_kinds_named", "kinds never seen"),
             ]),
             (1, 0),
-            "Small tumours, children, treated tumours and whole studies of old people were not "
-            "measured, or on too few patients. The rare tumours' pictures name no patients, so "
-            "those that look alike count as one. Each picture from the web counts as a patient.",
+            "Most people in a clinic have no tumour, so a mark there is more often false. We have "
+            "too few cases, or none, of tumours under 10 mm, children, treated tumours and whole "
+            "studies of old people. The rare tumours' pictures name no patients, so those that "
+            "look alike count as one patient. Each picture from the web counts as a patient.",
             tuple(f"{x}_false_alarms" for x in ("ixi_sharp", "cyprus", "baghdad", "web")),
             ("diseases", "subgroups"),
         ),
         Reason(
-            "One slice against a study",
-            "Each slice of a study is another chance of a false mark",
-            "the model marks {one} of whole tumour-free studies, {relation} the {other} of single "
-            "slices with multiple sclerosis",
-            Chart("Tumour-free scans marked", [
-                card("cyprus_false_alarms", "single slices"),
+            "One slice or a whole study",
+            "Each slice is another chance of a false alarm",
+            "the model marks {one} of tumour-free studies, against {other} of single slices",
+            Chart(MARKED, [
+                card("cyprus_false_alarms", "single slices of multiple sclerosis"),
                 card("free_studies_marked", "whole studies"),
             ]),
             (1, 0),
-            "The chart's two rows are of different people. Published figures often come from "
+            "The chart's two rows count different people. Published figures often come from "
             "slices picked to show a tumour. Whole series of meningioma or pituitary tumour were "
             "not measured.",
             tuple(f"{x}_any_false_lesion" for x in ("lgg_flair", "africa_flair", "africa_t1c")),
         ),
         Reason(
-            "Confidence against probability",
+            "Confidence is not probability",
             "A model can be sure and wrong",
-            "on scans from elsewhere, {one} of answers without a warning are wrong, {relation} "
-            "the {other} at familiar hospitals",
-            replace(tier_chart("Wrong answers without a warning", unwarned), note=""),
+            "of its answers without a warning, {one} are wrong on scans from elsewhere, against "
+            "{other} at familiar hospitals",
+            Chart("Wrong answers, of those without a warning", [
+                card("patients_wrong_in_scope", "familiar hospitals"),
+                card("external_wrong_in_scope", "Nigeria, Iraq and pictures from the web"),
+                replace(unwarned_here, label="this site"),
+            ]),
             (1, 0),
-            "A raw score is not a probability. Calibration repairs that only for scans like those "
-            "it was fitted on, so a type's probability is given only on contrast T1 in scope.",
+            "A network's raw score is not a probability. We calibrate it, but that holds only for "
+            "scans like those used for the calibration. So the probability of a type is given only "
+            "for contrast T1, and only when the result has no warning.",
             tuple(
                 f"{population}_{measure}"
                 for measure in ("wrong_caution", "risk_auroc", "risk_ece")
@@ -177,13 +182,16 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
         ),
         Reason(
             "Evaluation design",
-            "A careless test flatters a model",
-            "a small trial network scores {one} when a patient is in both training and test, "
-            "{relation} its {other} with patients kept apart",
-            Chart(OVERLAP, [split("patients in both", MIXED), split("patients apart", APART)]),
+            "A careless test can flatter a model",
+            "a small trial network scores {one} on new slices of patients that it trained on, "
+            "against {other} on new patients",
+            Chart(OVERLAP, [
+                split("patients seen in training", MIXED), split("new patients", APART),
+            ]),
             (0, 1),
-            "Our cards keep patients apart wherever a source identifies them. The sentence rests "
-            "on the paired difference, which is surer than either figure.",
+            "Our cards test on new patients wherever a source identifies its patients. Both rows "
+            "score the same slices, so their gap is judged slice by slice. The bars leave out the "
+            "variation between training runs.",
             experiments=("leakage",),
             gap=split("", GAP).interval,
         ),
@@ -196,12 +204,12 @@ def learned(evidence: Evidence) -> str:
         evidence.estimate(key, "") for key in ("web_brain_refused", "africa_t1c_volume_error")
     )
     sentences = {
-        "Of pictures from the web, the input check refused {}.": refused,
-        "On contrast T1 from Nigeria, an outline's volume was off by {} on average.": volume,
+        "Of brain MRI pictures from the web, {} were refused.": refused,
+        "On contrast T1 from Nigeria, a tumour's volume was off by {} on average.": volume,
     }
     measured = (
         sentence.format(f"**{each.value_words}** ({each.range_words})")
         for sentence, each in sentences.items()
         if each.interval
     )
-    return " ".join(["The developers have studied no upload from a clinic.", *measured])
+    return " ".join(["The developers have seen no clinic's uploads, only stand-ins.", *measured])

@@ -16,8 +16,9 @@ from candidscan.models.card import Metric, ModelCard
 from candidscan.models.sources import SEQUENCE_NAMES
 from candidscan.models.tier import Tier
 
-FOUND, MARKED, WRONG = "Tumours found", "Tumour-free scans marked", "Wrong answers"
+FOUND, MARKED, WRONG = "Tumours found", "False alarms on tumour-free scans", "Wrong answers"
 ALL_STUDIES = "all studies"
+SEQUENCE_WORDS = {str(sequence): words for sequence, words in SEQUENCE_NAMES.items()}
 FieldFigures = Mapping[tuple[str, str, str], Estimate]
 """By a model's short name, a sequence, a verdict or `ALL_STUDIES`, and one of three measures."""
 
@@ -69,7 +70,8 @@ class Evidence:
         rows: dict[str, list[Estimate]] = {}
         for (model, group, measure), each in self.field.items():
             if model == card.short_name:
-                rows.setdefault(measure, []).append(replace(each, label=group.replace("_", " ")))
+                label = SEQUENCE_WORDS.get(group, group.replace("_", " "))
+                rows.setdefault(measure, []).append(replace(each, label=label))
         return [Chart(*each) for each in rows.items()]
 
 

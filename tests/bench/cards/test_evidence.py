@@ -72,15 +72,15 @@ def test_each_of_eight_reasons_compares_two_figures_and_every_lookup_finds_one()
 @pytest.mark.parametrize(
     ("plain_t1", "words"),
     [
-        ((0.3, 0.2, 0.4), "**30%** of glioma slices, lower than the **70%**"),
-        ((0.9, 0.85, 0.95), "**90%** of glioma slices, higher than the **70%**"),
-        ((0.9, 0.6, 1), "**90%** of glioma slices, not clearly different from the **70%**"),
-        ((None, None, None), "this is too few to tell"),
+        ((0.3, 0.2, 0.4), "**30%** of glioma slices on plain T1, against **70%** on FLAIR."),
+        ((0.9, 0.85, 0.95), "**90%** of glioma slices on plain T1, against **70%** on FLAIR."),
+        ((0.9, 0.6, 1), "against **70%** on FLAIR, though that gap may be chance."),
+        ((None, None, None), "too few patients were tested to tell."),
     ],
 )
 def test_a_sentence_says_only_what_the_intervals_allow(plain_t1, words):
     evidence = with_figures(lgg_flair_sensitivity=(0.7, 0.6, 0.8), lgg_t1_sensitivity=plain_t1)
-    assert words in sentence(evidence, "Sequences and protocols")
+    assert sentence(evidence, "Sequences and protocols").endswith(words)
 
 
 def test_the_difference_of_two_shares_is_newcombes():
@@ -92,7 +92,8 @@ def test_the_difference_of_two_shares_is_newcombes():
 def test_a_paired_comparison_follows_its_stored_difference(tmp_path):
     table = pd.read_csv(shutil.copytree(RESULTS / "leakage", tmp_path / "leakage") / "summary.csv")
     table.assign(dice=-0.11, low=-0.21, high=-0.01).to_csv(tmp_path / "leakage/summary.csv")
-    assert "lower than its **-0.11**" in sentence(Evidence(BUNDLES, tmp_path), "Evaluation design")
+    words = sentence(Evidence(BUNDLES, tmp_path), "Evaluation design")
+    assert words.endswith("against **-0.11** on new patients.")  # unpaired, it might be chance
 
 
 def test_without_stored_results_no_sentence_states_a_figure(tmp_path):
@@ -110,8 +111,9 @@ def test_a_few_easy_patients_abroad_neither_head_the_page_nor_look_better():
     assert [(row.tier, row.unit) for row in headline.pair] == [("development", "studies")] * 2
     assert headline.pair[0].value_words == "90%"
     found, marked = headline.charts
-    assert "other hospitals is not clearly different" in found.note
-    assert "had a large tumour" in found.note
+    assert "other hospitals and familiar hospitals may be chance" in found.note
+    assert "had a tumour over 30 mm" in found.note
+    assert found.leads_with_intervals
     assert [row.value_words for row in marked.rows[1:]] == ["not measured"] * 2
 
 
@@ -122,7 +124,7 @@ def test_a_sites_own_figures_head_the_page_once_it_has_both():
     evidence = with_figures(tumour_studies_found=(0.9, 0.8, 1))
     (headline,) = headlines(replace(evidence, field=found | shadow)).values()
     assert headline.tier == "development"
-    assert "this site is lower than" in headline.charts[0].note
+    assert "is lower at this site" in headline.charts[0].note
     both = replace(evidence, field=found | shadow | {(CARD.short_name, ALL_STUDIES, MARKED): own})
     assert headlines(both)["whole studies"].pair == (own, own)
     assert [len(chart.rows) for chart in both.field_charts(CARD)] == [1, 1]
@@ -150,8 +152,9 @@ def test_a_hundred_people_by_hand():
 
 
 def test_a_share_is_not_rounded_to_all_and_an_axis_holds_every_interval():
-    row = Estimate("", interval=Interval(0.999, -0.5, 2.5))
+    row = Estimate("", interval=Interval(0.9997, -0.5, 2.5))
     assert row.value_words == "99.9%"
+    assert replace(row, interval=Interval(0.99, 0.93, 0.9997)).range_words == "93 to 100%"
     assert (Chart("", [row]).ends, Chart("", [row]).place(1)) == ((-1, 3), 50)
 
 
@@ -186,7 +189,7 @@ def test_no_source_is_named_by_its_code(unpacked):
     for card in evidence.cards:
         shown += [card_charts(card), list(map(limit_words, card.limits))]
         assert {source.name for source in card.sources} <= set(SOURCE_NAMES)
-    assert not CODES & set(re.findall(r"[\w-]+", repr(shown)))
+    assert not (CODES | {"T1c"}) & set(re.findall(r"[\w-]+", repr(shown)))
 
 
 def test_no_study_gives_another_figure_under_the_name_of_a_cards_measure():
