@@ -29,6 +29,11 @@ PURPOSE = (
     "It outlines tumours on brain MRI of adults, and can name three types: glioma, meningioma and "
     "pituitary tumour. It looks for no other disease."
 )
+ALWAYS_A_TUMOUR = (
+    "**This model cannot say “no tumour”.** It names a tumour on every scan, even one of a healthy "
+    "person, so its answer is no sign that a tumour is there. Expect it to do worse in real use "
+    "than in these tests."
+)
 TIERS = (
     "A study is one MRI examination. Familiar hospitals are those that the model learned from. "
     "Each bar is a 95% interval, which is wide where patients are few."
@@ -86,18 +91,19 @@ def _show_summary(evidence: Evidence) -> Headline:
     choices = headlines(evidence)
     chosen = next(iter(choices))
     if len(choices) > 1:
-        chosen = st.segmented_control(
-            "Several models serve here. Figures for:",
-            choices,
-            default=chosen,
-            required=True,
-            format_func=capitalized,
-        )
+        label = "Several models serve here. Show the figures for:"
+        chosen = st.radio(label, choices, format_func=capitalized, horizontal=True)
     headline = choices[chosen]
     card, sequence = headline.card, headline.sequence
     if card.description and sequence:
-        reads = f"The added model **{escaped(card.name)}** reads {SEQUENCE_NAMES[sequence]} here."
+        read = card.description.sequences if card.description.together else (sequence,)
+        names = " with ".join(SEQUENCE_NAMES[each] for each in read)
+        reads = f"The added model **{escaped(card.name)}** reads {names} here."
         st.markdown(f"{reads} Intended use: {escaped(card.intended_use)}")
+        if not card.description.can_say_none:
+            st.warning(ALWAYS_A_TUMOUR)
+            show_charts(*metric_charts([x for x in card.metrics if x.sequence is sequence]))
+            return headline
     else:
         st.markdown(PURPOSE)
     found, marked = headline.pair

@@ -64,27 +64,26 @@ def headlines(evidence: Evidence) -> dict[str, Headline]:
     """Return the headline of whole studies and, where added models serve, that of each sequence.
 
     Whole studies were measured with the tumour model on every sequence. So they have no headline
-    at a site where an added model has taken over one of those.
+    at a site where an added model has taken over one of those. An added model's own whole studies
+    speak for it where they are enough for both figures.
     """
     tumour, serving = evidence.cards[0], evidence.serving
     found = {}
     if serving.keys().isdisjoint(OUTLINE_ON):
-        whole = _headline(evidence, tumour, None, (m.STUDIES_FOUND,), (m.STUDIES_MARKED,))
+        whole = _headline(evidence, tumour, None)
         found["whole studies"] = replace(whole, large_tumours=_large_tumours(evidence))
     for sequence in (*serving, *OUTLINE_ON) if serving else ():
         card = serving.get(sequence, tumour)
-        measures = (m.SENSITIVITY, m.STUDIES_FOUND), (m.FALSE_ALARMS, m.STUDIES_MARKED)
-        found[SEQUENCE_NAMES[sequence]] = _headline(evidence, card, sequence, *measures)
+        own, whole = _headline(evidence, card, sequence), _headline(evidence, card, None)
+        if card.description and all(row.interval for row in whole.pair):
+            own = replace(whole, sequence=sequence)
+        found[SEQUENCE_NAMES[sequence]] = own
     return found
 
 
-def _headline(
-    evidence: Evidence,
-    card: ModelCard,
-    sequence: Sequence | None,
-    found: tuple[m.Measure, ...],
-    marked: tuple[m.Measure, ...],
-) -> Headline:
+def _headline(evidence: Evidence, card: ModelCard, sequence: Sequence | None) -> Headline:
+    found = (m.STUDIES_FOUND, m.SENSITIVITY) if sequence else (m.STUDIES_FOUND,)
+    marked = (m.STUDIES_MARKED, m.FALSE_ALARMS) if sequence else (m.STUDIES_MARKED,)
     wanted = sequence if any(metric.sequence for metric in card.metrics) else None
 
     def estimates(measures: tuple[m.Measure, ...], at_site: str) -> list[Estimate]:

@@ -143,6 +143,16 @@ def test_the_headline_describes_only_the_models_that_serve():
     assert list(beside)[:2] == ["whole studies", "DWI"]
 
 
+@pytest.mark.parametrize(("marked", "unit"), [(0.2, "studies"), (None, "slices")])
+def test_an_added_models_studies_head_the_page_if_they_give_both_figures(marked, unit):
+    keys = "tumour_studies_found", "free_studies_marked", "lgg_flair_sensitivity"
+    figures = dict(zip(keys, [(0.9, 0.8, 1), (marked, 0.1, 0.3), (0.5, 0.4, 0.6)], strict=True))
+    metrics = with_figures(**figures).metrics(*keys)
+    added = CARD.model_copy(update={"metrics": metrics, "description": object()})
+    headline = headlines(Evidence(BUNDLES, serving={Sequence.FLAIR: added}))["FLAIR"]
+    assert (headline.pair[0].unit, headline.sequence) == (unit, Sequence.FLAIR)
+
+
 def test_a_hundred_people_by_hand():
     hundred = Hundred.of(10, Interval(0.9, 0.75, 1), Interval(0.1, 0.05, 0.2))
     assert (hundred.with_tumour, hundred.without) == (Group(10, 9, 7, 10), Group(90, 9, 4, 18))
