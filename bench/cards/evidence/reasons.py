@@ -19,7 +19,7 @@ class Reason:
     title: str
     why: str
     finding: str
-    """Ends the sentence. It names the `one` figure and the `other`, and does not rank them."""
+    """Ends the sentence. It names the `one` figure ", against" the `other`, and ranks neither."""
     chart: Chart
     compared: tuple[int, int]
     """The chart's rows that hold those two figures."""
@@ -38,15 +38,16 @@ class Reason:
     def sentence(self) -> str:
         """As Markdown."""
         one, other = (self.chart.rows[index] for index in self.compared)
-        if one.interval is None or other.interval is None:
-            lacking = other if one.interval else one
-            if lacking.patients:
+        if one.interval is None:
+            if one.patients:
                 return f"{self.why}; too few patients were tested to tell."
             return f"{self.why}; for the model in use, this was not measured."
-        gap = self.gap or one.interval.minus(other.interval)
-        figures = {"one": f"**{one.value_words}**", "other": f"**{other.value_words}**"}
-        doubt = ", though that gap may be chance" if gap.may_be_chance else ""
-        return f"{self.why}: {self.finding.format(**figures)}{doubt}."
+        words = self.finding.format(one=f"**{one.value_words}**", other=f"**{other.value_words}**")
+        if other.interval is None:
+            words = words.partition(", against")[0]
+        elif (self.gap or one.interval.minus(other.interval)).may_be_chance:
+            words += ", though that gap may be chance"
+        return f"{self.why}: {words}."
 
 
 def reasons(evidence: Evidence) -> tuple[Reason, ...]:

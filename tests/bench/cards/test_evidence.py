@@ -61,8 +61,8 @@ def unpacked(tmp_path_factory):
 def test_each_of_eight_reasons_compares_two_figures_and_every_lookup_finds_one():
     evidence = Evidence(BUNDLES)
     found = reasons(evidence)
-    assert [len(FIGURE.findall(each.sentence)) for each in found] == [2] * 8
-    assert all(row.interval or row.tier == FIELD for each in found for row in each.chart.rows)
+    assert [", against {other}" in each.finding for each in found] == [True] * 8
+    assert all(row.patients or row.tier == FIELD for each in found for row in each.chart.rows)
     assert all(len(evidence.metrics(*each.metrics)) == len(each.metrics) for each in found)
     shown = {name for each in found for name in each.experiments}
     assert shown == {name for name in EXPERIMENTS if experiment_charts(evidence, name)}
@@ -81,6 +81,12 @@ def test_each_of_eight_reasons_compares_two_figures_and_every_lookup_finds_one()
 def test_a_sentence_says_only_what_the_intervals_allow(plain_t1, words):
     evidence = with_figures(lgg_flair_sensitivity=(0.7, 0.6, 0.8), lgg_t1_sensitivity=plain_t1)
     assert sentence(evidence, "Sequences and protocols").endswith(words)
+
+
+def test_a_figure_stands_alone_where_its_comparison_has_too_few_patients():
+    evidence = with_figures(lgg_flair_sensitivity=[None] * 3, lgg_t1_sensitivity=(0.3, 0.2, 0.4))
+    words = sentence(evidence, "Sequences and protocols")
+    assert words.endswith("**30%** of glioma slices on plain T1.")
 
 
 def test_the_difference_of_two_shares_is_newcombes():
