@@ -137,10 +137,10 @@ def _ablation(row: Row) -> Placed:
 EXPERIMENTS = {
     "shortcuts": Experiment(
         "Guessing without the tumour",
-        "We hid the tumour, and asked for its type or its source. A score above that of the "
-        "commonest answer comes from a shortcut in the data, or from what remains: the painted "
-        "patch, any swelling, and the tumour's place. The network must name a type even where it "
-        "marks nothing, so it can score higher here than on its card.",
+        "We hid the tumour or shrank the picture, and asked for the type or the source. A score "
+        "above that of the commonest answer comes from a shortcut in the data, or from what "
+        "remains: the painted patch, any swelling, and the tumour's place. The network must name a "
+        "type even where it marks nothing, so it can score higher here than on its card.",
         _given,
     ),
     "transfer": Experiment("Training on one source, testing on another", SMALL, _transfer),

@@ -92,7 +92,7 @@ def reasons(evidence: Evidence) -> tuple[Reason, ...]:
                 clean, damaged("moderate noise", "noise"), damaged("moderate blur", "blur"),
             ]),
             (1, 0),
-            "A refused slice does not count as right. We have no patient who was scanned on two "
+            "A refused slice does not count as right. We never tested the same patients on two "
             "real scanners. The nearest test compares gliomas from two countries, and there the "
             "patients differ too.",
             tuple(
