@@ -51,7 +51,7 @@ def of_finding(analysis: Analysis) -> Iterator[str]:
 
 def _of_input(analysis: Analysis) -> Iterator[str]:
     if analysis.read_with:
-        yield f"One network read {', '.join(analysis.read_with)} together, and gave one answer."
+        yield f"One network read {' and '.join(analysis.read_with)} together, and gave one answer."
     if analysis.facts.slices == 1:
         yield "One slice only: the rest of the brain was not seen."
     if analysis.facts.purpose is Purpose.DERIVED:

@@ -60,6 +60,21 @@ def fuse(series: Sequence[Result], *, locate: bool = True) -> StudyResult:
     shown = [*choice.best, *choice.others]
     # Nothing ties a loose picture to the patient of a series.
     shown = [index for index in shown if series[index].scan.grid] or shown
+    # A classifier that cannot say "no tumour" would give every study a tumour.
+    counted = [index for index in shown if analyses[index].can_say_none] or shown
+    study = _fused(series, counted, locate=locate)
+    asides = [_not_counted(analyses, index) for index in shown if index not in counted]
+    warnings = (*study.answer.warnings, *asides)
+    return replace(study, answer=study.answer.model_copy(update={"warnings": warnings}))
+
+
+def _not_counted(analyses: list[Analysis], index: int) -> str:
+    name, own = series_name(analyses, index), headline(analyses[index])
+    return f"{name} has an answer of its own, which is not counted: {own}."
+
+
+def _fused(series: Sequence[Result], shown: list[int], *, locate: bool) -> StudyResult:
+    analyses = [result.analysis for result in series]
     if (leader := _leader(analyses, shown)) is not None:
         return _led_by(leader, series, shown, locate=locate)
     outlined = [index for index in shown if series[index].mask is not None]
@@ -145,8 +160,7 @@ def _led_by(
     study = study_alone(own, leader)
     others = [index for index in shown if index != leader]
     dissent = [
-        f"{series_name(analyses, index)} has another answer, which is not counted: "
-        f"{headline(analyses[index])}."
+        _not_counted(analyses, index)
         for index in others
         if analyses[index].finding != own.analysis.finding and not analyses[index].read_with
     ]

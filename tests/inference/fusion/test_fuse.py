@@ -44,6 +44,15 @@ def test_a_model_of_sub_regions_leads_the_study_but_hides_no_other_lesion(series
     assert fuse([t1c, with_core(series("FLAIR"))], locate=False).answer.finding
 
 
+def test_a_classifier_that_cannot_say_none_gives_no_tumour_to_a_clear_study(series):
+    t1c = series("T1c")
+    fields = {"finding": True, "label": "glioma", "outline": None, "can_say_none": False}
+    forced = replace(t1c, analysis=t1c.analysis.model_copy(update=fields), outline_scores=None)
+    answer = fuse([forced, series("FLAIR")], locate=False).answer
+    assert (answer.finding, "most like glioma" in answer.warnings[-1]) == (False, True)
+    assert fuse([forced]).answer.label == "glioma"
+
+
 def test_a_core_and_its_abnormality_are_one_lesion_and_a_lone_speck_is_dropped(series):
     flair = series("FLAIR", (LEFT_FRONTAL, 20), (RIGHT_PARIETAL, 5))
     t1c = series("T1c", (LEFT_FRONTAL, 10))
