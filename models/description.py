@@ -1,7 +1,8 @@
 """The small file that says how to feed and read someone else's ONNX network."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from enum import StrEnum
 from pathlib import Path
@@ -31,6 +32,8 @@ RESERVED_NAMES = ("gate", "tumour")
 NOT_STATED = "Not stated."
 OUTLINE_SCORE = 0.5
 LONGEST_SIDE_PX = 2048
+OF_NO_BEARING = {"name": "draft", "test_tier": Tier.EXTERNAL, "test_data": NOT_STATED}
+"""Stand-ins for the required fields that say nothing of how the network is run."""
 AS_STORED = ("nibabel", "simpleitk")
 """For `axes`: each file's own axes, in the order in which that library gives them."""
 
@@ -119,6 +122,14 @@ AnyTier = Annotated[Tier, _any_case(Tier)]
 Millimetres = Annotated[float, Field(ge=0.1, le=COARSEST_MM)]
 
 
+class DescriptionError(UnreadableError):
+    """A description with wrong fields."""
+
+    wrong: Collection[str] = ()
+    rest: "Description | None" = None
+    """Its other fields, if they are enough to be checked against the network."""
+
+
 class Description(BaseModel):
     """A card's key is a hash of the fields that are not at their default, in this order."""
 
@@ -174,10 +185,16 @@ class Description(BaseModel):
             raise UnreadableError(str(path), f"it is not YAML: {error}") from error
         if not isinstance(fields, dict):
             raise UnreadableError(str(path), "it has no fields; `models describe` writes them")
+        fields = {name: value for name, value in fields.items() if value is not None}
         try:
-            return cls.model_validate({k: v for k, v in fields.items() if v is not None})
+            return cls.model_validate(fields)
         except ValidationError as error:
-            raise UnreadableError(str(path), cls.faults_in(error)) from error
+            refusal = DescriptionError(str(path), cls.faults_in(error))
+            refusal.wrong = {str(each["loc"][0]) for each in error.errors()}
+            right = {name: value for name, value in fields.items() if name not in refusal.wrong}
+            with suppress(ValidationError):
+                refusal.rest = cls.model_validate(right | OF_NO_BEARING)
+            raise refusal from error
 
     @classmethod
     def faults_in(cls, error: ValidationError) -> str:
@@ -194,7 +211,7 @@ class Description(BaseModel):
                 cause = f"give one side, or a list of sides, from 1 to {LONGEST_SIDE_PX}"
             elif field == "test_data":
                 cause = f"give a text, or one for each of {' and '.join(Tier)}"
-            faults.setdefault(field, cause)
+            faults.setdefault(field, cause.replace("Input should", "it should"))
         return "; ".join(f"{field}: {cause}" for field, cause in faults.items())
 
     @property

@@ -3,20 +3,23 @@
 import json
 import re
 import tempfile
+import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from candidscan.bench.running.onnx_file import ACTIVATING, OnnxFile, Size, adds_up, pack
+from candidscan.bench.running.onnx_file import ACTIVATING, OnnxFile, Size, adds_up, completed, pack
 from candidscan.data.readers.file_names import named_sequence
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
+from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.networks.outputs import ROUNDING
 from candidscan.models.bundle import WEIGHTS_FILE, BundleError
 from candidscan.models.description import (
     RESERVED_NAMES,
     Activation,
+    Description,
     Framing,
     Kind,
     Layout,
@@ -36,37 +39,57 @@ HEADING = """\
 # and remove its #. Check the other choices against the code that trained the network.
 """
 OF_THE_CARD: Choices = {
-    "test_tier": ("external", "NEEDED. development if the manifest is from its training sources"),
-    "test_data": ("40 patients of our hospital", "NEEDED. What the manifest's cases are"),
-    "training_data": ("", "For the card, like intended_use, population, terms and limits"),
+    "test_tier": (
+        "external",
+        "NEEDED. Write development if the manifest is from the training sources, else external",
+    ),
+    "test_data": ("40 patients of our hospital", "NEEDED. Say what the manifest's cases are"),
+    "training_data": (
+        "a public dataset",
+        "The card shows this text, and intended_use, population, terms and limits",
+    ),
 }
 OF_PICTURES: Choices = {
-    "framing": ("stretch", "Or letterbox, centre or head. The default, whole, pads with black"),
-    "interpolation": ("linear", "nearest for Keras' load_img, pillow for torchvision, or cubic"),
-    "max_value": (255, "The value of white, as Keras' networks often have it. The default is 1"),
-    "mean": ([0.485, 0.456, 0.406], "Subtracted from each channel. The default is 0"),
+    "framing": (
+        "stretch",
+        "How a slice gets the input's size: stretch for a plain resize, centre for a resize and a "
+        "crop, letterbox or head. The default, whole, pads it with black",
+    ),
+    "interpolation": (
+        "linear",
+        "How it is resized: linear, nearest for Keras' load_img, pillow for torchvision, or cubic",
+    ),
+    "max_value": (255, "The value of white. The default is 1, and Keras' networks often take 255"),
+    "mean": ([0.485, 0.456, 0.406], "This is subtracted from each channel. The default is 0"),
     "std": ([0.229, 0.224, 0.225], "Then each channel is divided by this. The default is 1"),
 }
+AXES = (
+    "NEEDED. Say where the input's axes point: RAS after MONAI's Orientation, or SPL for nnU-Net "
+    "on BraTS. Write nibabel or simpleitk for each file's own axes, as that library reads them"
+)
 OF_VOLUMES: Choices = {
-    "framing": ("monai", "NEEDED. A sliding window as in monai or nnunet, or stretch to resize"),
-    "axes": (
-        "RAS",
-        "NEEDED. Where the input's axes point: RAS after MONAI's Orientation, SPL for nnU-Net on "
-        "BraTS. Or nibabel or simpleitk, for each file's own axes as that library reads them",
+    "framing": (
+        "monai",
+        "NEEDED. Write monai or nnunet for a sliding window, or stretch to resize",
     ),
-    "normalize": ("zscore_nonzero", "NEEDED. Or zscore, minmax or none; for each channel"),
-    "spacing_mm": ([1, 1, 1], "Resample to this, in the order of the axes. The default is not to"),
-    "overlap": (0.5, "Of the windows. The default is 0.25 for monai and 0.5 for nnunet"),
-    "blend": ("gaussian", "Or constant, which is the default for monai"),
-    "mirror": (True, "Average over mirrored windows, as nnUNetv2_predict does. 8 times slower"),
+    "axes": ("RAS", AXES),
+    "normalize": ("zscore_nonzero", "NEEDED. Write zscore_nonzero, zscore, minmax or none"),
+    "overlap": (0.5, "How far the windows overlap. The default is 0.25, and 0.5 for nnunet"),
+    "blend": (
+        "gaussian",
+        "How they are weighted. The default is constant, and gaussian for nnunet",
+    ),
+    "mirror": (
+        True,
+        "Average over mirrored windows, as nnUNetv2_predict does. It is 8 times slower",
+    ),
 }
+SPACING = "Resample to this spacing, in the order of the axes. The default is not to resample"
 
 
 def describe(weights: Path) -> str:
     """Return a description in YAML. Raises BundleError for a network that cannot be served."""
-    with tempfile.TemporaryDirectory() as scratch:
-        pack(weights, packed := Path(scratch, WEIGHTS_FILE))
-        network = OnnxFile(packed)
+    network = _opened(weights)
     if (task := network.noted("task")) and network.is_yolo and task not in YOLO_TASKS:
         raise BundleError(f"its YOLO task is not one of {', '.join(YOLO_TASKS)}")
     name = re.sub(r"[^a-z0-9]+", "-", weights.stem.lower()).strip("-")[:36] or "model"
@@ -81,13 +104,29 @@ def describe(weights: Path) -> str:
     return HEADING + "".join(_lines(known, choices))
 
 
+def misfits(weights: Path, described: Description, _progress: Progress) -> str:
+    """Name the fields of a description that do not fit a network. It is empty if all do."""
+    try:
+        completed(described, _opened(weights))
+    except BundleError as error:
+        return str(error)
+    return ""
+
+
+def _opened(weights: Path) -> OnnxFile:
+    with tempfile.TemporaryDirectory() as scratch:
+        pack(weights, packed := Path(scratch, WEIGHTS_FILE))
+        return OnnxFile(packed)
+
+
 def _lines(known: Fields, choices: Choices) -> Iterator[str]:
     """Values are written as JSON, which is YAML, and keeps a file's own text on one line."""
     for name, value in known.items():
         yield f"{name}: {_written(value)}\n"
     for name, (example, advice) in sorted(choices.items(), key=lambda x: "NEEDED" not in x[1][1]):
         if name not in known:
-            yield f"\n# {advice}.\n# {name}: {_written(example)}\n"
+            comment = textwrap.indent(textwrap.fill(f"{advice}.", 98), "# ")
+            yield f"\n{comment}\n# {name}: {_written(example)}\n"
 
 
 def _written(value: Any) -> str:
@@ -97,26 +136,21 @@ def _written(value: Any) -> str:
 def _of_inputs(network: OnnxFile, size: Size, known: Fields) -> Choices:
     channels, is_volume = network.channels, len(size) == 3 or known.get("framing") == "nnunet"
     choices: Choices = {
-        "sequences": (["T1c"], "NEEDED. Those that it reads, of T1c, T1, T2, FLAIR and DWI"),
-        "size_px": (
-            size,
-            "NEEDED. It takes any size; give the one that it was trained on",
-        ),
+        "sequences": (["T1c"], "NEEDED. List those that it reads, of T1c, T1, T2, FLAIR and DWI"),
+        "size_px": (size, "NEEDED. It takes any size, so give the one that it was trained on"),
     }
     if channels > 1 and (is_volume or channels != 3):
         example = ["T1", "T1c", "T2", "FLAIR", "DWI"][:channels]
-        choices["sequences"] = (
-            example,
-            f"NEEDED. One for each of its {channels} channels, in order",
-        )
+        choices["sequences"] = (example, f"NEEDED. Name its {channels} channels, in their order")
     if network.is_yolo:
         return choices
     if is_volume:
-        return choices | OF_VOLUMES | {"spacing_mm": ([1] * len(size), OF_VOLUMES["spacing_mm"][1])}
+        choices |= OF_VOLUMES | {"spacing_mm": ([1] * len(size), SPACING)}
+        return choices | ({"axes": ("SPL", AXES)} if "framing" in known else {})
     if channels == 3:
-        choices["together"] = (True, "Only if its 3 channels are 3 sequences, and not colours")
+        choices["together"] = (True, "Set this only if its 3 channels are 3 sequences")
     by_channel = {name: (0.5, OF_PICTURES[name][1]) for name in ("mean", "std") if channels != 3}
-    sliding = {"axes": ("SPL", "Only for a 2D nnU-Net, with the framing nnunet and normalize")}
+    sliding = {"axes": ("SPL", "Set this, normalize and the framing nnunet for a 2D nnU-Net")}
     return choices | OF_PICTURES | by_channel | (sliding if channels != 3 else {})
 
 
@@ -147,7 +181,7 @@ def _of_outputs(network: OnnxFile, size: Size) -> tuple[Fields, Choices]:
             is_bounded = -ROUNDING <= output.min() <= output.max() <= 1 + ROUNDING
             if count == 1 and not is_bounded:
                 known["activation"] = Activation.SIGMOID
-            advice = "NEEDED. softmax where classes exclude each other, sigmoid where they overlap"
+            advice = "NEEDED. Write softmax if the classes exclude each other, else sigmoid"
             choices["activation"] = (
                 Activation.SOFTMAX if count > 1 else Activation.SIGMOID,
                 advice + ", or none if the scores already run from 0 to 1" * bool(is_bounded),
@@ -159,7 +193,7 @@ def _of_outputs(network: OnnxFile, size: Size) -> tuple[Fields, Choices]:
     elif count == 1 and kind is not Kind.CLASSIFIER:
         known["labels"] = [Label.TUMOUR]
     if kind is Kind.SEGMENTER and count != 1 and prototypes is None:
-        choices["core_values"] = ([1, 4], "Which values of the manifest's label maps are the core")
+        choices["core_values"] = ([1, 4], "List the core's values in the manifest's label maps")
     return known, choices | {"labels": _label_choice(kind, count, names)}
 
 
@@ -173,14 +207,16 @@ def _label_choice(kind: Kind, count: int, names: Mapping[str, str]) -> tuple[Any
     if kind is Kind.SEGMENTER:
         ours = f"{Part.CORE} or {Part.WHOLE} for a sub-region, or {ours}"
     if count == 1:
-        return [Label.TUMOUR], "NEEDED. [tumour] if a high score means tumour, else [tumour, none]"
-    examples = [*TUMOUR_TYPES, Label.NONE] if count > 2 else [Label.NONE, Label.TUMOUR]
+        return [Label.TUMOUR], "NEEDED. If a high score means no tumour, write [tumour, none]"
+    # Keras and torchvision number the classes in the order of the alphabet.
+    usual: list[str] = [*TUMOUR_TYPES, Label.NONE]
+    examples = sorted(usual[:count]) if count > 2 else usual[-1:]
     if kind is Kind.SEGMENTER and count > 2:
-        examples = [Label.NONE]
+        examples = [Label.NONE, Part.WHOLE]
     filler = Part.CORE if kind is Kind.SEGMENTER else Label.TUMOUR
     example = names or [*examples, *[filler] * count][: count or 2]
     number = f"its {count} classes" if count else "its classes"
-    advice = f"NEEDED. One for each of {number}, in order, or a mapping such as {{no_tumor: none}}"
+    advice = f"NEEDED. List {number} in the network's order, or map them as in {{no_tumor: none}}"
     return example, f"{advice}. Use {ours}"
 
 

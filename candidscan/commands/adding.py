@@ -8,10 +8,12 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from candidscan.commands.options import failures_named
+from candidscan.data.errors import UnreadableError
 from candidscan.models.bundle import BundleError
+from candidscan.models.description import Description, DescriptionError
 from candidscan.models.tier import Tier
 from candidscan.service.accounts.user import OPERATOR
-from candidscan.service.models.process import run_confined
+from candidscan.service.models.process import ModelLimits, run_confined
 from candidscan.settings import Settings
 from candidscan.terminal import counting, print_lines, tell
 
@@ -32,18 +34,19 @@ def add(
     """Check a network, measure its card, and run it in shadow. It serves what no model covers."""
     from candidscan.bench.running.adding import held_out
     from candidscan.data.tables.manifest import read_manifest
-    from candidscan.models.description import Description
     from candidscan.models.figures import metric_words
     from candidscan.service.models.tasks import measure_model
     from candidscan.service.models.upload import scratch_folder
 
-    described, settings = Description.read(description), Settings()
+    settings = Settings()
+    limits = replace(settings.model_limits(), low_priority=False)
+    described = _read(description, network, limits)
     paths = dict(_with_tier(each, described.test_tier) for each in manifest)
     if len(paths) < len(manifest):
         cause = "give one for each tier, as development=PATH and external=PATH"
         raise BadParameter(cause, param_hint="--manifest")
     cases = {tier: read_manifest(path) for tier, path in paths.items()}
-    models, limits = settings.models(), replace(settings.model_limits(), low_priority=False)
+    models = settings.models()
     models.check_name(described.name)
     with scratch_folder() as scratch:
         task = partial(measure_model, network, settings.bundles, scratch, (described, cases))
@@ -61,6 +64,20 @@ def add(
         heading = f"{tier.capitalize()} tier. " * (len(cases) > 1)
         print_lines(*(heading + metric_words(x) for x in bundle.card.metrics if x.tier is tier))
     tell(outcome)
+
+
+def _read(description: Path, network: Path, limits: ModelLimits) -> Description:
+    """Read a description. If it has wrong fields, name those that do not fit the network too."""
+    from candidscan.bench.running.describing import misfits
+
+    try:
+        return Description.read(description)
+    except DescriptionError as error:
+        if error.rest is None:
+            raise
+        more = run_confined(partial(misfits, network, error.rest), limits).split("; ")
+        faults = [each for each in more if each and each.partition(":")[0] not in error.wrong]
+        raise UnreadableError(error.source, "; ".join([error.cause, *faults])) from error
 
 
 def _with_tier(given: str, usual: Tier) -> tuple[Tier, Path]:

@@ -291,6 +291,7 @@ def test_a_lone_score_speaks_for_the_second_of_two_labels(folder):
 
 def test_all_that_does_not_fit_the_network_is_named_at_once(folder):
     wrong = {"size_px": 64, "mean": [0, 0], "spacing_mm": [1, 1], "labels": ["none", "a", "b"]}
+    wrong |= {"treshold": 0.6, "test_tier": "field"}
     words = " ".join(add(folder, "segmenter", SEGMENTER | wrong).stderr.split())
     assert all(f"{name}: " in words for name in wrong)
 
