@@ -1,6 +1,5 @@
 """`candidscan predict`: the predictions table and masks of a manifest, written upload by upload."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ from candidscan.bench.scoring.boxes import boxes_cell
 from candidscan.data.readers.masks import safe_stem, write_mask
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.spreadsheet import write_table
-from candidscan.data.vocabulary import Label
+from candidscan.data.vocabulary import Label, Sequence
+from candidscan.inference.supplied import NOTHING, Supplied
 from candidscan.models.bundle import Bundle
 
 PREDICTIONS_FILE = "predictions.csv"
@@ -36,7 +36,7 @@ class _PredictionJob:
 
 
 def write_predictions(
-    cases: Sequence[Case], serving: Serving, folder: Path, workers: Workers
+    cases: list[Case], serving: Serving, folder: Path, workers: Workers
 ) -> list[str]:
     """Write the table, in the manifest's order, and the masks. Returns what could not be read."""
     folder = folder.resolve()
@@ -64,11 +64,19 @@ def write_predictions(
 
 
 def _predict_upload(job: _PredictionJob) -> list[Cells]:
+    pipeline = job.serving.pipeline
+    answers = predict(pipeline, job.cases, _stated if pipeline.only else lambda _: NOTHING)
     return [
         {"case_id": answer.case.case_id}
         | ({"error": str(answer.error)} if isinstance(answer, Failure) else _cells(answer, job))
-        for answer in predict(job.serving.pipeline, job.cases)
+        for answer in answers
     ]
+
+
+def _stated(case: Case) -> Supplied:
+    """An added model that was named is told the row's sequence, as it was for its card."""
+    stated = case.row.word("sequence")
+    return Supplied(sequence=next((each for each in Sequence if each.lower() == stated), None))
 
 
 def _cells(answer: Prediction, job: _PredictionJob) -> Cells:
