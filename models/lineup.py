@@ -48,6 +48,8 @@ class SiteModel:
     standing: Standing
     is_shipped: bool = False
     serves: tuple[Sequence, ...] = ()
+    is_last_resort: bool = False
+    """Whether it is the tumour model that answers the scans which do not fit an added one."""
 
     @property
     def card(self) -> ModelCard | None:
@@ -68,6 +70,11 @@ class SiteModel:
         if self.is_tumour_model:
             return TUMOUR_SEQUENCES
         return self.card.description.sequences if self.card and self.card.description else ()
+
+    @property
+    def reads_together(self) -> bool:
+        """Whether it needs all its sequences at once. It then serves all of them, or none."""
+        return bool(self.card and self.card.description and self.card.description.together)
 
     @property
     def problem(self) -> str:
@@ -102,6 +109,8 @@ class SiteModel:
             return f"{self.short_name} is set aside: {self.problem}."
         roles = {"now serves": self.serves, "runs in shadow on": self.shadows}
         words = [f"{role} {', '.join(own)}" for role, own in roles.items() if own]
+        if self.is_last_resort and not self.serves:
+            words.append("answers only the scans that do not fit the serving model")
         return f"{self.short_name} {', and '.join(words) or 'is retired'}."
 
 
@@ -113,12 +122,19 @@ class Lineup:
         usable = [each for each in every if not each.problem]
         promoted = [each for each in usable if each.is_tumour_model and each.standing.claims]
         tumour = max(reversed(promoted), key=lambda each: each.last_turn, default=shipped)
-        serving = dict.fromkeys(TUMOUR_SEQUENCES, tumour)
-        claims = [(claim, model) for model in usable for claim in model.standing.claims]
-        for claim, model in sorted(claims, key=lambda pair: pair[0].turn):
-            serving |= dict.fromkeys(claim.sequences, tumour if model.is_tumour_model else model)
+        serving: dict[Sequence, SiteModel] = {}
+        claims = [(claim, model) for model in usable[::-1] for claim in model.standing.claims]
+        for claim, model in sorted(claims, key=lambda pair: -pair[0].turn):
+            if not (model.reads_together and serving.keys() & set(claim.sequences)):
+                holder = tumour if model.is_tumour_model else model
+                serving = dict.fromkeys(claim.sequences, holder) | serving
+        serving = dict.fromkeys(TUMOUR_SEQUENCES, tumour) | serving
         self.models = tuple(
-            replace(model, serves=tuple(s for s in model.sequences if serving.get(s) is model))
+            replace(
+                model,
+                serves=tuple(s for s in model.sequences if serving.get(s) is model),
+                is_last_resort=model is tumour,
+            )
             for model in every
         )
         self.serving = {sequence: each for each in self.models for sequence in each.serves}

@@ -128,8 +128,8 @@ def _first_standing(new: SiteModel, lineup: Lineup, twin: SiteModel | None) -> S
             "give this one another name"
         )
     free = tuple(each for each in new.sequences if each not in lineup.serving)
-    if new.card.description and new.card.description.together and free != new.sequences:
-        free = ()  # it can serve only all of its sequences
+    if new.reads_together and free != new.sequences:
+        free = ()
     claims = (Claim(turn=0, sequences=free),) if free else ()
     return Standing(claims=claims, shadow=new.sequences)
 

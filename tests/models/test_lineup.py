@@ -60,6 +60,19 @@ def test_a_new_model_serves_only_what_no_model_covers_until_it_is_promoted(model
     assert actions.tolist() == ["rolled back", "promoted", "added a model"]
 
 
+def test_a_model_of_several_sequences_serves_all_of_them_or_none(models, tmp_path):
+    together = {"together": True, "framing": "stretch"}
+    models.take_in(OPERATOR, bundle(tmp_path / "a", "pair", "FLAIR", "DWI", **together))
+    assert states("DWI") == {None: None, "pair": "shadow"}
+    models.take_in(OPERATOR, bundle(tmp_path / "b", "all", "T1c", "T1", "T2", "FLAIR", **together))
+    assert "answers only the scans that do not fit" in models.promote(OPERATOR, "all")
+    models.take_in(OPERATOR, bundle(tmp_path / "c", "one", "T2"))
+    models.promote(OPERATOR, "one")
+    assert states("T1") == {"all": "retired", "tumour": "serving"}
+    models.roll_back(OPERATOR)
+    assert states("T2") == {"all": "serving", "one": "shadow", "tumour": "retired"}
+
+
 def test_what_served_before_models_had_states_serves_on(models):
     home = models.registry.folder
     bundle(home / "0001-old", "old", "FLAIR", "T2")
