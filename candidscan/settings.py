@@ -1,5 +1,7 @@
 """Settings, read from `CANDIDSCAN_*` environment variables."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,6 +93,14 @@ class Settings(BaseSettings):
             return pipeline_of(self.bundles, self.bundle_of(model))
         return serving_pipeline(self.registry)
 
+    def _site_pipeline(self) -> "Pipeline":
+        """As `pipeline`, with each added model in a child process that has limits."""
+        from candidscan.inference.installed import serving_pipeline
+        from candidscan.service.models.confined import ConfinedModel
+
+        limits = replace(self.model_limits(), low_priority=False)
+        return serving_pipeline(self.registry, partial(ConfinedModel, limits=limits))
+
     def bundle_of(self, model: str) -> Bundle:
         """Return a model's bundle, whatever its state. Raises BundleError if there is none."""
         named = self.registry.lineup().named(model)
@@ -147,7 +157,7 @@ class Settings(BaseSettings):
         self.make_data_folder()
         scans = self.data_folder / "scans"
         records = RecordsWithReview(
-            self.pipeline(), database_url=self.database, scan_folder=scans, key=self.key()
+            self._site_pipeline(), database_url=self.database, scan_folder=scans, key=self.key()
         )
         records.model_limits = self.model_limits()
         return records
@@ -159,7 +169,7 @@ class Settings(BaseSettings):
         provider = self.provider()
         self.make_data_folder()
         return Site(
-            self.pipeline(),
+            self._site_pipeline(),
             database_url=self.database,
             scan_folder=self.data_folder / "scans",
             key=self.key(),

@@ -14,11 +14,12 @@ from candidscan.models.lineup import SiteModel
 from candidscan.models.registry import Registry
 
 Model = TypeVar("Model")
+LoadAdded = Callable[[Bundle], AddedModel]
 
 
-def serving_pipeline(registry: Registry) -> Pipeline:
+def serving_pipeline(registry: Registry, load_added: LoadAdded = AddedModel) -> Pipeline:
     """Return the pipeline of whichever models serve at the moment of each scan."""
-    installed = Installed(registry)
+    installed = Installed(registry, load_added)
     return Pipeline(registry.bundles, installed.by_sequence, installed.promoted)
 
 
@@ -34,9 +35,9 @@ def pipeline_of(bundles: Path, bundle: Bundle) -> Pipeline:
 class Installed:
     """Loads the models that serve, and no other."""
 
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, load_added: LoadAdded = AddedModel) -> None:
         self._registry = registry
-        self._added, self._promoted = _Loaded(AddedModel), _Loaded(TumourModel)
+        self._added, self._promoted = _Loaded(load_added), _Loaded(TumourModel)
 
     def by_sequence(self) -> dict[Sequence, AddedModel]:
         added = [each for each in self._registry.lineup().models if not each.is_tumour_model]

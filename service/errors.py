@@ -21,5 +21,13 @@ class ServerError(SiteError):
     """The server could not do it, through no fault of the request."""
 
 
+class ModelFailedError(CandidScanError):
+    """A serving model has failed. Once it is set aside, the same work can be done without it."""
+
+    def __init__(self, short_name: str, problem: str) -> None:
+        super().__init__(f"{short_name} failed: {problem}")
+        self.short_name, self.problem = short_name, problem
+
+
 class ThrottledError(SiteError):
     """Too much was asked; later it may work."""

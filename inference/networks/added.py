@@ -1,6 +1,6 @@
 """Serving someone else's segmenter, classifier or detector, as its description says."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +30,15 @@ class AddedModel:
             raise BundleError(f"{bundle.folder}: its card does not say how to run it")
         self.bundle, self.card = bundle, bundle.card
         self.description: Description = bundle.card.description
-        self._network = network or ForeignNetwork(bundle.weights)
+        self._given_network = network
         sides = self.description.size_px
         self._size = sides if isinstance(sides, tuple) else (self.card.input_px,) * 2
         self._reads_volumes = len(self._size) == 3 or self.description.framing in SLIDING
+
+    @cached_property
+    def _network(self) -> ForeignNetwork:
+        """Loaded at its first use, so that a process which only needs the card never loads it."""
+        return self._given_network or ForeignNetwork(self.bundle.weights)
 
     def outline_on(self, _sequence: Sequence) -> Outline | None:
         if parts := self.description.parts:

@@ -19,7 +19,7 @@ from candidscan.inference.pipeline import Pipeline
 from candidscan.inference.supplied import Supplied
 from candidscan.models.card import ModelCard
 from candidscan.service.accounts.user import User
-from candidscan.service.errors import SiteError
+from candidscan.service.errors import ModelFailedError, SiteError
 from candidscan.service.intake import profiles
 from candidscan.service.intake.access import Access, access_of, may_open
 from candidscan.service.storage.audit_log import note, series_subject
@@ -136,6 +136,8 @@ class Analyses:
                         return self._stay_refused(latest)
                     scan = self._scans.load(latest.scan_id)
                     result = self._pipeline.analyze(scan, latest.supplied)
+                except ModelFailedError:
+                    raise  # another model will take the correction
                 except Exception:
                     self._settle_correction(latest, None)  # or the case would never open again
                     raise

@@ -8,7 +8,7 @@ from functools import partial
 
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.supplied import GivenSequences
-from candidscan.service.errors import ServerError, SiteError
+from candidscan.service.errors import ModelFailedError, ServerError, SiteError
 from candidscan.service.intake.receiving import (
     Intake,
     count_causes,
@@ -88,6 +88,8 @@ def update_case(records: Records, run: Job) -> None:
         records.jobs.check(run)
         try:
             records.analyses.catch_up(stored)
+        except ModelFailedError:
+            raise
         except Exception as error:
             errors.append(error)
     records.results.update(run.subject)

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from candidscan.data.process import release_freed_memory
 from candidscan.service.accounts.user import OPERATOR, PACS
-from candidscan.service.errors import OUT_OF_MEMORY, ServerError, SiteError
+from candidscan.service.errors import OUT_OF_MEMORY, ModelFailedError, ServerError, SiteError
 from candidscan.service.jobs.analysis import (
     analyse_upload,
     compare_series,
@@ -192,6 +192,10 @@ def _attempt(records: Records, run: Job) -> JobState:
         return JobState.SET_ASIDE
     try:
         HANDLERS[run.kind](records, run)
+    except ModelFailedError as failure:  # the model before it answers the whole study
+        records.models.set_aside(failure.short_name, failure.problem)
+        records.jobs.go_on_later(run)
+        return JobState.WAITING
     except Exception as error:
         is_database_down = is_database_fault(error) and not is_disk_full(error)
         if is_database_down or isinstance(error, OvertakenError):

@@ -19,7 +19,8 @@ from candidscan.service.intake.admission import now_and_then
 from candidscan.service.intake.results import results_of, served_result
 from candidscan.service.models.catalog import stored_cases_for, subject_of
 from candidscan.service.models.process import LOOK_SECONDS, run_confined
-from candidscan.service.models.tasks import answer_in_shadow, measure_model
+from candidscan.service.models.shadow_task import answer_in_shadow
+from candidscan.service.models.tasks import measure_model
 from candidscan.service.models.upload import NETWORK, ModelUpload, scratch_folder
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job

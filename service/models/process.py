@@ -74,7 +74,7 @@ def run_confined(
     task: Task[Outcome],
     limits: ModelLimits,
     *,
-    progress: Progress = lambda _done, _total: None,
+    progress: Progress | None = None,
     may_go_on: Callable[[], bool] = lambda: True,
 ) -> Outcome:
     """Run a task in a child process. Raises BundleError if it crashes, hangs or is too large.
@@ -105,7 +105,7 @@ class _Child:
         self,
         task: Task[Outcome],
         limits: ModelLimits,
-        progress: Progress,
+        progress: Progress | None,
         may_go_on: Callable[[], bool],
     ) -> Outcome:
         process = self._process
@@ -139,7 +139,11 @@ class _Child:
         return self._process
 
     def _watch(
-        self, task: Task[Any], meter: "_Meter", progress: Progress, may_go_on: Callable[[], bool]
+        self,
+        task: Task[Any],
+        meter: "_Meter",
+        progress: Progress | None,
+        may_go_on: Callable[[], bool],
     ) -> _Ending:
         self._pipe.send((Path.cwd(), task))
         is_held = False
@@ -148,7 +152,7 @@ class _Child:
             if isinstance(message, _Ending):
                 return message
             meter.check()
-            if message and message.total:
+            if progress and message and message.total:
                 progress(*message)
             is_held, is_free = is_held or message is not None, may_go_on()
             if is_held:

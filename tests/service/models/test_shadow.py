@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 
@@ -30,12 +31,13 @@ from candidscan.settings import Settings
 from tests.builders import GUEST, picture_bytes, zip_bytes
 from tests.command_line import json_lines, run
 from tests.received import due_jobs, new_study, received_studies, run_due_jobs, series_of, take
-from tests.tables import square
+from tests.tables import read_csv, square, write_csv
 
 LIMITS = ModelLimits(low_priority=False)
 FINE, FAILS, HANGS, SWELLS = 16, 32, 48, 64
 """The side of the white square in a picture, by what the network then does."""
 TIGHTER = {HANGS: {"step_seconds": 1}, SWELLS: {"memory_mb": 800}}
+SERVED = [("tumour", "served")]
 NETWORK = """
 <ir_version: 9, opset_import: ["" : 18]>
 spots (float[1, 1, 256, 256] image) => (float[1, 1, 256, 256] scores) {
@@ -47,10 +49,12 @@ spots (float[1, 1, 256, 256] image) => (float[1, 1, 256, 256] scores) {
     step = Constant <value = float {16}> ()
     steps = Div(side, step)
     rounded = Round(steps)
-    mode = Cast <to = 7> (rounded)
-    factors = Constant <value = float[5] {1, 1, 9, 1, 1}> ()
-    turns = Constant <value = int64[5] {1, 1, 1, 1000000000000, 1}> ()
-    sizes = Constant <value = int64[5, 1] {1, 1, 1, 1, 600000000}> ()
+    on_noise = Constant <value = float {5}> ()
+    capped = Min(rounded, on_noise)
+    mode = Cast <to = 7> (capped)
+    factors = Constant <value = float[6] {1, 1, 9, 1, 1, 1}> ()
+    turns = Constant <value = int64[6] {1, 1, 1, 1000000000000, 1, 1}> ()
+    sizes = Constant <value = int64[6, 1] {1, 1, 1, 1, 600000000, 1}> ()
     factor = Gather(factors, mode)
     turn = Gather(turns, mode)
     size = Gather(sizes, mode)
@@ -114,8 +118,9 @@ def upload(site, side=FINE, *, top=96, by=GUEST, consent=Consent.PRIVATE):
     order = Order(supplied=Supplied(sequence=Sequence.T1C), consent=consent)
     file = InputFile.from_bytes("a.png", picture_bytes(head(side, top)))
     job = site.inbox.take_upload(by, order, [file])
-    run_job(site, "test", job.id, job.turn)
-    (case,) = site.cases.of_upload(by, site.jobs.get(by, job.id).attempt)
+    while (job := site.jobs.get(by, job.id)).state == "waiting":
+        run_job(site, "test", job.id, job.turn)
+    (case,) = site.cases.of_upload(by, job.attempt)
     return case.row.id
 
 
@@ -131,7 +136,7 @@ def spots(site):
 def test_it_answers_after_the_serving_model_and_only_admins_see_that(site, tmp_path):
     people = {role: simulated_account(site, role, role) for role in (Role.CLINICIAN, Role.ADMIN)}
     cases = {role: upload(site, by=user) for role, user in people.items()}
-    assert answers(site, cases[Role.ADMIN]) == [("tumour", "served")]
+    assert answers(site, cases[Role.ADMIN]) == SERVED
     assert site.models.waiting(spots(site).short_name) == 2
     assert inspect_backlog(Settings().database).due.jobs == 0
 
@@ -163,7 +168,7 @@ def test_it_follows_late_series_and_corrections_and_passes_over_what_it_does_not
     take(site, series_of(study, volume, SeriesDescription="FLAIR"))
     run_due_jobs(site)
     case_id = received_studies(site)[0].case_id
-    assert answers(site, case_id) == [("tumour", "served")]
+    assert answers(site, case_id) == SERVED
 
     site.analyses.correct(site.results.series_of(site.results.served(case_id)), sequence="T1c")
     site.inbox.take_update(OPERATOR, case_id)
@@ -215,13 +220,41 @@ def test_a_named_model_answers_alone_in_every_interface(site, tmp_path):
     (result,) = candidscan.analyze(picture, sequence="t1c", model="spots")
     assert np.array_equal(result.mask_array, lesion())
 
+    rows = [{"case_id": each, "image": "a.png", "sequence": each} for each in ("t1C", "FLAIR")]
+    manifest, out = write_csv(tmp_path / "manifest.csv", rows), tmp_path / "out"
+    assert run("predict", manifest, "--out", out, "--model", "spots").exit_code == 0
+    read, passed_over = read_csv(out / "predictions.csv")
+    assert np.array_equal(np.asarray(Image.open(out / read["mask"])) > 0, lesion())
+    assert passed_over["finding"] == ""
+
+
+def test_when_a_serving_model_fails_the_one_before_it_answers_that_upload_or_correction(site):
+    site.models.promote(OPERATOR, "spots")
+    (stored,) = site.results.series_of(site.results.served(upload(site)))
+    assert stored.model == spots(site).short_name
+    assert np.array_equal(site.analyses.result_of(stored).mask[0], lesion())
+
+    case_id = upload(site, FAILS)
+    assert (answers(site, case_id), "from 0 to 1" in spots(site).problem) == (SERVED, True)
+    assert site.cases.count(GUEST, "") == 2
+    doctor = {line["check"]: line["ok"] for line in json_lines(run("doctor", "--json"))}
+    assert (doctor["models"], doctor["scans"]) == (False, True)
+
+    site.models.resume(OPERATOR, "spots")
+    site.analyses.correct(site.results.series_of(site.results.served(case_id)), child=True)
+    site.inbox.take_update(OPERATOR, case_id)
+    run_due_jobs(site)
+    (corrected,) = site.results.series_of(site.results.served(case_id))
+    assert (corrected.analysis.supplied.child, corrected.model.split()[0]) == (True, "tumour")
+    assert spots(site).problem
+
 
 def test_one_that_fails_hangs_or_swells_is_set_aside_by_name_and_can_be_put_back(site, caplog):
     for side, cause in [(FAILS, "from 0 to 1"), (SWELLS, "MB of memory"), (HANGS, "it hung")]:
         site.model_limits = replace(LIMITS, **TIGHTER.get(side, {}))
         case_id, next_id = upload(site, side), upload(site)
         run_due_jobs(site)
-        assert answers(site, case_id) == answers(site, next_id) == [("tumour", "served")]
+        assert answers(site, case_id) == answers(site, next_id) == SERVED
         (row, *_) = json_lines(run("models", "list", "--json"))
         assert (row["name"], row["state"], cause in row["set_aside"]) == ("spots", "retired", True)
         assert [each.model for each in caplog.records if each.msg == "model set aside"][-1] == (
