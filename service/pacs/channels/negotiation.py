@@ -64,7 +64,7 @@ def negotiate(proposed: Iterable[PresentationContext]) -> list[PresentationConte
 
 
 def _is_taken(sop_class: UID, syntax: UID) -> bool:
-    """MRI in another syntax is declined, so that the PACS converts it. The rest is only counted."""
+    """MRI in another syntax is declined, so that the PACS converts it. Nothing else may jam."""
     return syntax in (DECODED if sop_class in MR_CLASSES else uid.AllTransferSyntaxes)
 
 
