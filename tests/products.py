@@ -66,10 +66,14 @@ def group(name, finding=None, *sizes, **evaluations):
             for words, number, unit in named
         ],
         qualitative_evaluations=[
-            sr.QualitativeEvaluation(own_code(question.replace("_", " ")), own_code(value))
+            sr.QualitativeEvaluation(_concept(question), own_code(value))
             for question, value in evaluations.items()
         ],
     )
+
+
+def _concept(words):
+    return codes.DCM.Finding if words == "Finding" else own_code(words.replace("_", " "))
 
 
 def report_of(series, *groups, seg=None, **options):

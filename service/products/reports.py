@@ -17,7 +17,7 @@ from candidscan.service.products.statements import Kind, NotUnderstoodError, Sta
 from candidscan.service.products.terms import Structure, meaning, words_of
 
 GROUP, IMAGE_LIBRARY, TRACKING_ID, FINDING = "125007", "111028", "112039", "121071"
-FINDING_CATEGORY, TIME_POINT = "276214006", "C2348792"
+FINDING_CATEGORY, FINDING_SITE, TIME_POINT = "276214006", "363698007", "C2348792"
 SEGMENT_REFERENCES = ("121191", "121214")
 ML_PER_UNIT = {"mm3": 1e-3, "ul": 1e-3, "cm3": 1.0, "ml": 1.0, "cc": 1.0, "dm3": 1e3, "l": 1e3}
 SAME_VOLUME = 0.05
@@ -39,7 +39,7 @@ ASKS_FOR_FINDING = (
     r"((ai|overall|study|algorithm|qualitative) )?(findings?( context)?|impressions?|conclusions?|"
     r"results?|diagnosis|assessment|evaluation|summary|classification|presence|normality)"
 )
-WHOLE_STUDY = r"(whole )?(brain|head)"
+WHOLE_STUDY = r"\b(whole )?(brain|head)\b(?! stem)"
 COUNT = rf"(total )?(number of {SOMETHING}( {SEEN})?|{SOMETHING} count)"
 YES = rf"yes|true|positive|(known )?{SEEN}"
 NO = rf"no|false|negative|none|(known )?absent|not {SEEN}|normal( study| finding)?|unremarkable"
@@ -107,15 +107,21 @@ def _group(container: Dataset, lesion_names: Collection[str], *, is_alone: bool)
     items = list(_walk(container))
     stated = {_code(each): _value(each) for each in reversed(items)}
     name, kind = stated.get(TRACKING_ID, ""), stated.get(FINDING, "")
-    structure = terms.structure_of(name, kind, stated.get(FINDING_CATEGORY, ""), lesion_names)
+    # Unlike a segment's, a group's finding is chosen on purpose, so it outweighs a name.
+    is_place = terms.is_anatomy(name) and terms.structure_named(kind).is_lesion
+    category = stated.get(FINDING_CATEGORY, "")
+    structure = terms.structure_of("" if is_place else name, kind, category, lesion_names)
     is_of_study = re.fullmatch(WHOLE_STUDY, words_of(name)) and not kind
+    places = (words_of(each) for each in (name, stated.get(FINDING_SITE, "")))
+    is_of_a_part = any(terms.is_anatomy(re.sub(WHOLE_STUDY, "", each)) for each in places)
     if structure is Structure.UNNAMED and is_alone:
         structure = Structure.TUMOUR
     group = _Group(name, lesions=[name, kind] if structure.is_lesion else [])
     if any(re.fullmatch(NOTHING_FOUND, words_of(each)) for each in (name, kind)):
         group.verdicts.add(False)
-    # Its finding only names what the group is about. The other items say whether that was found.
-    others = [each for each in items if _code(each) not in (FINDING, FINDING_CATEGORY)]
+    # Its first finding only names what it is about. The other items say whether that was found.
+    subject = next((each for each in items if _code(each) == FINDING), None)
+    others = [each for each in items if each is not subject and _code(each) != FINDING_CATEGORY]
     for item in others:
         if is_of_study or structure is not Structure.OTHER or item.ValueType == "NUM":
             _take(group, item, structure)
@@ -123,6 +129,8 @@ def _group(container: Dataset, lesion_names: Collection[str], *, is_alone: bool)
         group.verdicts.discard(False)  # a tumour need not have this part
     elif not group.verdicts and not any(map(_may_qualify, others)):
         _take_words(group, "finding", kind, is_coded=True)
+    if is_of_a_part:
+        group.verdicts.discard(False)  # the rest of the brain may hold one
     return group
 
 

@@ -116,6 +116,12 @@ def structure_named(name: str) -> Structure:
     return next(fitting, Structure.UNKNOWN)
 
 
+def is_anatomy(name: str) -> bool:
+    """Whether a name says only where in the head something is."""
+    words = words_of(name)
+    return next((each for each, _ in STRUCTURES if re.search(each, words)), None) == ANATOMY
+
+
 def structure_of(name: str, kind: str, category: str, lesion_names: Collection[str]) -> Structure:
     """Weigh a structure's own name against its coded type and category.
 
@@ -131,8 +137,8 @@ def structure_of(name: str, kind: str, category: str, lesion_names: Collection[s
             return by_kind
         return by_kind if by_name is Structure.TUMOUR and by_kind.is_lesion else by_name
     if by_kind.is_lesion:
-        is_anatomy = by_name is Structure.OTHER and words_of(name) != Label.PITUITARY
-        return Structure.UNKNOWN if is_anatomy else by_kind
+        is_contradicted = by_name is Structure.OTHER and words_of(name) != Label.PITUITARY
+        return Structure.UNKNOWN if is_contradicted else by_kind
     if Structure.OTHER in (by_name, by_kind, structure_named(category)):
         return Structure.OTHER
     return by_name if by_name is by_kind else Structure.UNKNOWN
