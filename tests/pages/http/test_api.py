@@ -75,6 +75,8 @@ def test_every_route_against_every_role_and_anothers_scan(clinic, servers, as_):
         ("GET", "/analyses/{analysis_id}"): (None, "404 200 200 200"),
         ("POST", "/analyses/{analysis_id}/confirmation"): (None, "404 422 403 403"),
         ("PATCH", "/analyses/{analysis_id}"): ({"sequence": None}, "404 200 404 404"),
+        ("GET", "/analyses/{analysis_id}/outlines"): (None, "404 200 200 200"),
+        ("POST", "/analyses/{analysis_id}/outlines"): (None, "422 422 422 422"),
         ("GET", "/cases/{case_id}/study"): (None, "404 200 404 404"),
         ("GET", "/cases/{case_id}/results"): (None, "404 200 404 200"),
         ("POST", "/cases/{case_id}/results"): (None, "403 403 403 422"),
