@@ -24,7 +24,7 @@ def caveats(analysis: Analysis) -> tuple[str, ...]:
 
 def of_finding(analysis: Analysis) -> Iterator[str]:
     if analysis.finding and analysis.outline is None:
-        yield "This model answers for a whole slice, and does not say where the lesion is."
+        yield "This model draws no outline, so it does not show where a lesion is."
     # Where there is an error risk, that speaks for the finding.
     scored = analysis.error_risk is None or analysis.label in TUMOUR_TYPES
     if scored and analysis.score is not None and analysis.score < CLEAR_SCORE:
@@ -51,7 +51,7 @@ def of_finding(analysis: Analysis) -> Iterator[str]:
 
 def _of_input(analysis: Analysis) -> Iterator[str]:
     if analysis.read_with:
-        yield f"One network read {' and '.join(analysis.read_with)} together, and gave one answer."
+        yield f"One network read {' + '.join(analysis.read_with)} together, and gave one answer."
     if analysis.facts.slices == 1:
         yield "One slice only: the rest of the brain was not seen."
     if analysis.facts.purpose is Purpose.DERIVED:

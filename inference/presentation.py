@@ -157,7 +157,8 @@ class Presentation:
         reasons += [
             f"{self.name_of(index)}: {' '.join(each.reasons)}"
             for index, each in enumerate(self.series)
-            if each.reasons and (answer.finding is None or each.finding is not None)
+            if set(each.reasons) - set(answer.warnings)
+            and (answer.finding is None or each.finding is not None)
         ]
         return reasons if answer.finding is None else [*reasons, *self._refusals()]
 

@@ -206,6 +206,10 @@ def _usable(cases: list[Case], described: Description) -> list[Case]:
         if not _has_reference(case):
             raise case.row.wrong("label", "filled where a row has neither a mask nor lesions")
         _check_label(case, described)
+    is_named = any((case.text(KEPT_LABEL) or case.label) in described.classes for case in cases)
+    if not (is_named or described.can_say_none):
+        cause = f"no row's label is one of the model's classes, {', '.join(described.classes)}"
+        raise UnreadableError(table, cause)
     return cases
 
 

@@ -61,7 +61,7 @@ class AddedModel:
         described = self.description
         needs = " or ".join(described.sequences)
         if described.together:
-            needs = f"{' and '.join(described.sequences)} of one study, which can be registered"
+            needs = f"{' + '.join(described.sequences)} of one study, which can be registered"
         needs += ", as volumes of evenly spaced slices" * (len(self._size) == 3)
         return f"It needs {needs}{', with a known scale' * bool(described.spacing_mm)}."
 

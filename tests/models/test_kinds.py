@@ -27,6 +27,7 @@ from candidscan.bench.datasets.splits import cases_in, read_sources  # noqa: E40
 from candidscan.bench.running.adding import add_model  # noqa: E402
 from candidscan.bench.running.describing import describe  # noqa: E402
 from candidscan.bench.running.predict import predict  # noqa: E402
+from candidscan.data.errors import UnreadableError  # noqa: E402
 from candidscan.data.geometry import Spacing  # noqa: E402
 from candidscan.data.phantom import STEPS_MM, phantom, some_mass  # noqa: E402
 from candidscan.data.readers.reading import read_one  # noqa: E402
@@ -110,6 +111,8 @@ LIKE_KERAS = {"sequences": "T1c", "framing": "stretch", "interpolation": "pillow
 def test_a_three_class_classifier_answers_as_torch_does_and_claims_no_specificity(typing, pipeline):
     network, path, cases = typing
     labels = {f"{name}_tumor": name for name in TUMOUR_TYPES}
+    with pytest.raises(UnreadableError, match="no row's label is one of the model's classes"):
+        added(path, cases, labels=["grade II", "grade III", "grade IV"], **LIKE_KERAS)
     model = added(path, cases, labels=labels, activation="softmax", **LIKE_KERAS)
     expected = network(pictures(cases)).numpy()
     answers = list(predict(pipeline, cases, lambda _: T1C, model))
@@ -241,7 +244,7 @@ def test_a_3d_network_of_two_sequences_outlines_as_monai_does(outlining, pipelin
     assert table.true_px["core"] == (head(2)["mask"] == 4).sum()
     assert table.patient_id.nunique() == 1
     assert answer_by(pipeline, model, series[1:]) is None
-    assert "It needs FLAIR and T1c of one study" in series[1].analysis.reasons[0]
+    assert "It needs FLAIR + T1c of one study" in series[1].analysis.reasons[0]
     assert not model.fits(replace(t1c, spacing=Spacing(30, 30, 30)))
 
     # The same FLAIR, stored in another place: the network must be given it in register.
@@ -265,6 +268,9 @@ def test_a_serving_network_of_two_sequences_answers_once_its_study_is_whole(
         run("analyze", "--study", "--json", folder / "T1c.nii", folder / "FLAIR.nii")
     )
     assert printed["volumes_ml"]["core"] == pytest.approx(core.sum() * 0.004, rel=0.02)
+    run("predict", folder.parent / "m.csv", "--model=regions", "--out", tmp_path / "out")
+    written = tmp_path / "out" / pd.read_csv(tmp_path / "out/predictions.csv").core_mask[0]
+    assert dice(nibabel.load(written).get_fdata().T > 0, core) > 0.98
 
     site, tags = open_site(Settings().pipeline(), tmp_path), new_study()
     for name, description in (("T1c", "T1 post"), ("FLAIR", "FLAIR")):
