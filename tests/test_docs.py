@@ -13,6 +13,8 @@ import typer
 import candidscan
 from candidscan.cli import app
 from candidscan.models.bundle import SHIPPED, TUMOUR, Bundle
+from candidscan.service.pacs.sending.settings import SendSettings
+from candidscan.settings import Settings
 from docs.tools.results import pages_with_current_figures
 from tests.builders import dicom_files, head_volume, picture_bytes, sample_png, zip_bytes
 from tests.command_line import run
@@ -23,7 +25,7 @@ GUIDES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 PAGES = [*GUIDES, *sorted(ROOT.glob("docs/tutorials/*.md"))]
 # Slow, or in need of a server, a network or reviewed cases. Other tests run these.
 NOT_RUN = re.compile(
-    r"^(serve|train|study|stress|benchmark|finetune|review|models|accounts reset)|--scheduler|M\("
+    r"^(serve|train|study|stress|benchmark|finetune|review|models|accounts reset)|--scheduler"
     r"|^(receive|pull|worker|send-to \S+://)"
 )
 
@@ -68,13 +70,43 @@ def test_make_docs_builds_a_site_that_needs_no_other_host(tmp_path):
     assert all(each in reference for each in ('id="accounts-token-create"', "--quiet-seconds"))
 
 
+def in_the_manual(pattern):
+    return {found for page in PAGES for found in re.findall(pattern, page.read_text("utf-8"))}
+
+
 def test_every_command_and_option_exists():
-    for line, _ in (each for page in PAGES for each in commands(page)):
-        command, words = typer.main.get_command(app), iter(line.split())
-        while hasattr(command, "commands"):
-            command = command.commands[next(words)]
+    root = typer.main.get_command(app)
+    in_blocks = {line for page in PAGES for line, _ in commands(page)}
+    for line in in_blocks | in_the_manual(r"`candidscan ([a-z][^`]*)`"):
+        command = root
+        for word in line.split():
+            if word.islower() and hasattr(command, "commands"):
+                command = command.commands[word]
         known = {name for option in command.params for name in option.opts}
         assert set(re.findall(r"--[\w-]+", line)) <= known, line
+
+
+def test_the_command_reference_explains_every_command_and_option():
+    waiting, unexplained = [("", typer.main.get_command(app))], []
+    while waiting:
+        path, command = waiting.pop()
+        waiting += ((f"{path} {x}", each) for x, each in getattr(command, "commands", {}).items())
+        parts = (command, *command.params)
+        unexplained += (f"{path}: {x.name}" for x in parts if not (x.help or x.hidden))
+    assert not unexplained, ", ".join(unexplained)
+
+
+def test_the_manual_names_every_setting():
+    named = in_the_manual(r"CANDIDSCAN_\w+")
+    for settings in (Settings, SendSettings):
+        prefix = settings.model_config["env_prefix"]
+        assert {prefix + name.upper() for name in settings.model_fields} <= named
+
+
+def test_every_source_file_that_the_manual_names_exists():
+    named = in_the_manual(r"`(\w+/[\w/]+\.(?:py|toml))`")
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 @pytest.fixture
