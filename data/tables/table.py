@@ -166,8 +166,9 @@ def read_table(path: Path, required: Required, content: bytes | None = None) -> 
         if any(cells[len(header) :]):
             cause = f"line {line} has more cells than the header; quote a cell with a separator"
             raise UnreadableError(str(path), cause)
-        # Tables that were joined end to end repeat their header.
-        if any(cells) and not (column_name(cells[0]) == header[0] and _names(cells) == header):
+        # A spreadsheet keeps a pasted fence as a row. Joined tables repeat their header.
+        is_blank = not any(cells) or (FENCE.fullmatch(cells[0]) and not any(cells[1:]))
+        if not is_blank and not (column_name(cells[0]) == header[0] and _names(cells) == header):
             named = zip(header, cells + [""] * len(header), strict=False)
             by_name = {name: cell for name, cell in named if name}
             rows.append(Row(path, line, by_name, marks, position))

@@ -47,6 +47,21 @@ def test_a_number_reads_the_same_in_each_countrys_marks(hundredths, marks):
     assert parse_number(typed) == hundredths / 100
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\nx,y\n1,2\n```",
+        "x,y\n1,2\n```\n",
+        "Here it is:\n~~~\nx,y\n1,2\n~~~\nAnything else?",
+        "```csv,\nx,y\n1,2\n```,",
+        "| x | y |\n|---|:---:|\n| 1 | 2 |",
+    ],
+)
+def test_markdown_around_a_table_is_no_row(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    assert [row.cells for row in read_table(tmp_path / "t.csv", ["x"])] == [{"x": "1", "y": "2"}]
+
+
 def test_a_written_cell_holds_no_control_character_and_starts_no_formula(tmp_path):
     write_table(tmp_path / "t.csv", ["x"], [{"x": "\x00=1+1\x1b[2J"}])
     assert (tmp_path / "t.csv").read_text().splitlines() == ["x", "' =1+1 [2J"]
