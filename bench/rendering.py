@@ -7,6 +7,7 @@ import jinja2
 from candidscan.bench.scoring.resampling import Figure
 
 TOO_FEW = "too few to tell"
+SMALLEST_P = 0.001
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -20,6 +21,13 @@ _templates = jinja2.Environment(
 def number(value: float, *, signed: bool = False) -> str:
     """Format a number with three decimals, or with one from 10 up."""
     return f"{value:{'+' if signed else ''}.{3 if abs(value) < 10 else 1}f}"
+
+
+def p_value(p: float, name: str = "") -> str:
+    """Format a p value as journals do: `0.012` or `< 0.001`, and with a name `p = 0.012`."""
+    if p < SMALLEST_P:
+        return f"{name} < {SMALLEST_P}".strip()
+    return f"{name} = {p:.3f}" if name else f"{p:.3f}"
 
 
 def interval(figure: Figure, *, signed: bool = False) -> str:
@@ -37,7 +45,7 @@ def figure_words(figure: Figure) -> str:
     return f"{number(figure.value)} ({interval(figure)}; {figure.patients:,} patients){median}"
 
 
-_templates.filters |= {"number": number, "interval": interval, "count": "{:,}".format}
+_templates.filters |= {"number": number, "interval": interval, "p": p_value, "count": "{:,}".format}
 
 
 def render(template: str, **values: object) -> str:

@@ -67,7 +67,7 @@ def store_evaluation(scored: Evaluation, folder: Path) -> None:
     for problem in scored.report.problems:
         raise UnreadableError(problem.case_id, problem.cause)
     folder.mkdir(parents=True, exist_ok=True)
-    for name, content in scored.files().items():
+    for name, content in scored.without_pictures().files().items():
         if name in (results.CASES_FILE, results.SERIES_FILE, results.HTML_FILE):
             (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
     write_frame(folder / SUMMARY_FILE, scored.summary)

@@ -1,48 +1,60 @@
-"""The "Audit a model" page: the report of `candidscan evaluate`, for an uploaded zip."""
+"""The "Audit a model" page: the report of `candidscan evaluate`, for uploaded files."""
 
 import io
-from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from candidscan.bench.scoring.evaluate import Options
-from candidscan.bench.scoring.evaluation_report import example
-from candidscan.bench.scoring.evaluation_report.archive import (
-    AGAINST,
-    MANIFEST,
-    MOST_CASES,
-    PREDICTIONS,
-    EvaluatedZip,
-    ZipRun,
-)
-from candidscan.bench.scoring.evaluation_report.contents import GROUP_PREFIX
-from candidscan.bench.scoring.evaluation_report.results import CASES_FILE
+from candidscan.bench.scoring.evaluation_report.results import CASES_FILE, HTML_FILE, JSON_FILE
+from candidscan.bench.scoring.factors import GROUP_PREFIX
+from candidscan.bench.scoring.inputs.sources import Layout
 from candidscan.bench.scoring.masks.lesionwise import BRATS_RULES
+from candidscan.bench.scoring.uploads import example
+from candidscan.bench.scoring.uploads.archive import AGAINST, MANIFEST, PREDICTIONS
+from candidscan.bench.scoring.uploads.audit import MOST_CASES, MOST_MODELS, Audit, AuditRun, Request
+from candidscan.bench.scoring.uploads.choices import Columns, Upload
 from candidscan.data.errors import OptionError, UnreadableError
-from candidscan.data.limits import COARSEST_MM
+from candidscan.data.limits import COARSEST_MM, FINEST_MM
 from candidscan.data.readers.files import InputFile
 from candidscan.pages.site import Site
-from candidscan.pages.widgets.file_transfer import Download, offer_downloads
+from candidscan.pages.widgets.file_transfer import Download, as_input_files, offer_downloads
 from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.user import ask_to_sign_in, current_user
 from candidscan.service.vocabulary import Role
 
 POLL_SECONDS = 0.5
 EXAMPLE_NAME = "synthetic-example.zip"
-NEGATIVE, REGIONS = "More labels for no tumour", "Regions"
-OPTION_NAMES = {"--negative": f"“{NEGATIVE}”", "--region": f"“{REGIONS}”"}
+CONTROLS = {
+    "--truth-column": "Column with the truth",
+    "--prediction-column": "Columns with predictions",
+    "--patient-column": "Column with the patient",
+    "--name": "Names of the models",
+    "--class": "Names of the classes",
+    "--negative": "More labels for no tumour",
+    "--threshold": "Threshold",
+    "--region": "Regions",
+    "--stacked": "Each slice of an array is a case",
+}
+"""The label of the control that stands for each option of the command."""
+FIRST_MODEL = "The subgroups and the worst cases are those of the first model."
 FORMAT = f"""
-| In the zip | Columns |
-|---|---|
-| `{MANIFEST}` | `case_id`; then `mask`, `label`, `patient_id`, `image`, `pixel_mm`, and \
-subgroups such as `age`, `sex`, `vendor` or `site` |
-| `{PREDICTIONS}` | `case_id`; then any of `mask`, `label`, `lesions` and `p_<label>` |
-| `{AGAINST}` | Optional: a second model's predictions, for a paired comparison |
+- **One table,** as CSV or a workbook, with a column for the truth and one for each model's labels
+  or scores. Columns such as `age`, `sex`, `vendor` and `site` become subgroups.
+- **NumPy files** with labels, scores or masks: one for the truth, and one for each model.
+- **YOLO's text files:** a folder for each model. The reference is a folder of YOLO's labels, or a
+  manifest. Add the pictures, since a picture without a lesion has no text file.
+- **Masks:** a folder for the truth and one for each model, with the same file names.
+- **A manifest and predictions,** as in the example. `{MANIFEST}` has `case_id`, and `mask` or
+  `label`. `{PREDICTIONS}` has `case_id`, and any of `mask`, `label`, `lesions` and `p_<label>`.
+  Paths are relative to their table, and must stay inside the upload.
 
-Each table may be a workbook of the same name, such as `manifest.xlsx`. Paths are relative to their
-table and must stay inside the zip. The scans themselves are not needed: without them, the spacing
-is that of the masks or of `pixel_mm`. The limit is {MOST_CASES:,} cases.
+Any of these may be zipped. Labels and masks are scored without their scans, but the gallery of
+the worst cases shows those that you add. The limits are {MOST_CASES:,} cases and
+{MOST_MODELS} models.
 """
 
 
@@ -56,137 +68,258 @@ def evaluation_page(site: Site) -> None:
     with st.container(horizontal_alignment="center"), st.container(width=1150):
         st.header("Audit a model", anchor=False)
         st.markdown(
-            "Score any model's predictions, overall and by subgroup. "
+            "Score any model's predictions, compare models, and get the tables for a paper. "
             "Nothing is stored: the upload and its report last only as long as this tab."
         )
-        options = _ask(key)
+        request = _ask(key)
         if run := st.session_state.get(key):
-            _show_run(key, run, options)
+            _show_run(key, run, request)
 
 
-def _ask(key: str) -> Options | None:
-    """The options as they now stand; None if one of them is wrong."""
-    run = st.session_state.get(key)
-    _restore_settings(run.options if run else Options())
-    left, right = st.columns([3, 2], gap="large")
-    upload = left.file_uploader(
-        "A zip with a manifest and predictions", "zip", key="audit-zip", on_change=_drop, args=[key]
-    )
-    with right.container(horizontal=True):
-        st.number_input("NSD tolerance (mm)", 0.0, COARSEST_MM, step=0.5, key="audit-nsd")
-        st.text_input("More columns to group by", placeholder="grade, reader", key="audit-by")
-    with right.container(horizontal=True):
-        st.text_input(
-            NEGATIVE,
-            placeholder="clear, benign",
-            key="audit-negative",
-            help="Separate them with commas. Type `none` if every other label is a lesion.",
-        )
-        st.text_input(REGIONS, placeholder="brats; solid=1,4", key="audit-regions")
-    right.selectbox("BraTS 2023's rules for lesion-wise scores", BRATS_RULES, key="audit-rules")
+def _ask(key: str) -> Request | None:
+    """Return what the controls now ask for, or None while something is lacking or wrong."""
+    files = _choose_files(key)
+    choices, settings, errors = st.container(), st.expander("More settings"), st.container()
+    options, request = Options(), None
     try:
-        options = _options()
-    except OptionError as error:
-        options = None
-        st.error(escaped(str(error)), icon=":material/error:")
-    with left.container(horizontal=True):
-        has_zip = bool(upload or (run and not _is_example(run)))
-        st.button("Score it", type="primary", disabled=not has_zip, on_click=_start, args=[key])
-        st.button("Show a synthetic example", on_click=_start_example, args=[key])
-    with st.expander("What goes in the zip"):
+        with settings:
+            options = _choose_options()
+        if files and f"{key}-upload" not in st.session_state:
+            st.session_state[f"{key}-upload"] = Upload.of(files)
+        # The uploaders are empty once another page has been shown, but the upload is still here.
+        if upload := st.session_state.get(f"{key}-upload"):
+            with choices:
+                request = _choose_parts(upload, options, st.session_state.get(f"{key}-turn", 0))
+    except (OptionError, UnreadableError) as error:
+        errors.error(escaped(str(error)), icon=":material/error:")
+    with st.container(horizontal=True):
+        if st.button("Score it", type="primary", disabled=request is None) and request:
+            _start(key, request)
+        if st.button("Show a synthetic example"):
+            _start(key, _example(options))
+    with st.expander("What you can upload"):
         st.markdown(FORMAT)
         offer_downloads(
             [Download("Save the synthetic example", EXAMPLE_NAME, example.example_zip())]
         )
-    return options
+    return request
 
 
-def _restore_settings(options: Options) -> None:
-    """Fill the controls, which Streamlit empties once another page has been shown."""
-    settings = {
-        "nsd": options.nsd_mm,
-        "by": ", ".join(options.by),
-        "negative": ", ".join(options.negative),
-        "regions": "; ".join(options.regions),
-        "rules": options.lesion_rules,
-    }
-    for name, value in settings.items():
-        st.session_state.setdefault(f"audit-{name}", value)
+def _choose_files(key: str) -> list[InputFile]:
+    left, right = st.columns(2)
+    forget = partial(_forget_upload, key)
+    uploads = left.file_uploader(
+        "Tables, NumPy files or zips",
+        accept_multiple_files=True,
+        key="audit-files",
+        on_change=forget,
+    ) + right.file_uploader(
+        "Folders of masks or of YOLO's text files",
+        accept_multiple_files="directory",
+        key="audit-folders",
+        on_change=forget,
+    )
+    return as_input_files(uploads)
 
 
-def _options() -> Options:
-    def parts(name: str, separator: str) -> tuple[str, ...]:
-        typed = st.session_state[f"audit-{name}"].split(separator)
-        return tuple(part.strip() for part in typed if part.strip())
+def _choose_parts(upload: Upload, options: Options, turn: int) -> Request | None:
+    """Ask which file is the reference and which hold predictions, or which columns do."""
+    names, reference, predictions = list(upload.choices), upload.reference, list[str]()
+    if len(names) > 1:
+        left, right = st.columns([1, 2])
+        reference = _select(left, "Reference", names, reference, f"audit-reference-{turn}")
+        predictions = right.multiselect(
+            "Predictions, one for each model",
+            names,
+            upload.predictions[:MOST_MODELS],
+            max_selections=MOST_MODELS,
+            placeholder="None, if they are columns of the reference's table",
+            help=FIRST_MODEL,
+            key=f"audit-predictions-{turn}",
+            persist_state="session",
+        )
+    columns, layout = upload.columns(reference), options.layout
+    if reference in upload.tables or (columns.names and not predictions):
+        layout = _choose_columns(columns, layout, f"{turn}-{reference}", apart=bool(predictions))
+    if reference and (predictions or (layout.truth_column and layout.prediction_columns)):
+        return Request(upload, reference, tuple(predictions), replace(options, layout=layout))
+    st.caption("To score them, choose the truth and at least one model's predictions.")
+    return None
 
-    return Options(
-        st.session_state["audit-nsd"],
-        by=parts("by", ","),
-        negative=parts("negative", ","),
-        regions=parts("regions", ";"),
-        lesion_rules=st.session_state["audit-rules"],
-        option_names=OPTION_NAMES,
+
+def _choose_columns(columns: Columns, layout: Layout, key: str, *, apart: bool) -> Layout:
+    places = st.columns([1, 2] if apart else 3)
+    if not apart:
+        label = CONTROLS["--truth-column"]
+        truth = _select(places[0], label, columns.names, columns.truth, f"audit-truth-{key}")
+        models = places[1].multiselect(
+            CONTROLS["--prediction-column"],
+            [*columns.names, *columns.score_groups],
+            columns.predictions[:MOST_MODELS],
+            max_selections=MOST_MODELS,
+            placeholder="One for each model",
+            accept_new_options=True,
+            help=f"For a model with several columns, type them as in `pred,prob_*`. {FIRST_MODEL}",
+            key=f"audit-models-{key}",
+            persist_state="session",
+        )
+        layout = replace(layout, truth_column=truth or "", prediction_columns=tuple(models))
+    patient = _select(
+        places[0 if apart else 2],
+        CONTROLS["--patient-column"],
+        columns.names,
+        columns.patient,
+        f"audit-patient-{key}",
+        placeholder="None, if each row is a patient",
+    )
+    return replace(layout, patient_column=patient or "")
+
+
+def _select(
+    place: DeltaGenerator,
+    label: str,
+    names: list[str],
+    likely: str | None,
+    key: str,
+    placeholder: str | None = None,
+) -> str | None:
+    """A choice that starts at the likely name, and can be emptied."""
+    st.session_state.setdefault(key, likely)
+    return place.selectbox(
+        label, names, None, placeholder=placeholder, key=key, persist_state="session"
     )
 
 
-def _is_example(run: ZipRun) -> bool:
-    return example.NOTE in run.options.notes
+def _choose_options() -> Options:
+    def words(
+        label: str, placeholder: str, note: str | None = None, separator: str = ","
+    ) -> tuple[str, ...]:
+        typed = st.text_input(
+            label, placeholder=placeholder, help=note, key=f"audit-{label}", persist_state="session"
+        )
+        return tuple(part.strip() for part in typed.split(separator) if part.strip())
+
+    def number(label: str, low: float, high: float, note: str) -> float | None:
+        return st.number_input(
+            label,
+            low,
+            high,
+            None,
+            format="%g",
+            help=note,
+            key=f"audit-{label}",
+            persist_state="session",
+        )
+
+    models, labels, masks = st.columns(3)
+    with models:
+        names = words(CONTROLS["--name"], "ResNet, ViT", "As the report calls them, in order.")
+        by = words("More columns to group by", "grade, reader")
+        threshold = number(
+            CONTROLS["--threshold"],
+            0.0,
+            1.0,
+            "The lowest score that counts as a finding: 0.5 for a column of scores, and 0 for "
+            "YOLO's confidence. Choose it on other cases than these.",
+        )
+        stacked = st.checkbox(CONTROLS["--stacked"], key="audit-stacked", persist_state="session")
+    with labels:
+        classes = words(CONTROLS["--class"], "none, glioma", "For the numbers 0, 1, 2 and so on.")
+        note = "Type `none` if every other label is a lesion."
+        negative = words(CONTROLS["--negative"], "clear, benign", note)
+        regions = words(CONTROLS["--region"], "brats; solid=1,4", "Labels to score as one.", ";")
+        rules = st.selectbox(
+            "BraTS 2023's rules for lesion-wise scores",
+            BRATS_RULES,
+            key="audit-rules",
+            persist_state="session",
+        )
+    with masks:
+        note = "For masks that state none."
+        pixel_mm = number("Pixel size (mm)", FINEST_MM, COARSEST_MM, note)
+        slice_mm = number("Distance between slices (mm)", FINEST_MM, COARSEST_MM, note)
+        nsd_mm = st.number_input(
+            "NSD tolerance (mm)",
+            0.0,
+            COARSEST_MM,
+            Options.nsd_mm,
+            step=0.5,
+            key="audit-nsd",
+            persist_state="session",
+        )
+    return Options(
+        nsd_mm,
+        by=by,
+        negative=negative,
+        regions=regions,
+        lesion_rules=rules,
+        layout=Layout(
+            classes=classes,
+            names=names,
+            threshold=threshold,
+            stacked=stacked,
+            pixel_mm=pixel_mm,
+            slice_mm=slice_mm,
+        ),
+        option_names={flag: f"“{label}”" for flag, label in CONTROLS.items()},
+    )
 
 
-def _drop(key: str) -> None:
+def _example(options: Options) -> Request:
+    upload = Upload.of([InputFile.from_bytes(EXAMPLE_NAME, example.example_zip())])
+    own = Options(options.nsd_mm, lesion_rules=options.lesion_rules, notes=(example.NOTE,))
+    return Request(upload, MANIFEST, (PREDICTIONS, AGAINST), own)
+
+
+def _forget_upload(key: str) -> None:
+    """A new turn gives the choices new keys, so that they start from the new upload's names."""
+    _stop(key)
+    st.session_state.pop(f"{key}-upload", None)
+    st.session_state[f"{key}-turn"] = st.session_state.get(f"{key}-turn", 0) + 1
+
+
+def _stop(key: str) -> None:
     if run := st.session_state.pop(key, None):
         run.stop()
 
 
-def _start(key: str) -> None:
-    with suppress(OptionError):  # shown beside the controls
-        if upload := st.session_state["audit-zip"]:
-            _run(key, InputFile.from_bytes(upload.name, upload.getvalue()), _options())
-        elif run := st.session_state.get(key):  # the uploader is empty after another page
-            _run(key, run.upload, _options())
+def _start(key: str, request: Request) -> None:
+    _stop(key)
+    st.session_state[key] = AuditRun(request)
 
 
-def _start_example(key: str) -> None:
-    nsd_mm, rules = st.session_state["audit-nsd"], st.session_state["audit-rules"]
-    options = Options(nsd_mm, lesion_rules=rules, notes=(example.NOTE,))
-    _run(key, InputFile.from_bytes(EXAMPLE_NAME, example.example_zip()), options)
-
-
-def _run(key: str, upload: InputFile, options: Options) -> None:
-    _drop(key)
-    st.session_state[key] = ZipRun(upload, options)
-
-
-def _show_run(key: str, run: ZipRun, options: Options | None) -> None:
-    st.subheader(f"Report on {escaped(run.upload.name)}", anchor=False)
-    if _is_example(run):
+def _show_run(key: str, run: AuditRun, request: Request | None) -> None:
+    st.subheader(f"Report on {escaped(run.request.upload.name)}", anchor=False)
+    if example.NOTE in run.request.options.notes:
         st.warning(example.NOTE, icon=":material/science:")
-    elif options != run.options:
+    elif request != run.request:
         st.info("This report uses the earlier settings. Choose “Score it” to apply the new ones.")
     if not run.outcome.done():
         _show_progress(run)
-        st.button("Stop scoring", on_click=_drop, args=[key])
+        st.button("Stop scoring", on_click=_stop, args=[key])
         return
     try:
         _show(run.outcome.result())
-    except UnreadableError as error:
+    except (OptionError, UnreadableError) as error:
         with st.container(border=True):
-            st.error("This zip cannot be scored.", icon=":material/error:")
+            st.error("This upload cannot be scored.", icon=":material/error:")
             st.text(str(error))
 
 
 @st.fragment(run_every=POLL_SECONDS)
-def _show_progress(run: ZipRun) -> None:
+def _show_progress(run: AuditRun) -> None:
     if run.outcome.done():
         st.rerun()
     step = "Scoring the cases" if run.progress < 1 else "Scoring each subgroup"
     st.progress(run.progress, step if run.outcome.running() else "Waiting for other reports")
 
 
-def _show(audited: EvaluatedZip) -> None:
-    offer_downloads(
-        Download(f"Save {name}", name, content) for name, content in audited.files.items()
+def _show(audited: Audit) -> None:
+    everything = Download("Save all tables, figures and LaTeX", "report.zip", audited.archive)
+    singles = (
+        Download(f"Save {x}", x, audited.files[x]) for x in (HTML_FILE, CASES_FILE, JSON_FILE)
     )
+    offer_downloads([everything, *singles])
     report, cases = st.tabs(["Report", "Cases"])
     report.html(audited.body)
     with cases:

@@ -26,6 +26,9 @@ from candidscan.data.vocabulary import FileKind, Label
 
 CONTRADICTS = "its reference contradicts itself"
 UNREAD = "its outline and lesions are not scored"
+AS_EMPTY = "it counts as an empty mask"
+IN_3D = "is_volume"
+"""A cell that says whether the outlines are volumes in millimetres. No table keeps it."""
 DIFFERS = "outline_differs"
 """A cell that says whether the model's finding and its outline disagree. No table keeps it."""
 
@@ -87,7 +90,9 @@ def _score_case(case: Case, given: Answer | None, job: Job) -> tuple[Cells, Laye
     layers = None
     if case.mask or offered.masks or offered.boxes:
         try:
-            layers = replace(Layers.of_reference(case, _grid(case, job)), cavity=job.options.cavity)
+            layers = replace(
+                Layers.of_reference(case, grid_of(case, job.masks)), cavity=job.options.cavity
+            )
         except UnreadableError as error:
             problems.append(f"{error}; {UNREAD}")
     if layers and case.has_image and not case.image.exists():
@@ -103,7 +108,7 @@ def _score_case(case: Case, given: Answer | None, job: Job) -> tuple[Cells, Laye
         try:
             layers = replace(layers, marked=read_labels(answer.mask, layers.scan))
         except UnreadableError as error:
-            problems.append(f"{error}; it counts as an empty mask")
+            problems.append(f"{error}; {AS_EMPTY}")
     if layers:
         problems += _doubts(layers, job)
         cells |= _score_layers(layers, job, case.label, true_boxes, answer.boxes)
@@ -145,14 +150,14 @@ def _contradiction(
     return None
 
 
-def _grid(case: Case, job: Job) -> Scan:
+def grid_of(case: Case, masks: Sequence[Path]) -> Scan:
     """Return the scan on whose grid the case is scored.
 
-    That is the image. Without one, any mask of the upload gives the grid, and boxes need none.
+    That is the image. Without one, any of the masks gives the grid, and boxes need none.
     """
     if case.has_image and case.image != case.mask and case.image.exists():
         return read_upload([case]).scan
-    if path := case.mask or case.row.file("uncertain") or next(iter(job.masks), None):
+    if path := case.mask or case.row.file("uncertain") or next(iter(masks), None):
         scan = read_label_map(path)
     else:
         voxels = np.zeros((1, 1, 1), np.float32)
@@ -190,6 +195,7 @@ def _score_layers(
         cells["true_finding"] = layers.true_finding
         if offered.masks:
             cells |= layers.score_outlines(job.options)
+            cells[IN_3D] = len(layers.truth) > 1 and bool(voxel_mm3(layers.scan.spacing))
     if not (offered.masks or offered.boxes):
         return cells
     return cells | layers.score_boxes(

@@ -1,6 +1,5 @@
 """`candidscan evaluate`, from a reference and predictions to the tables of an evaluation."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,18 +8,26 @@ import pandas as pd
 
 from candidscan.bench.running.jobs import Workers, job_key
 from candidscan.bench.running.uploads import group_rows
-from candidscan.bench.scoring.cases import DIFFERS, Job, Scored, score_upload
+from candidscan.bench.scoring.answers import Answer
+from candidscan.bench.scoring.cases import AS_EMPTY, DIFFERS, IN_3D, Job, Scored, score_upload
+from candidscan.bench.scoring.evaluation_report.cohort import describe_cohort
 from candidscan.bench.scoring.evaluation_report.contents import (
-    GROUP_PREFIX,
+    Answering,
     EvaluationReport,
     Problem,
     summarize_models,
 )
 from candidscan.bench.scoring.evaluation_report.results import Evaluation, Tables, model_folder
-from candidscan.bench.scoring.factors import FACTORS, UNSTATED, factor_table, with_lesion_factors
-from candidscan.bench.scoring.inputs.gathering import Source, read_inputs
+from candidscan.bench.scoring.factors import (
+    FACTORS,
+    GROUP_PREFIX,
+    UNSTATED,
+    factor_table,
+    with_lesion_factors,
+)
+from candidscan.bench.scoring.inputs.forms.gathering import Source, read_inputs
 from candidscan.bench.scoring.inputs.labels import listed
-from candidscan.bench.scoring.inputs.memory import ROOT
+from candidscan.bench.scoring.inputs.memory import without_root
 from candidscan.bench.scoring.inputs.pairing import Pairing, pair_tables
 from candidscan.bench.scoring.inputs.reading import (
     describe_cautions,
@@ -104,7 +111,7 @@ class Options:
         """Return a message with the paths and the options as the caller knows them."""
         for flag, name in self.option_names.items():
             message = message.replace(flag, name)
-        return message.replace(f"{ROOT}{os.sep}", "")
+        return without_root(message)
 
 
 def evaluate(
@@ -199,6 +206,7 @@ def _score(
         scored = run("Rescoring", for_masks)
 
     by_case = {row["case_id"]: row for each in scored for row in each["cases"]}
+    in_3d = [row.pop(IN_3D, False) for each in scored for row in each["cases"] + each["series"]]
     differing = sum(row.pop(DIFFERS, False) for row in by_case.values())
     pairing.refuse_copy("outlines", differing)
     for row in by_case.values():
@@ -222,7 +230,16 @@ def _score(
     sentences = [*model.reading, model.rule, *describe_reading(pairing, table, regions)]
     reading = [options.worded(each) for each in sentences if each]
     cautions = list(describe_cautions(pairing, table, differing))
-    return Tables(model.name, table, series, regions, problems, reading, cautions)
+    known = table[table.true_label.notna() | table.true_finding.notna()]
+    answering = Answering(
+        name=model.name,
+        rule=model.rule,
+        unanswered=sum(not pairing.answers.get(name, Answer()).answered for name in known.case_id),
+        unreadable=sum(AS_EMPTY in cause for cause in known.problem.dropna()),
+    )
+    return Tables(
+        pairing, answering, table, series, regions, problems, reading, cautions, any(in_3d)
+    )
 
 
 def _has_no_problem(scored: Scored) -> bool:
@@ -290,6 +307,9 @@ def _report(models: Sequence[Tables], inputs: Inputs, options: Options) -> Evalu
         regions={region.name: list(region.labels) for region in own.regions},
         notes=notes,
         problems=problems,
+        cohort=describe_cohort(own.cases, own.pairing.cases),
+        answering=[each.answering for each in models],
+        has_volumes=own.has_volumes,
         by_case=summarize_models(cases, cross=options.cross, regions=regions),
         by_series=by_series,
     )

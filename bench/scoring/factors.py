@@ -13,6 +13,8 @@ from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.table import NOT_STATED
 
 UNSTATED = "not stated"
+GROUP_PREFIX = "group_"
+"""Of the columns of a per-case table that hold a factor."""
 AGE_BANDS = {0: "under 18", 18: "18 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 and over"}
 SIZE_BANDS = {0: "under 10 mm", 10: "10 to 30 mm", 30.000001: "over 30 mm"}
 THICKNESS_BANDS = {0: "up to 1.5 mm", 1.500001: "1.5 to 4 mm", 4.000001: "over 4 mm"}

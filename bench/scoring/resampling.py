@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 from scipy import stats
 
@@ -29,6 +30,17 @@ class Figure(BaseModel, frozen=True):
     high: float | None = None
     median: float | None = Field(None, exclude_if=lambda median: median is None)
     """Only beside a mean that an extreme case dominates."""
+
+
+class Quartiles(BaseModel, frozen=True):
+    q1: float
+    median: float
+    q3: float
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> "Quartiles":
+        q1, median, q3 = np.percentile(np.asarray(values), (25, 50, 75)).round(DECIMALS)
+        return cls(q1=q1, median=median, q3=q3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +123,10 @@ class Resamples:
         return Draws(
             patients, len(rows), np.concatenate(values), None if own is None else own[rows]
         )
+
+    def totals_by_patient(self, columns: Values) -> Values:
+        """Add up the rows, one for each case, of each patient."""
+        return np.asarray(pd.DataFrame(columns).groupby(self._patient).sum())
 
     def draw_pair(self, first: Statistic, second: Statistic) -> tuple[Draws, Draws]:
         """Two models' statistics on the cases that count for both."""

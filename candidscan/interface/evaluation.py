@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from candidscan.bench.scoring import evaluate as engine
 from candidscan.bench.scoring.evaluation_report.results import Evaluation
-from candidscan.bench.scoring.inputs.arrays import Arrays
-from candidscan.bench.scoring.inputs.gathering import Source
+from candidscan.bench.scoring.inputs.forms.arrays import Arrays
+from candidscan.bench.scoring.inputs.forms.gathering import Source
 from candidscan.bench.scoring.inputs.sources import Layout
 from candidscan.data.errors import OptionError
 from candidscan.data.tables.spreadsheet import cell_text

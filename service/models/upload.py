@@ -39,7 +39,7 @@ class ModelUpload:
                 raise SiteError(words.replace(str(folder / CASES), self.cases.name)) from error
 
     def unpack(self, folder: Path) -> tuple[Description, list[Case]]:
-        from candidscan.bench.scoring.evaluation_report.archive import unpack_cases  # slow to load
+        from candidscan.bench.scoring.uploads.archive import unpack_cases  # slow to load
 
         with self.description.open() as stream:
             (folder / DESCRIPTION).write_bytes(stream.read())

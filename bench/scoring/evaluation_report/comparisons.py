@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 
-import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
 from candidscan.bench.scoring.metrics import MetricDefinition
+from candidscan.bench.scoring.paired_tests import PairedTest, paired_test
 from candidscan.bench.scoring.resampling import Draws, Figure, Resamples
 from candidscan.bench.scoring.statistics import Flags, Statistic
 from candidscan.bench.scoring.subgroups import FALSE_DISCOVERY_RATE
@@ -25,6 +25,7 @@ class Comparison(BaseModel, frozen=True):
     first: Figure
     second: Figure
     difference: Figure
+    test: PairedTest
     p: float
     q: float
     """`p` adjusted by Benjamini and Hochberg's method, over every metric of every pair."""
@@ -41,9 +42,13 @@ def compare_models(
     tests = [test for metric in metrics for test in _test_pairs(metric, statistics, resamples)]
     rates = stats.false_discovery_control([test.p for test in tests]) if tests else []
     return [
-        test.model_copy(update={"q": round(float(rate), 6)})
+        test.model_copy(update={"q": _rounded(rate)})
         for test, rate in zip(tests, rates, strict=True)
     ]
+
+
+def _rounded(p: float) -> float:
+    return float(f"{p:.6g}")
 
 
 def _test_pairs(
@@ -63,12 +68,11 @@ def _test_pairs(
     for model, other in combinations(own, 2):
         first, second = draw(model, other), draw(other, model)
         difference = first.minus(second)
-        if difference.values is None or not difference.is_defined:
+        if not difference.is_defined:
             continue
-        # Read off the same resamples as the interval, so that the two never disagree.
-        defined = difference.values[np.isfinite(difference.values)].round(12)
-        other_side = min(np.count_nonzero(defined <= 0), np.count_nonzero(defined >= 0))
-        p = round(min(2 * (other_side + 1) / len(defined), 1), 6)
+        test, p = paired_test(
+            own[model], own[other], difference, resamples, paired=metric.paired_by_case
+        )
         tests.append(
             Comparison(
                 metric=metric.key,
@@ -77,7 +81,8 @@ def _test_pairs(
                 first=metric.figure(first),
                 second=metric.figure(second),
                 difference=difference.figure(),
-                p=p,
+                test=test,
+                p=_rounded(p),
                 q=p,
             )
         )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
 from candidscan.bench.scoring.evaluation_report.classes import ClassResult, class_results
+from candidscan.bench.scoring.evaluation_report.cohort import Cohort
 from candidscan.bench.scoring.evaluation_report.comparisons import Comparison, compare_models
 from candidscan.bench.scoring.evaluation_report.curves import (
     Confusion,
@@ -20,14 +20,14 @@ from candidscan.bench.scoring.evaluation_report.curves import (
     reliability,
     score_curves,
 )
+from candidscan.bench.scoring.factors import GROUP_PREFIX
 from candidscan.bench.scoring.masks.lesionwise import BRATS_SMALLEST_MM3
 from candidscan.bench.scoring.metrics import Family, MetricDefinition, metrics_with
-from candidscan.bench.scoring.resampling import DECIMALS, Draws, Figure, Resamples
+from candidscan.bench.scoring.resampling import Draws, Figure, Quartiles, Resamples
 from candidscan.bench.scoring.statistics import Statistic, mean_of_defined
 from candidscan.bench.scoring.subgroups import Gap, Group, GroupFigure, find_groups, group_figures
 
 FORMAT = 1
-GROUP_PREFIX = "group_"
 ROUNDED_GAP = 1e-6
 
 
@@ -36,17 +36,6 @@ class Worst(BaseModel, frozen=True):
     figure: Figure
     gap: Gap
     groups_searched: int
-
-
-class Quartiles(BaseModel, frozen=True):
-    q1: float
-    median: float
-    q3: float
-
-    @classmethod
-    def of(cls, values: ArrayLike) -> "Quartiles":
-        q1, median, q3 = np.percentile(np.asarray(values), (25, 50, 75)).round(DECIMALS)
-        return cls(q1=q1, median=median, q3=q3)
 
 
 class Estimate(BaseModel, frozen=True):
@@ -105,6 +94,17 @@ class Problem(BaseModel, frozen=True):
         return f"{self.case_id}: {self.cause}"
 
 
+class Answering(BaseModel, frozen=True):
+    """How a model's output became its answers."""
+
+    name: str
+    rule: str
+    """A sentence on how its scores became answers, if they did."""
+    unanswered: int
+    unreadable: int
+    """Masks that count as empty."""
+
+
 class EvaluationReport(BaseModel, frozen=True):
     format: int = FORMAT
     model: str
@@ -120,6 +120,10 @@ class EvaluationReport(BaseModel, frozen=True):
     """The labels of each region, and of each label that is scored alone."""
     notes: list[str]
     problems: list[Problem]
+    cohort: Cohort
+    answering: list[Answering]
+    has_volumes: bool
+    """Whether any outline was scored in 3D with a known spacing."""
     by_case: Level
     by_series: Level | None
 

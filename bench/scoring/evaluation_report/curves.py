@@ -10,7 +10,7 @@ from candidscan.bench.scoring.statistics import Flags, Sensitivity, Values, cali
 from candidscan.data.vocabulary import Label
 from candidscan.models.card import FEWEST_PATIENTS
 
-NO_ANSWER = "no answer"
+NO_ANSWER, LESION = "no answer", "lesion"
 # The LUNA16 challenge starts at an eighth; single slices need less.
 FALSE_POSITIVES_PER_SCAN = (0.03125, 0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8)
 
@@ -49,7 +49,7 @@ def score_curves(cases: pd.DataFrame) -> list[Curve]:
 
     Each needs enough patients, and both outcomes.
     """
-    types, ranked = Types.of(cases), {"lesion": finding_scores(cases)}
+    types, ranked = Types.of(cases), {LESION: finding_scores(cases)}
     if len(set(types.names) - {Label.NONE}) > 1:
         columns = zip(types.names, types.truth.T, types.scores.T, strict=True)
         ranked |= {name: (types.scored, y, p) for name, y, p in columns if name != Label.NONE}

@@ -1,10 +1,10 @@
-"""An evaluation's tables, as DataFrames and as LaTeX for the booktabs and longtable packages."""
+"""An evaluation's tables, as DataFrames of plain numbers."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
-from candidscan.bench.rendering import TOO_FEW, number
+from candidscan.bench.scoring.evaluation_report.classes import CLASS_MEASURES
 from candidscan.bench.scoring.evaluation_report.contents import EvaluationReport, MetricResult
 from candidscan.bench.scoring.evaluation_report.curves import Confusion
 
@@ -12,8 +12,12 @@ FIGURE = ["patients", "cases", "value", "low", "high"]
 SPREAD = ["median", "q1", "q3"]
 WORST = ["worst_group", "worst_patients", "worst_value", "gap", "gap_low", "gap_high", "searched"]
 PAIRED = ["paired_value", "against", "difference", "difference_low", "difference_high", "q"]
-WHOLE_NUMBERS = ("patients", "cases", "worst_patients", "searched")
-WORDS = ("unit", "metric", "name", "worst_group", "group", "factors", "stands_out")
+COUNTS = ["tp", "fp", "fn", "tn"]
+WHOLE_NUMBERS = ("patients", "cases", "worst_patients", "searched", *COUNTS)
+WORDS = (
+    *("unit", "metric", "name", "worst_group", "group", "factors", "stands_out"),
+    *("model", "other", "class", "characteristic", "level", "test"),
+)
 
 
 def group_name(levels: Mapping[str, str]) -> str:
@@ -63,6 +67,59 @@ def subgroup_table(report: EvaluationReport) -> pd.DataFrame:
     return _frame(rows, [*names, *FIGURE, "median", "gap", "q", "stands_out"])
 
 
+def model_table(report: EvaluationReport) -> pd.DataFrame:
+    """Each metric of each model, with the median and quartiles beside a mean."""
+    metrics = report.definitions
+    rows = [
+        {"unit": unit, "model": model.name, "metric": key, "name": metrics[key].name}
+        | estimate.overall.model_dump()
+        | (estimate.quartiles.model_dump() if estimate.quartiles else {})
+        for unit, level in report.levels.items()
+        for model in level.models
+        for key, estimate in model.metrics.items()
+    ]
+    return _frame(rows, ["unit", "model", "metric", "name", *FIGURE, *SPREAD])
+
+
+def comparison_table(report: EvaluationReport) -> pd.DataFrame:
+    """Each metric of each pair of models. The tests of one unit are one family."""
+    metrics = report.definitions
+    rows = [
+        {"unit": unit, "name": metrics[each.metric].name, "stands_out": each.stands_out}
+        | each.model_dump(include={"model", "other", "metric", "test", "p", "q"}, mode="json")
+        | each.difference.model_dump()
+        | {"first": each.first.value, "second": each.second.value}
+        | {"difference": each.difference.value}
+        for unit, level in report.levels.items()
+        for each in level.comparisons
+    ]
+    names = ["unit", "model", "other", "metric", "name", "patients", "cases", "first", "second"]
+    return _frame(rows, [*names, "difference", "low", "high", "test", "p", "q", "stands_out"])
+
+
+def class_table(report: EvaluationReport) -> pd.DataFrame:
+    """Each class of each model against all others, by case."""
+    ends = {"": "value", "_low": "low", "_high": "high"}
+    rows = [
+        {"model": model.name, "class": each.name, **each.model_dump(include={"cases", *COUNTS})}
+        | {
+            key + end: getattr(getattr(each, key), ends[end])
+            for key in CLASS_MEASURES
+            for end in ends
+        }
+        for model in report.by_case.models
+        for each in model.classes
+    ]
+    figures = [key + end for key in CLASS_MEASURES for end in ends]
+    return _frame(rows, ["model", "class", "cases", *COUNTS, *figures])
+
+
+def cohort_table(report: EvaluationReport) -> pd.DataFrame:
+    """The patients and cases with each characteristic."""
+    rows = [row.model_dump() for row in report.cohort.rows]
+    return _frame(rows, ["characteristic", "level", "patients", "cases"])
+
+
 def confusion_table(confusion: Confusion) -> pd.DataFrame:
     """Reference labels down, predicted ones across."""
     table = pd.DataFrame(confusion.counts, columns=confusion.predicted)
@@ -75,47 +132,3 @@ def _frame(rows: list[dict[str, object]], columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype(
         {n: kinds[n] for n in kinds if n not in WORDS}
     )
-
-
-def summary_latex(summary: pd.DataFrame) -> str:
-    """The headline table, with the paired differences if there are any."""
-    columns = {
-        "Metric": _names(summary),
-        "Patients": summary.patients,
-        "Value (95% interval)": _figures(summary, "value", "low", "high", TOO_FEW),
-    }
-    if summary["median"].notna().any():
-        columns["Median (quartiles)"] = _figures(summary, *SPREAD)
-    if "difference" in summary:
-        columns["Other model"] = summary.against.map(number, na_action="ignore")
-        columns["Difference (95% interval)"] = _figures(summary, *PAIRED[2:5])
-    return as_latex(pd.DataFrame(columns))
-
-
-def subgroup_latex(subgroups: pd.DataFrame) -> str:
-    """Return the subgroups as LaTeX.
-
-    It holds single factors only, since their intersections would fill many pages.
-    """
-    own = subgroups[subgroups.factors == 1]
-    figures = _figures(own, "value", "low", "high", TOO_FEW)
-    medians = own["median"].map(lambda each: "" if pd.isna(each) else f", median {number(each)}")
-    columns = {"Group": own.group, "Metric": _names(own), "Patients": own.patients}
-    return as_latex(pd.DataFrame(columns | {"Value (95% interval)": figures + medians}), long=True)
-
-
-def as_latex(table: pd.DataFrame, *, long: bool = False) -> str:
-    """Return a table as LaTeX. Every cell is escaped, so a user's label stays text."""
-    return str(table.to_latex(index=False, escape=True, na_rep="", longtable=long))
-
-
-def _names(table: pd.DataFrame) -> pd.Series:
-    return table.name.where(table.unit == "case", table.name + ", by series")
-
-
-def _figures(table: pd.DataFrame, value: str, low: str, high: str, blank: str = "") -> pd.Series:
-    texts = [
-        blank if pd.isna(row[0]) else "{} ({} to {})".format(*map(number, row))
-        for row in table[[value, low, high]].to_numpy()
-    ]
-    return pd.Series(texts, table.index, str)

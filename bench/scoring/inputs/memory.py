@@ -60,7 +60,8 @@ class MemoryPath(LocalPath):
 
     def rglob(self, pattern: Any, *_: Any, **__: Any) -> Any:
         """Yield the files at any depth whose name fits. Folders are not listed."""
-        inside = (self / name for name in self._files if name.startswith(f"{self}{os.sep}"))
+        folder = f"{self}{os.sep}"
+        inside = (self / name for name in self._files if name.startswith(folder))
         return (path for path in inside if fnmatch(path.name, pattern))
 
     def glob(self, pattern: Any, *_: Any, **__: Any) -> Any:
@@ -90,6 +91,11 @@ class MemoryPath(LocalPath):
 
     def _missing(self) -> OSError:
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
+
+
+def without_root(message: str) -> str:
+    """Return a message with each path as it is within its upload."""
+    return message.replace(f"{ROOT}{os.sep}", "").replace(str(ROOT), "the upload")
 
 
 def memory_file(name: str, content: bytes) -> Path:

@@ -195,6 +195,7 @@ def evaluate(
         print_lines(*lines)
     if left_out := [BY_KEY[key].name for key in report.by_case.left_out if key in BY_KEY]:
         tell(f"Left out, as the report explains: {'; '.join(left_out)}")
+    tell(scored.main_result)
     finish(out / HTML_FILE, report.problems)
 
 

@@ -92,6 +92,7 @@ def test_scores_by_class_are_read_alike_from_columns_arrays_and_files(tmp_path):
     ("columns", "model", "words"),
     [
         ({"y": TRUE, "a": GIVEN}, "b", "no column “b”; it has “y”, “a”"),
+        ({"y": TRUE, "a": None}, "a", "the column “a” is empty"),
         ({"y": TRUE + 1, "a": GIVEN}, "a", "the model has the classes “0”, “1”, “2”"),
         ({"y": NAMES[TRUE], "a": GIVEN}, "a", "name the numbers in the option classes"),
         ({"y": RISK, "a": GIVEN}, "a", "holds scores, where classes belong"),
@@ -106,6 +107,11 @@ def test_scores_by_class_are_read_alike_from_columns_arrays_and_files(tmp_path):
 def test_a_table_whose_meaning_is_not_certain_gets_the_cause(columns, model, words):
     with pytest.raises(candidscan.UnreadableError, match=words):
         one_table(columns, model)
+
+
+def test_one_column_is_not_two_models():
+    with pytest.raises(candidscan.OptionError, match="names a column twice"):
+        one_table({"y": TRUE, "a": GIVEN}, "a", "A")
 
 
 def test_arrays_of_unequal_length_and_pickles_are_refused(tmp_path):

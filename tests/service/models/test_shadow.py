@@ -200,7 +200,7 @@ def test_of_the_stored_cases_it_answers_those_that_are_still_given_for_review(si
 
 
 def test_an_upload_that_cannot_be_added_says_why_and_leaves_nothing(site):
-    with pytest.raises(SiteError, match=r"^cases.zip/manifest.csv: .* leads out of the zip"):
+    with pytest.raises(SiteError, match=r"^cases.zip/manifest.csv: .* leads out of the upload"):
         add(site, image="../outside.png")
     job = add(site, FAILS)
     assert (job.subject, job.state, "from 0 to 1" in job.problem) == ("spots", "refused", True)

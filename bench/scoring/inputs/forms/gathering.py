@@ -7,21 +7,21 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from candidscan.bench.scoring.inputs.arrays import (
+from candidscan.bench.scoring.inputs.forms.arrays import (
     Arrays,
     as_columns,
     column_rows,
     mask_rows,
 )
-from candidscan.bench.scoring.inputs.memory import ROOT
-from candidscan.bench.scoring.inputs.side_by_side import no_column, split_table
-from candidscan.bench.scoring.inputs.sources import Inputs, Layout, Predictions, read_rows
-from candidscan.bench.scoring.inputs.yolo import (
+from candidscan.bench.scoring.inputs.forms.side_by_side import no_column, split_table
+from candidscan.bench.scoring.inputs.forms.yolo import (
     Names,
     YoloFolder,
     reference_rows,
     yolo_predictions,
 )
+from candidscan.bench.scoring.inputs.memory import ROOT
+from candidscan.bench.scoring.inputs.sources import Inputs, Layout, Predictions, read_rows
 from candidscan.data.errors import OptionError, UnreadableError
 from candidscan.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
 from candidscan.data.tables.frames import rows_of
@@ -54,6 +54,8 @@ def read_inputs(
             "give either a reference and predictions, or one table with --truth-column and "
             "--prediction-column"
         )
+    if len({*map(column_name, layout.prediction_columns)}) < len(layout.prediction_columns):
+        raise OptionError("--prediction-column names a column twice")
     names = [_short_name(source, number) for number, source in enumerate(sources)]
     names = names or list(layout.prediction_columns)
     if len(layout.names) not in (0, len(names)) or len({*layout.names}) < len(layout.names):
@@ -88,7 +90,8 @@ def _short_name(source: Source, number: int) -> str:
     if not isinstance(source, Path):
         return f"model {number + 1}"
     path = source.resolve()
-    return "/".join((path.relative_to(ROOT) if path.is_relative_to(ROOT) else path).parts[-2:])
+    parts = (path.relative_to(ROOT) if path.is_relative_to(ROOT) else path).parts
+    return "/".join(parts[-2:]) or f"model {number + 1}"
 
 
 def _table_rows(source: Source, layout: Layout) -> tuple[list[Row], Layout]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from candidscan.bench.scoring.boxes import LesionBox, boxes_around, boxes_cell
-from candidscan.bench.scoring.evaluation_report.archive import AGAINST, MANIFEST, PREDICTIONS
+from candidscan.bench.scoring.uploads.archive import AGAINST, MANIFEST, PREDICTIONS
 
 NOTE = (
     "This example is synthetic: the images are drawn discs, and no model made the predictions. "

@@ -14,7 +14,7 @@ from candidscan.bench.datasets.importers.detection import Annotation, yolo_line
 from candidscan.bench.datasets.importers.draft import images_under, plain_label
 from candidscan.bench.datasets.importers.yolo_description import class_names, read_description
 from candidscan.bench.scoring.boxes import LesionBox, boxes_cell
-from candidscan.bench.scoring.inputs.arrays import mask_file
+from candidscan.bench.scoring.inputs.forms.arrays import mask_file
 from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.bench.scoring.inputs.memory import RowWithFiles
 from candidscan.bench.scoring.inputs.scores import SCORE_PREFIX
@@ -102,7 +102,7 @@ def reference_rows(labels: YoloFolder, names: Names) -> tuple[list[Row], list[st
         label = kinds.pop() if len(kinds) == 1 else Label.TUMOUR
         cells = {"case_id": stem, "label": str(label), "lesions": _boxes(lesions, labelled=True)}
         is_outlined = all("segmentation" in each for each in lesions)
-        mask = _mask(stem, lesions, size) if is_outlined else None
+        mask = _mask(labels.folder / stem, lesions, size) if is_outlined else None
         rows.append(RowWithFiles.of(labels.folder, line, cells, image=image, mask=mask))
     if images:
         return rows, ["The reference is YOLO's labels. A picture without a file has no lesion."]
@@ -136,7 +136,8 @@ def yolo_predictions(
             cells["label"] = str(kept[0]["label"] if kept else Label.NONE)
         if True in scored:
             cells[SCORE_PREFIX + Label.TUMOUR] = repr(lesions[0]["score"] if lesions else 0)
-        masks = {"mask": _mask(key, kept, sizes.get(key, NOMINAL_SIZE))} if has_polygons else {}
+        size = sizes.get(key, NOMINAL_SIZE)
+        masks = {"mask": _mask(outputs.folder / key, kept, size)} if has_polygons else {}
         rows.append(RowWithFiles.of(outputs.folder, line, cells, **masks))
     silent = sum(case.case_id not in files for case in cases)
     reading = [
@@ -236,9 +237,9 @@ def _boxes(lesions: Sequence[Annotation], *, labelled: bool) -> str:
     return boxes_cell(map(box, lesions))
 
 
-def _mask(stem: str, lesions: Sequence[Annotation], size: Size) -> Path | None:
+def _mask(stem: Path, lesions: Sequence[Annotation], size: Size) -> Path | None:
     polygons = [polygon for each in lesions for polygon in each.get("segmentation", ())]
     if not polygons:
         return None
     filled = coco_masks.decode(coco_masks.merge(coco_masks.frPyObjects(polygons, *size[::-1])))
-    return mask_file(stem, filled)
+    return mask_file(str(stem), filled)

@@ -35,6 +35,10 @@ def split_table(
     table, truth = str(rows[0].table), column_name(layout.truth_column)
     models = {name: _columns_of(name, rows[0], truth) for name in layout.prediction_columns}
     answered = {column for columns in models.values() for column in columns}
+    filled = filled_columns(rows)
+    for name, columns in ({truth: [truth]} | models).items():
+        if {*columns}.isdisjoint(filled):
+            raise UnreadableError(table, f"the column “{name}” is empty")
     patient = _patient_column(rows, layout, {truth, *answered})
     case = _case_column(rows, {truth, patient, *answered})
     width = len(str(len(rows)))
@@ -44,6 +48,7 @@ def split_table(
         raise UnreadableError(table, f"the reference {truth} holds scores, where classes belong")
     kept = {*FACTOR_COLUMNS, *by, "series_id", "slice_index", "split"}
     kept |= {"image", "uncertain", "pixel_mm"} if kind != "label" else set()
+    kept |= {"image"} if _usual_name(rows, "image") == "mask" else set()  # for the gallery
     kept = kept.intersection(rows[0].cells) - answered
     cases = cases_from(
         [
@@ -66,7 +71,7 @@ def split_table(
         else "No column names the patient. If one does, name it in --patient-column."
     )
     used = {truth, patient, case, *answered, *kept}
-    if unused := [name for name in filled_columns(rows) if name not in used]:
+    if unused := [name for name in filled if name not in used]:
         reading.append(f"Columns that are not used: {listed(unused)}.")
     predictions = [
         _predictions(name, columns, dict(zip(ids, rows, strict=True)), vocabulary, layout)

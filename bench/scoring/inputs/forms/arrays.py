@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candidscan.bench.scoring.inputs.labels import listed
-from candidscan.bench.scoring.inputs.memory import RowWithFiles, memory_file
+from candidscan.bench.scoring.inputs.memory import MemoryPath, RowWithFiles, memory_file
 from candidscan.bench.scoring.inputs.sources import Layout
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.masks import safe_stem
@@ -97,7 +97,9 @@ def column_rows(arrays: Arrays, layout: Layout) -> tuple[list[Row], Layout]:
     frame = pd.DataFrame(
         {key: x.astype(str) if x.dtype.kind == "S" else x for key, x in columns.items()}
     )
-    rows = [replace(row, line=n) for n, row in enumerate(rows_of(frame, arrays.name, ()), start=1)]
+    table = MemoryPath(arrays.name)  # so that no cell can name a file on this machine
+    rows = rows_of(frame, arrays.name, ())
+    rows = [replace(row, table=table, line=n) for n, row in enumerate(rows, start=1)]
     return rows, replace(layout, prediction_columns=tuple(models))
 
 
@@ -131,7 +133,7 @@ def mask_rows(arrays: Arrays, layout: Layout) -> tuple[list[Row], list[str]]:
             cause = f"{case_id!r} is an array of {mask.dtype} and shape {mask.shape}, and no mask"
             advice = "labels need a reference array too, or --truth-column in an .npz file"
             raise UnreadableError(arrays.name, f"{cause}; {advice}")
-        file = mask_file(f"{Path(arrays.name).name}/{safe_stem(number, case_id)}", mask)
+        file = mask_file(f"{arrays.name}/{safe_stem(number, case_id)}", mask)
         cells = {"case_id": case_id, "dataset": "arrays"}
         rows.append(RowWithFiles.of(Path(arrays.name), number + 1, cells, mask=file))
     if not rows:

@@ -1,0 +1,1 @@
+"""Evaluating files that were uploaded to the app. They stay in memory."""
