@@ -167,8 +167,16 @@ def enter_read(
     if session.exec(of_same_study(about.id).where(~blind_for(reader))).first():
         raise PermissionError("You uploaded this study, or have seen the model's answer.")
     if purpose:
-        study = {"case_id": about.case_id, "result_id": _never_a_shadow(session, about).id}
-        session.add(Read(**study, reader_id=reader.id, purpose=purpose, label=shows))
+        served = _never_a_shadow(session, about)
+        session.add(
+            Read(
+                case_id=about.case_id,
+                result_id=served.id,
+                reader_id=reader.id,
+                purpose=purpose,
+                label=shows,
+            )
+        )
     note(session, reader, "read blind", f"case {session.get_one(StoredCase, about.case_id).code}")
 
 

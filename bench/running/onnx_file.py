@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -109,7 +109,7 @@ class OnnxFile(ForeignNetwork):
         for sides in (self.sides, self.noted("imgsz")):
             is_list = isinstance(sides, list) and len(sides) == len(self.sides)
             if is_list and all(isinstance(side, int) for side in sides):
-                return tuple(sides)
+                return cast(Size, tuple(sides))
         return None
 
     def ending(self, output: str) -> str:

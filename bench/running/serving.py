@@ -31,9 +31,8 @@ class Serving:
         cards = [Bundle.open(bundles / name).card for name in (GATE, TUMOUR)]
         serving = registry.lineup().serving if registry else {}
         own = only.card if only else [(sequence, each.card) for sequence, each in serving.items()]
-        return cls(
-            bundles.resolve(), registry, job_key((cards, own)), only and only.folder.resolve()
-        )
+        folder = only.folder.resolve() if only else None
+        return cls(bundles.resolve(), registry, job_key((cards, own)), folder)
 
     @property
     def pipeline(self) -> Pipeline:

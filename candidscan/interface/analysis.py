@@ -96,7 +96,7 @@ def analyze_study(
         scans = _scans((reading for part in own for reading in part.read()), skip_unreadable)
         results = [pipeline.analyze(scan, given.supplied_for(scan, supplied)) for scan in scans]
         if results:
-            studies.append(_findings(read_study(_pipeline(), results)))
+            studies.append(_findings(read_study(pipeline, results)))
     if given.problems:
         raise OptionError(given.problems[0])
     return studies

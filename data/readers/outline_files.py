@@ -173,7 +173,7 @@ def _keeps_voxels(way: NDArray[np.float64], shape: tuple[int, ...]) -> bool:
 
 
 def _share_beyond(
-    marked: NDArray[np.bool_], to_scan: NDArray[np.float64], shape: tuple[int, ...]
+    marked: NDArray[np.bool_], to_scan: NDArray[np.floating], shape: tuple[int, ...]
 ) -> float:
     step = math.ceil((np.count_nonzero(marked) / SAMPLED_VOXELS) ** (1 / 3))
     voxels = apply_affine(to_scan, np.argwhere(marked[::step, ::step, ::step]) * step).round()

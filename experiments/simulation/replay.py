@@ -48,14 +48,14 @@ NOTICED = {
 @dataclass(frozen=True)
 class Played:
     result: StoredResult
-    answer: Label | None
+    answer: str | None
     truth: Label
 
     @property
     def error(self) -> ReportKind | None:
         if self.answer is None or not labels_conflict(self.answer, self.truth):
             return None
-        if self.answer is Label.NONE:
+        if self.answer == Label.NONE:
             return ReportKind.MISSED_TUMOUR
         return ReportKind.NORMAL_MARKED if self.truth is Label.NONE else ReportKind.WRONG_TYPE
 

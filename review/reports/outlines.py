@@ -1,6 +1,7 @@
 """People's corrections of a series' outline. Each is a version, and none is ever overwritten."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -172,7 +173,7 @@ class Outlines:
 
 
 def add_version(
-    session: Session, user: User, stored: StoredAnalysis, source: OutlineSource, **fields: object
+    session: Session, user: User, stored: StoredAnalysis, source: OutlineSource, **fields: Any
 ) -> OutlineVersion:
     """Add a version's row. A decision that was begun before a reporter's new one is refused."""
     version = OutlineVersion(

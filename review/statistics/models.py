@@ -4,6 +4,7 @@ A model is named as its results name it: by its own name, and then any hash or v
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
 
 import pandas as pd
@@ -29,7 +30,7 @@ def name_of(model: str) -> str:
 
 def answering_models(database: Database) -> list[str]:
     """Return every model that has answered a study here, the one that answered last first."""
-    latest = []
+    latest: list[tuple[str, datetime]] = []
     with database.session() as session:
         for table, at in (
             (StoredResult, StoredResult.created_at),

@@ -227,7 +227,9 @@ def _serve(pipe: Connection) -> None:
 
     with suppress(EOFError, ConnectionError):
         while pipe.poll(IDLE_SECONDS):
-            pipe.send(_attempt(*pipe.recv(), progress))
+            folder, task = pipe.recv()
+            pipe.send(_attempt(folder, task, progress))
+            del task  # it holds the scans
             release_freed_memory()
 
 

@@ -164,7 +164,9 @@ def _slice_places(scan: Scan) -> NDArray[np.float64]:
     count = len(scan.voxels)
     if not scan.slice_depths_mm:
         return np.arange(count, dtype=float)
-    places = np.array(scan.slice_depths_mm) / scan.slice_depths_mm[-1] * (count - 1)
+    places: NDArray[np.float64] = (
+        np.array(scan.slice_depths_mm) / scan.slice_depths_mm[-1] * (count - 1)
+    )
     return places if scan.grid.display_to_source[2, 0] > 0 else count - 1 - places[::-1]
 
 
