@@ -13,8 +13,9 @@ from candidscan.review.statistics.intervals import Share, share_of
 from candidscan.review.statistics.models import answered_by
 from candidscan.review.statistics.studies import UNANSWERED, conflicts, read_results
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import ImportedDiagnosis
-from candidscan.service.vocabulary import Source
+from candidscan.service.storage.review_tables import ImportedDiagnosis, SeriesProfile
+from candidscan.service.storage.tables import StoredAnalysis
+from candidscan.service.vocabulary import SetPart, Source
 
 APART = (
     "Concordance is kept apart from the blind audit. Cases get a diagnosis for a reason, and are "
@@ -35,7 +36,11 @@ def read_diagnosed(
     With `model`, it holds that model's answer or its lack of one, and leaves out the cases that
     only another version of it answered.
     """
+    taught = (
+        select(col(StoredAnalysis.case_id)).join(SeriesProfile).filter_by(set_part=SetPart.TRAIN)
+    )
     columns: tuple[Any, ...] = (
+        col(ImportedDiagnosis.case_id).in_(taught).label("taught"),
         col(ImportedDiagnosis.result_id).label("served_id"),
         col(ImportedDiagnosis.reading).label("diagnosis"),
         *(getattr(ImportedDiagnosis, name) for name in ("case_id", "source", "is_sent")),
@@ -44,7 +49,11 @@ def read_diagnosed(
     if results is None:
         results = read_results(database, with_shadows=model is not None)
     rows = results.merge(diagnoses, on="case_id")
-    rows = rows[rows.auditable | rows.shadow | (rows.result_id == rows.served_id)]
+    # A shadow's answer is left out of its case's audit if it may have been trained on that case.
+    may_be_learnt = rows.auditable.groupby(rows.case_id).transform("any") | rows.taught.eq(1)
+    rows = rows[
+        rows.auditable | (rows.shadow & ~may_be_learnt) | (rows.result_id == rows.served_id)
+    ]
     if model is None:
         rows = rows[~rows.shadow].drop_duplicates("case_id", keep="last")
     else:

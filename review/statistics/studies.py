@@ -56,10 +56,6 @@ def read_results(database: Database, *, with_shadows: bool = False) -> pd.DataFr
         **{name: parsed_times(results[name]) for name in TIMES},
         **{name: results[name] == "1" for name in FLAGS},
     )
-    if with_shadows:
-        # Or a shadow that came later would lack the corrected cases, which are the hard ones.
-        was_auditable = results.auditable.groupby(results.case_id).transform("any")
-        results["auditable"] |= results.shadow & was_auditable & (results.answer != UNANSWERED)
     results = results.sort_values(["analysed_at", "made_at"], kind="stable", ignore_index=True)
     return results.drop(columns="made_at")
 

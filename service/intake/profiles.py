@@ -21,8 +21,14 @@ from candidscan.service.storage.review_tables import (
 )
 from candidscan.service.storage.reviews import ABOUT_A_STUDY
 from candidscan.service.storage.scans import DamagedScanError, ScanHeader, ScanStore
-from candidscan.service.storage.tables import Cause, ResultStatus, StoredAnalysis, StoredResult
-from candidscan.service.vocabulary import UNKNOWN, Factor, SetPart
+from candidscan.service.storage.tables import (
+    Cause,
+    ResultStatus,
+    StoredAnalysis,
+    StoredCase,
+    StoredResult,
+)
+from candidscan.service.vocabulary import UNKNOWN, Consent, Factor, SetPart
 
 SITE_CAVEAT = "Seen at this site: {}"
 AND = " + "
@@ -117,13 +123,19 @@ def enter_result(
     scans = " ".join(sorted(each.fingerprint for each in profiles))
     fingerprint = hashlib.sha256(scans.encode()).hexdigest()
     study, draw = _join_study(session, result.case_id, fingerprint, profiles[main].earlier_draw)
+    is_fair = all(each.auditable for each in profiles)
+    if result.status == ResultStatus.SHADOW:
+        # Or a shadow that came later would lack the corrected cases, which are the hard ones.
+        in_audit = select(StudyProfile.result_id).filter_by(case_id=result.case_id, auditable=True)
+        is_fair |= session.exec(in_audit).first() is not None
+        is_fair &= not _may_have_taught(session, result, profiles)
     profile = StudyProfile(
         result_id=result.id,
         case_id=result.case_id,
         fingerprint=fingerprint,
         study=study,
         audit_draw=draw,
-        auditable=result.label is not None and all(each.auditable for each in profiles),
+        auditable=result.label is not None and is_fair,
         analysed_at=max(stored.created_at for stored in series),
         sequence=AND.join(sorted({each.sequence for each in answered})),
         lesion_size=_lesion_size(result.answer),
@@ -139,6 +151,21 @@ def enter_result(
     session.add(profile)
     if result.cause == Cause.UPGRADE and result.status != ResultStatus.SHADOW:
         _attach_earlier_reviews(session, result, profile)
+
+
+def _may_have_taught(session: Session, result: StoredResult, own: list[SeriesProfile]) -> bool:
+    """Return whether a model that answers a stored case now may have been trained on it.
+
+    That holds for every case that was given for training up to the last exported one. To leave out
+    only the exported ones would take the reported errors out of the population.
+    """
+    if any(each.set_part == SetPart.TRAIN for each in own):
+        return True
+    case = session.get_one(StoredCase, result.case_id)
+    exported = select(StoredCase.id).join(StoredAnalysis).join(SeriesProfile)
+    exported = exported.where(SeriesProfile.set_part == SetPart.TRAIN, SeriesProfile.auditable)
+    later = exported.where(StoredCase.created_at >= case.created_at).limit(1)
+    return case.consent == Consent.TRAINING and session.exec(later).first() is not None
 
 
 def _join_study(
