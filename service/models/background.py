@@ -21,7 +21,7 @@ from candidscan.service.models.catalog import stored_cases_for, subject_of
 from candidscan.service.models.process import LOOK_SECONDS, run_confined
 from candidscan.service.models.shadow_task import answer_in_shadow
 from candidscan.service.models.tasks import measure_model
-from candidscan.service.models.upload import NETWORK, ModelUpload, scratch_folder
+from candidscan.service.models.upload import ModelUpload, scratch_folder
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.tables import StoredCase
@@ -73,8 +73,8 @@ def add_uploaded_model(records: Records, run: Job) -> None:
         report()
 
     with scratch_folder() as folder:
-        (folder / NETWORK).write_bytes(records.spool.read(run.id, NETWORK))
-        places = (folder / NETWORK, records.models.registry.bundles, folder / "measured")
+        network = upload.write_network(folder / "network")
+        places = (network, records.models.registry.bundles, folder / "measured")
         try:
             task = partial(measure_model, *places, upload.unpack(folder))
             is_free = _when_free(records, run)
@@ -82,7 +82,7 @@ def add_uploaded_model(records: Records, run: Job) -> None:
         except UnreadableError as error:  # its file's name could be a patient's
             raise SiteError(f"A file in the zip: {error.cause}.") from error
         except BundleError as error:
-            raise SiteError(f"The network was not added: {error}") from error
+            raise SiteError(f"The network cannot be used: {error}") from error
         records.jobs.check(run)
         records.models.take_in(admin, bundle)
     records.jobs.finish(run)

@@ -46,13 +46,20 @@ class Models:
         newest_first = self.registry.lineup().models[::-1]
         return sorted(newest_first, key=lambda each: list(State).index(each.state))
 
-    def add(self, admin: User, network: InputFile, description: InputFile, cases: InputFile) -> Job:
+    def add(
+        self,
+        admin: User,
+        network: InputFile,
+        description: InputFile,
+        cases: InputFile,
+        weights: InputFile | None = None,
+    ) -> Job:
         """Queue a job that checks and measures a network, and then takes it in.
 
-        `cases` is a zip with `manifest.csv` and the files that it names.
+        The files are those of a `ModelUpload`.
         """
         admin.require(Role.ADMIN)
-        upload = ModelUpload(network, description, cases)
+        upload = ModelUpload(network, description, cases, weights)
         name = upload.checked_name()
         self.check_name(name)
         job = _job(JobKind.NEW_MODEL, name, admin)
