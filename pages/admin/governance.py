@@ -16,7 +16,7 @@ from candidscan.review.governance.figures.limits import IN_TIME, KINDS, MINUTES
 from candidscan.review.governance.governance_report import GovernanceReport, make_governance_report
 from candidscan.review.governance.layout.methods import METHODS
 from candidscan.review.governance.layout.sections import LEGEND, Section, limits_section, sections
-from candidscan.review.governance.layout.summary import SIMULATED, headline, summary
+from candidscan.review.governance.layout.summary import SIMULATED, headline, summary, title
 from candidscan.review.statistics.period import YEARS, Period
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
@@ -54,7 +54,8 @@ def show_governance(site: Site, admin: User) -> None:
 
 def _show_figures(governance: GovernanceReport) -> None:
     st.subheader(headline(governance), anchor=False)
-    st.caption(escaped(f"{governance.period}. {SIMULATED if governance.simulated else ''}"))
+    simulated = SIMULATED if governance.simulated else ""
+    st.caption(escaped(f"{title(governance)}. {governance.period}. {simulated}"))
     if governance.limits:
         _show_table(limits_section(governance))
     st.markdown(

@@ -126,14 +126,14 @@ class AnswerCounts:
 
     def __str__(self) -> str:
         total = self.answered + self.other_version + self.no_answer
-        words = f"Answered {self.answered:,} of {total:,} studies."
+        words = f"It answered {self.answered:,} of {total:,} studies."
         if self.other_version:
             words += f" Another version answered {self.other_version:,}."
         if self.no_answer:
-            words += f" No answer, and so in no figure: {self.no_answer:,}."
+            words += f" It gave no answer for {self.no_answer:,}, which are not scored."
         if self.no_answer_reviewed:
             words += (
-                f" Reviews found a tumour in {self.no_answer_tumours:,} of the "
-                f"{self.no_answer_reviewed:,} of those that were reviewed."
+                f" Of those, {self.no_answer_reviewed:,} were reviewed, and "
+                f"{self.no_answer_tumours:,} showed a tumour."
             )
         return words

@@ -41,7 +41,7 @@ def test_a_model_is_named_without_its_version_and_an_unknown_one_is_refused():
     ledger.add(manual=True)
     ledger.store()
     result = run("review", "report", "--model", "acme")
-    assert "Answered 2 of 5 studies. Another version answered 2." in " ".join(result.stdout.split())
+    assert "answered 2 of 5 studies. Another version answered 2." in " ".join(result.stdout.split())
     assert "These figures are of acme 2. Counted apart: acme 1." in result.stderr
     (empty,) = json_lines(run("review", "report", "--model", "acme 1", "--to=2020-01-01", "--json"))
     assert (empty["model"]["name"], empty["model"]["studies"]["answered"]) == ("acme 1", 0)

@@ -135,7 +135,7 @@ def _findings(governance: GovernanceReport) -> str:
         return f"Not shown, since a group would have under {FEWEST_PATIENTS} studies."
     return (
         f"The model marked a lesion in {found.marked:,} of the {found.marked + found.not_marked:,} "
-        "studies that it answered. No mark does not mean healthy."
+        "studies that it answered. An unmarked study is not known to be healthy."
     )
 
 
@@ -147,11 +147,11 @@ def _reports(governance: GovernanceReport) -> str:
     parts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items() if n)
     words, model = f"People filed {counted(filed, 'report')}", governance.model
     if model is None:
-        return f"{words}: {parts}. That is no error rate."
+        return f"{words}: {parts}. That is not an error rate."
     return (
         f"{words} on the served answers to these studies: {parts}. This model was wrong on "
         f"{model.reports_wrong:,} of the {model.reports_settled:,} reported studies that are "
-        "settled. That is no error rate."
+        "settled. That is not an error rate."
     )
 
 
@@ -177,19 +177,19 @@ def _concordance(governance: GovernanceReport) -> str:
     ]
     if not lines:
         return "Too few diagnoses were imported to tell."
-    return " ".join([*lines, "Those cases are no random sample, so this is not the accuracy."])
+    return " ".join([*lines, "Those cases are not a random sample, so this is not the accuracy."])
 
 
 def _patterns(governance: GovernanceReport) -> str:
     searches = governance.patterns.values()
     if not any(each.groups_tested for each in searches):
         return "There are too few known errors or groups to compare."
-    found = (each for search in searches for each in search.found)
-    names = list(dict.fromkeys(map(pattern_words, found)))
-    if not names:
-        return "No group of cases went wrong clearly more often than the rest."
-    more = f", and {len(names) - 3} more" if names[3:] else ""
-    return f"The model went wrong more often in: {'; '.join(names[:3])}{more}."
+    lines = []
+    for evidence, search in governance.patterns.items():
+        if names := list(map(pattern_words, search.found)):
+            more = f", and {len(names) - 3} more" if names[3:] else ""
+            lines.append(f"More {evidence} than elsewhere: {'; '.join(names[:3])}{more}.")
+    return " ".join(lines) or "No group of cases went wrong clearly more often than the rest."
 
 
 def _drift(governance: GovernanceReport) -> str:

@@ -34,7 +34,7 @@ def test_a_products_report_counts_its_silence_and_never_mixes_into_the_served_on
     text = " ".join(PdfReader(io.BytesIO(pdf)).pages[0].extract_text().split())
     assert name.startswith("governance-acme-1.0-b-start")
     assert f"Governance report on {ACME}" in text
-    assert "No answer, and so in no figure: 15" in text
+    assert "It gave no answer for 15" in text
 
 
 def test_a_shadows_pattern_is_found_where_the_served_answer_prompted_no_report(ledger):

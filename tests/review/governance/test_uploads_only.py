@@ -34,7 +34,7 @@ def test_a_pattern_has_its_admins_name_and_the_input_check_is_no_model(ledger):
     Patterns(ledger.database).name(OPERATOR, Factor.VERDICT, "refused", "Turned away")
     report = ledger.report()
     assert [each.factor for each in report.patterns["confirmed reports"].found] == ["verdict"]
-    assert "more often in: Turned away (verdict “refused”)." in text_of(report)
+    assert "reports than elsewhere: Turned away (verdict “refused”)." in text_of(report)
 
 
 def test_deleted_uploads_and_their_reports_stay_in_the_counts(clinic):
