@@ -16,7 +16,6 @@ from candidscan.review.reports.decisions import Triage
 from candidscan.review.reports.filing import Reports
 from candidscan.review.reports.outlines import Outlines
 from candidscan.review.reports.queue import Queue
-from candidscan.review.statistics.models import answering_models
 from candidscan.service.records import Records
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
@@ -35,7 +34,7 @@ class RecordsWithReview(Records):
         self.outlines = Outlines(database, self.scans, self.analyses)
         self.queue, self.triage = Queue(database), Triage(database)
         self.reads = BlindReads(database)
-        self.disagreements = DisagreementReads(database, lambda: answering_models(database))
+        self.disagreements = DisagreementReads(database, self.models.registry)
         self.clusters, self.patterns = Clusters(database), Patterns(database)
         self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
 

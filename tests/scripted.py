@@ -89,10 +89,11 @@ class Clinic:
         self.model.answer["label"] = Label(label)
         return with_result(self.site, redo(self.site, stored, **changes))
 
-    def shadow(self, stored, model, label, ml=None):
+    def shadow(self, stored, model, label, ml=None, core_ml=None):
         """Another model's answer about the case."""
         served = self.site.results.served(stored.case_id)
-        said = {"finding": label != "none", "label": Label(label), "volumes_ml": Volumes(whole=ml)}
+        volumes = Volumes(whole=ml, core=core_ml)
+        said = {"finding": label != "none", "label": Label(label), "volumes_ml": volumes}
         answer = ShadowAnswer(model, served.answer.model_copy(update=said))
         with self.site.database.writing() as session:
             return self.site.results.add_shadow(session, served, answer)

@@ -3,7 +3,6 @@
 Those studies are no random sample. So their reads are in no rate, and change nothing in the audit.
 """
 
-from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import product
@@ -16,6 +15,8 @@ from sqlalchemy.orm import aliased
 from sqlmodel import Session, col, select
 
 from candidscan.data.vocabulary import TUMOUR_TYPES, Label
+from candidscan.models.lineup import State
+from candidscan.models.registry import Registry
 from candidscan.review.blind_reads import (
     STUDY,
     ReadingList,
@@ -30,13 +31,16 @@ from candidscan.review.readings import Reading
 from candidscan.review.statistics.models import models_without_none
 from candidscan.review.statistics.studies import conflicts
 from candidscan.service.accounts.user import User
+from candidscan.service.products.register import IS_WATCHED
 from candidscan.service.storage.database import Database
+from candidscan.service.storage.product_tables import Product, ProductVersion
 from candidscan.service.storage.review_tables import ImportedDiagnosis, Read, Report, StudyProfile
 from candidscan.service.storage.reviews import BY_A_PERSON
 from candidscan.service.storage.tables import ResultStatus, StoredCase, StoredResult
 from candidscan.service.vocabulary import REVIEWABLE, ReadPurpose, Role
 
 SIZE_RATIO = 2
+REGIONS = ("core", "whole")
 
 
 class On(StrEnum):
@@ -62,12 +66,12 @@ class DisagreementReads(ReadingList):
     """The cases given for review on which two models differ in finding or type, and nobody read.
 
     A study that waits for the audit or a second read is left to that, so that its reader is told
-    nothing. `in_use` gives the shadow models and the products' versions that still count.
+    nothing. Only the answers of `models_in_use` count.
     """
 
-    def __init__(self, database: Database, in_use: Callable[[], Collection[str]]) -> None:
+    def __init__(self, database: Database, registry: Registry) -> None:
         super().__init__(database)
-        self._in_use = in_use
+        self._registry = registry
 
     def record(self, reader: User, about: StoredResult, shows: Reading | None) -> None:
         reader.require(Role.REVIEWER)
@@ -81,7 +85,8 @@ class DisagreementReads(ReadingList):
         return self._disagrees() & _unread(session)
 
     def _disagrees(self) -> ColumnElement[bool]:
-        in_use, without_none = list(self._in_use()), list(models_without_none(self._database))
+        in_use = models_in_use(self._database, self._registry)
+        without_none = list(models_without_none(self._database))
         one, other = aliased(StoredResult), aliased(StoredResult)
         cases = (
             select(one.case_id)
@@ -96,6 +101,16 @@ class DisagreementReads(ReadingList):
             cannot_agree = col(marking.model).in_(without_none)
             cases = cases.where(~((col(clear.label) == Label.NONE) & cannot_agree))
         return col(StudyProfile.case_id).in_(cases)
+
+
+def models_in_use(database: Database, registry: Registry) -> list[str]:
+    """Return the models that serve or run in shadow, and every version of a watched product."""
+    own = [each.short_name for each in registry.lineup().models if each.state is not State.RETIRED]
+    versions = select(ProductVersion.model).where(
+        ProductVersion.product == Product.name, IS_WATCHED
+    )
+    with database.session() as session:
+        return [*own, *session.exec(versions)]
 
 
 def _is_latest_shadow(result: Any, models: list[str]) -> ColumnElement[bool]:
@@ -124,7 +139,7 @@ class Disagreements:
 
     listed: pd.DataFrame
     """The newest first: `code`, `at`, `on` and `truth`, and for the `first` and the `second` model
-    its `id`, `label` and `ml`, as in `first_id`."""
+    its result's `id`, `case`, `label` and `ml`, as in `first_id`."""
     held: int
     """Those that wait for a blind read which this admin could still give."""
 
@@ -144,22 +159,23 @@ class Disagreements:
             )
             for model in (first, second)
         )
-        own = {"result_id": "id", "label": "label", "ml": "ml"}
+        own = {"result_id": "id", "case_id": "case"} | {n: n for n in ("label", *REGIONS)}
         one = one.rename(columns={old: f"first_{new}" for old, new in own.items()})
         other = other.rename(columns={old: f"second_{new}" for old, new in own.items()})
         both = one.merge(other[["study", *(f"second_{new}" for new in own.values())]], on="study")
+        both["first_ml"], both["second_ml"] = _like_volumes(both)
         both["on"] = _disagreement(both, models_without_none(database).isdisjoint((first, second)))
         both = both.dropna(subset="on")
         with database.session() as session:
             waiting = select(StudyProfile.case_id).where(awaits_blind_read(session))
-            is_held = both.case_id.isin(set(session.exec(waiting.where(blind_for(admin)))))
+            is_held = both.first_case.isin(set(session.exec(waiting.where(blind_for(admin)))))
             diagnoses = select(ImportedDiagnosis.case_id, ImportedDiagnosis.reading)
             reads = select(Read.case_id, Read.label).where(
                 Read.purpose == ReadPurpose.DISAGREEMENT, col(Read.label).is_not(None)
             )
             known = dict(session.exec(diagnoses).all()) | dict(session.exec(reads).all())
         reviewed = both.true_label.astype(object)
-        both["truth"] = reviewed.where(reviewed.notna(), both.case_id.map(known))
+        both["truth"] = reviewed.where(reviewed.notna(), both.first_case.map(known))
         listed = both[~is_held].sort_values("at", ascending=False, ignore_index=True)
         return cls(listed, int(is_held.sum()))
 
@@ -181,7 +197,7 @@ def _visible_answers(admin: User, database: Database, model: str) -> pd.DataFram
             col(StoredResult.case_id),
             col(StoredResult.label),
             col(StoredCase.code),
-            *(volumes["volumes_ml", name].as_float().label(name) for name in ("core", "whole")),
+            *(volumes["volumes_ml", name].as_float().label(name) for name in REGIONS),
         )
         .join(StoredCase)
         .where(col(StoredResult.model) == model, col(StoredResult.label).is_not(None))
@@ -189,8 +205,18 @@ def _visible_answers(admin: User, database: Database, model: str) -> pd.DataFram
     is_own = col(StoredCase.owner_id).in_(admin.owner_ids)
     may_see = col(StoredCase.consent).in_(REVIEWABLE) | is_own
     answers = database.frame(query.where(may_see, ~(is_own & col(StoredCase.answer_hidden))))
-    answers = answers.astype(object)
-    return answers.assign(ml=answers[["core", "whole"]].astype(float).max(axis=1))
+    return answers.astype(object).astype(dict.fromkeys(REGIONS, float))
+
+
+def _like_volumes(both: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Return the largest region that both outlined, or else the one that each has."""
+    by_core = both[["first_core", "second_core"]].notna().all(axis=1)
+    by_core &= both[["first_whole", "second_whole"]].isna().any(axis=1)
+    first, second = (
+        both[f"{each}_whole"].mask(by_core).fillna(both[f"{each}_core"])
+        for each in ("first", "second")
+    )
+    return first, second
 
 
 def _disagreement(both: pd.DataFrame, both_can_say_none: bool) -> list[On | None]:

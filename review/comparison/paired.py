@@ -62,7 +62,7 @@ class Found(IntEnum):
 
 SHAPE = (2, len(Marked), len(Found))
 """Studies by reported, `Marked` and `Found`."""
-PRIOR = np.array(
+EVEN_ODDS = np.array(
     [
         [0.5, 0.5, 0, 0, 0, 0],
         [0.5, 0.5, 0.25, 0, 0, 0],
@@ -71,12 +71,15 @@ PRIOR = np.array(
         [0.5, 0.125, 0.25, 0.25, 0.125, 0],
     ]
 )
-# Without the prior's own studies, two models that have not disagreed yet would be certain never to.
-PRIOR_SIZES = np.array([[0.5] * len(Marked), [0] * len(Marked)])
+"""Stands in for a stratum of which nothing is settled yet."""
 BEST_FOR_FIRST = (Found.CLEAR, Found.TUMOUR, Found.CLEAR, Found.TUMOUR, Found.SECOND_MISTYPED)
 BEST_FOR_SECOND = (Found.CLEAR, Found.CLEAR, Found.TUMOUR, Found.TUMOUR, Found.FIRST_MISTYPED)
 """What an unsettled study of each `Marked` is taken to show, for the two ends of an interval."""
 DIFFERING = [Marked.FIRST, Marked.SECOND, Marked.BOTH_UNALIKE]
+ADDED_PATIENTS = 0.5
+"""The unsettled ones that an interval adds to each stratum in which the models differ. They count
+against each end, as in Clopper and Pearson's. Without them, two models that have not differed yet
+would be certain never to."""
 # By model, and then by `Marked` or by the settled `Found`.
 MARKS = np.array([[0, 1, 0, 1, 1], [0, 0, 1, 1, 1]], bool)[:, :, None]
 MISTYPES = np.array([[0, 0, 1, 0, 1], [0, 0, 0, 1, 1]], bool)[:, None, :]
@@ -148,6 +151,15 @@ class Paired:
             figures |= {figure: estimated[figure] for figure in told}
         return cls(len(both), int(both.audited.sum()), int(both.reported.sum()), has_types, figures)
 
+    @classmethod
+    def of_diagnosed(cls, diagnosed: pd.DataFrame, first: str, second: str) -> Self:
+        """Compare them on rows of `read_diagnosed`, where every case counts as read."""
+        rows = diagnosed[diagnosed.answered].reset_index(drop=True)
+        flags = {"auditable": True, "audited": True, "drawn": True, "reported": False}
+        return cls.of(
+            rows.assign(study=rows.case_id, true_label=rows.diagnosis, **flags), first, second
+        )
+
 
 def _enough_for(studies: pd.DataFrame, cells: Integers) -> list[Figure]:
     """Return the figures for which enough patients were read, in enough of the strata."""
@@ -172,16 +184,20 @@ def _estimate(
 ) -> dict[Figure, Difference]:
     """Weigh each stratum's reviews by its size. The interval is made as in field accuracy."""
     rng, width = np.random.default_rng(0), math.prod(SHAPE)
-    prior = PRIOR * (has_types | (np.arange(Found.UNREAD) <= Found.TUMOUR))
+    odds = EVEN_ODDS * (has_types | (np.arange(Found.UNREAD) <= Found.TUMOUR))
     counts = np.bincount(cells, minlength=width).reshape(SHAPE)
     settled = counts[..., : Found.UNSETTLED]
-    known = np.where(settled.any(axis=2, keepdims=True), settled, prior[:, : Found.UNSETTLED])
+    known = np.where(settled.any(axis=2, keepdims=True), settled, odds[:, : Found.UNSETTLED])
     values = _shares(counts.sum(axis=2, keepdims=True) * known / known.sum(axis=2, keepdims=True))
 
     resampled = resampled_counts(cells, patients, width, rng, draws).reshape(draws, *SHAPE)
     is_read = cells % len(Found) != Found.UNREAD
     each, each_read = studies_per_patient(patients), studies_per_patient(patients[is_read])
-    weights = resampled.sum(axis=3) + rng.gamma(PRIOR_SIZES, each, resampled.shape[:3])
+    prior, added = odds.copy(), np.zeros(SHAPE[:2])
+    prior[DIFFERING] = ADDED_PATIENTS * (np.arange(Found.UNREAD) == Found.UNSETTLED)
+    added[0, DIFFERING] = ADDED_PATIENTS
+    added[0, Marked.BOTH_UNALIKE] *= has_types
+    weights = resampled.sum(axis=3) + rng.gamma(added, each, resampled.shape[:3])
     read = resampled[..., : Found.UNREAD]
     mixes = read + rng.gamma(prior, each_read, read.shape)
     drawn = weights[..., None] * mixes / mixes.sum(axis=3, keepdims=True)

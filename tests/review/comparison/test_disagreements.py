@@ -2,17 +2,27 @@ import pandas as pd
 import pytest
 
 from candidscan.data.vocabulary import Label
-from candidscan.review.comparison.disagreements import DisagreementReads, Disagreements
+from candidscan.models.description import Description
+from candidscan.review.comparison.disagreements import Disagreements
 from candidscan.review.statistics.models import read_model_studies
 from candidscan.review.statistics.studies import read_results, read_studies
 from candidscan.service.errors import AlreadyDoneError
+from candidscan.service.products.register import note_version
+from candidscan.service.storage.product_tables import Product
+from candidscan.service.storage.tables import StoredCard
 from candidscan.service.vocabulary import Consent
 
-OTHER = "other 12345678"
+OTHER = "other 1"
 
 
-def queue_of(clinic, *models):
-    return DisagreementReads(clinic.site.database, lambda: models or [OTHER])
+def queue_of(clinic, model=OTHER):
+    """The queue, at a site that watches this model as a product."""
+    name, version = model.split()
+    with clinic.site.database.writing() as session:
+        session.merge(Product(name=name, manufacturer=name))
+        session.flush()
+        note_version(session, name, version)
+    return clinic.site.disagreements
 
 
 def listing(clinic, serving, other=OTHER):
@@ -35,9 +45,13 @@ def test_models_disagree_on_finding_type_or_size_in_cases_that_were_given_for_re
     for ml in (19, 21):
         clinic.shadow(sized := clinic.upload(), "small 1", "tumour", ml=10)
         clinic.shadow(sized, "large 1", "tumour", ml=ml)
+    clinic.shadow(same_core := clinic.upload(), "small 1", "tumour", core_ml=10)
+    clinic.shadow(same_core, "large 1", "tumour", ml=50, core_ml=11)
     assert queue_of(clinic).owed(clinic.reviewer) == (3, 3)
     assert listing(clinic, stored.model).listed["on"].tolist() == ["type", "finding", "finding"]
     assert listing(clinic, "small 1", "large 1").listed.second_ml.tolist() == [21]
+    clinic.site.products.remove(clinic.admin, "other")
+    assert clinic.site.disagreements.owed(clinic.reviewer) == (0, 0)
 
 
 def test_a_read_of_a_disagreement_changes_nothing_in_the_audit(clinic):
@@ -77,3 +91,20 @@ def test_whoever_uploaded_a_study_cannot_read_its_disagreement(clinic):
     for user in (clinic.reviewer, clinic.clinician):
         with pytest.raises(PermissionError):
             queue_of(clinic).record(user, clinic.result(stored), Label.NONE)
+
+
+def test_a_model_that_cannot_say_none_disagrees_only_on_the_type(clinic):
+    clinic.set(audit_share=0)
+    description = Description(
+        **{"name": "three", "kind": "classifier", "sequences": "T1", "activation": "softmax"},
+        **{"labels": ["glioma", "meningioma", "pituitary"], "test_tier": "external"},
+        test_data="None.",
+    )
+    changes = {"name": "three", "description": description}
+    card = clinic.model.cards[-1].model_copy(update=changes)
+    with clinic.site.database.writing() as session:
+        session.add(StoredCard(weights_sha256=card.key, card=card.model_dump(mode="json")))
+    for served in (Label.NONE, Label.GLIOMA, Label.PITUITARY):
+        clinic.shadow(stored := clinic.upload(served), card.short_name, "glioma")
+    assert queue_of(clinic, card.short_name).owed(clinic.reviewer) == (1, 1)
+    assert listing(clinic, stored.model, card.short_name).listed["on"].tolist() == ["type"]

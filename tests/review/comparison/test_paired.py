@@ -141,3 +141,13 @@ def test_a_classifier_without_none_is_wrong_on_clear_studies_and_can_be_right_on
         (0, 1),
         (0, 1),
     ]
+
+
+def test_on_twenty_studies_the_interval_covers_a_difference_near_the_end_of_the_scale():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(60):
+        truth = np.where(rng.random(20) < 0.9, "glioma", "none")
+        studies = all_read(truth, blind=["none"] * 20, good=answers(rng, truth, 0.05, 0.05, 0))
+        found = Paired.of(studies, "blind", "good", draws=400).figures[Figure.ERROR]
+        covered.append(found.low <= 0.9 - 0.05 <= found.high)
+    assert np.mean(covered) >= 0.93
