@@ -93,6 +93,25 @@ def figures_for(card: ModelCard, sequence: Sequence, verdict: str) -> list[Metri
     return sorted(figures, key=lambda metric: (order.index(metric.name), metric.tier))
 
 
+def headline_figures(card: ModelCard) -> list[Metric]:
+    """The few figures that sum a card up: on finding, and for an added model on type and outline.
+
+    Those on finding are of whole studies, where the card has any.
+    """
+    of_studies = [each for each in card.metrics if each.heads_card]
+    keys: tuple[str, ...] = () if of_studies else ("sensitivity", "false_alarms")
+    if card.description:
+        keys += ("type_accuracy", "class_accuracy", "dice", "dice_3d")
+    return of_studies + [x for x in card.metrics if x.beside_result and x.key.endswith(keys)]
+
+
+def tiers_without_false_alarms(card: ModelCard) -> list[Tier]:
+    """The tiers of `headline_figures` that have none on tumour-free cases."""
+    figures = headline_figures(card)
+    measured = {each.tier for each in figures if each.key.endswith(("false_alarms", "_marked"))}
+    return sorted({each.tier for each in figures} - measured)
+
+
 def tier_line(tier: Tier, answers: Iterable[tuple[ModelCard, Sequence, str]]) -> str:
     """One tier's main figures for answers, each given by its card, sequence and verdict."""
     figures = [

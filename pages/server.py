@@ -29,6 +29,7 @@ from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.http.sign_in import sign_in_routes
 from candidscan.pages.http.single_sign_on import single_sign_on_routes
 from candidscan.pages.http.temporary_files import encrypt_uploads
+from candidscan.pages.models.page import models_page
 from candidscan.pages.reviewing.page import review_page
 from candidscan.pages.site import Site
 from candidscan.pages.transparency.files import evidence_route
@@ -60,6 +61,7 @@ def navigate(site: Site) -> None:
     except FAULTS as error:
         st.error(escaped(fault_words(error)), icon=":material/error:")
     st.caption(f"CandidScan. {RESEARCH_ONLY}", text_alignment="center")
+    st.html(ASSETS / "toasts.html", unsafe_allow_javascript=True)
 
 
 def _pages(site: Site) -> list[st.Page]:
@@ -90,6 +92,7 @@ def _pages(site: Site) -> list[st.Page]:
         page(transparency_page, "Transparency", "visibility"),
         page(evaluation_page, "Audit a model", "fact_check"),
         page(review_page, "Review", "rule", Role.REVIEWER),
+        page(models_page, "Models", "deployed_code", Role.ADMIN),
         page(admin_page, "Admin", "monitoring", Role.ADMIN),
         page(account_page, "Account", "person"),
     ]

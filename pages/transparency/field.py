@@ -7,7 +7,6 @@ from candidscan.bench.cards.evidence.stored import ALL_STUDIES, FOUND, MARKED, W
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.review_words import share_words
 from candidscan.review.field_accuracy.accuracy import Accuracy, PublishedField
-from candidscan.review.statistics.intervals import Share
 
 FRESH_SECONDS = 30
 METHOD = (
@@ -41,11 +40,9 @@ def field_figures(field: PublishedField) -> FieldFigures:
     figures = {}
     for model, whole in field.by_model.items():
         for group, each in ({ALL_STUDIES: whole} | field.groups[model]).items():
-            clear = each.specificity
-            marked = clear and Share(1 - clear.value, 1 - clear.high, 1 - clear.low)
             for measure, share, patients in (
                 (FOUND, each.sensitivity, each.tumour_patients),
-                (MARKED, marked, each.clear_patients),
+                (MARKED, each.false_alarms, each.clear_patients),
                 (WRONG, each.error, each.patients_audited),
             ):
                 interval = Interval(share.value, share.low, share.high) if share else None

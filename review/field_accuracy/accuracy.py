@@ -64,6 +64,12 @@ class Accuracy:
         is_enough = self.error and self.clear_patients >= FEWEST_PATIENTS
         return self.figures.specificity if is_enough else None
 
+    @property
+    def false_alarms(self) -> Share | None:
+        """The share of tumour-free studies that were marked."""
+        clear = self.specificity
+        return clear and Share(1 - clear.value, 1 - clear.high, 1 - clear.low)
+
 
 class Field:
     """The audit's population as of one moment, from any rows of `read_studies`."""

@@ -1,12 +1,14 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 from playwright.sync_api import expect
 
 from candidscan.data.vocabulary import Label
 from candidscan.service.vocabulary import ReportKind, Role
-from tests.builders import PASSWORD, sample_png
+from tests.builders import PASSWORD, sample_png, zip_bytes
+from tests.pages.accessibility import serious_findings
 from tests.pages.driving import (
     click,
     expect_slice,
@@ -18,6 +20,17 @@ from tests.scripted import Clinic
 from tests.server import serve
 
 MARKUP = "![x](http://127.0.0.1:1/x.png) **not bold** $x$"
+BRIGHT = """
+<ir_version: 9, opset_import: ["" : 18]>
+bright (float[1, 1, 64, 64] image) => (float[1, 1, 64, 64] scores) {
+    is_bright = Greater(image, level)
+    scores = Cast <to = 1> (is_bright)
+}
+"""
+OF_BRIGHT = (
+    "{name: bright, kind: segmenter, sequences: T1c, labels: tumour, test_tier: external,"
+    " test_data: made up}"
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +55,7 @@ def test_every_page_against_every_role_and_anothers_case(clinic, server, open_as
     case_id = clinic.site.analyses.visible_to(clinic.admin, report.analysis_id).case_id
     pages = {
         "/admin?view=People": (Role.ADMIN, "Make invitation", "Only an admin"),
+        "/models": (Role.ADMIN, "Clinicians see these answers", "Only an admin"),
         f"/review?report={report.id}": (Role.REVIEWER, "missed tumour", "Only a reviewer"),
         "/account": (Role.CLINICIAN, "Signed in as", "You are not signed in"),
         "/audit": (Role.CLINICIAN, "Score any model", "Sign in to audit"),
@@ -139,6 +153,50 @@ def test_an_admin_turns_a_pattern_into_a_caveat_and_opens_each_section(clinic, o
     uploader.get_by_role("button", name="Kept for review and training").click()
     uploader.get_by_text("For me only").click()
     expect_text(uploader, "Kept for me only")
+
+
+def test_an_admin_adds_compares_promotes_rolls_back_and_removes_a_model(clinic, open_as, tmp_path):
+    def confirm(action, outcome):
+        click(page, action)
+        click(page, f"Yes, {action.lower()}")
+        expect_text(page, outcome)
+
+    apart = {"location": "net.onnx.data", "size_threshold": 0}
+    network = onnx.parser.parse_model(BRIGHT)
+    network.graph.initializer.append(onnx.numpy_helper.from_array(np.float32([0.9]), "level"))
+    onnx.save(network, tmp_path / "net.onnx", save_as_external_data=True, **apart)
+    (tmp_path / "net.yaml").write_text(OF_BRIGHT)
+    cases = {"a.png": sample_png(), "manifest.csv": "case_id,image,label\n1,a.png,none\n"}
+    (tmp_path / "cases.zip").write_bytes(zip_bytes(cases))
+    page = open_as(clinic.admin, "/models?view=Add+one")
+    for number, name in enumerate(("net.onnx", "net.yaml", "cases.zip", "net.onnx.data")):
+        with page.expect_response(re.compile("upload_file")):
+            page.locator("input[type=file]").nth(number).set_input_files(tmp_path / name)
+        expect(page.get_by_role("button", name=f"Remove {name}", exact=True)).to_be_visible()
+    click(page, "Add the model")
+    expect_text(page, "Added bright")
+    serving, bright = (each.short_name for each in clinic.site.models.all(clinic.admin))
+    clinic.set(audit_share=0)
+    clinic.shadow(stored := clinic.upload(Label.GLIOMA), bright, "none")
+    reader = open_as(clinic.reviewer, "/review?view=Disagreements")
+    reader.get_by_role("button", name="No tumour").click()
+    expect_text(reader, "No disagreement between models is waiting")
+
+    page.get_by_role("tab", name="All models").click()
+    expect_text(page, f"{bright} against {serving}: too few to tell")
+    page.get_by_role("link", name="Compare the two").click()
+    expect_text(page, f"{bright} was right in 1 and {serving} in 0")
+    click(page, f"Open {clinic.site.cases.code_of(stored)}")
+    expect_slice(page, 0)
+    expect(page.get_by_role("checkbox", name=serving)).to_be_checked()
+    page.get_by_role("tab", name="All models").click()
+    confirm("Promote", f"{bright} now serves T1c.")
+    confirm("Roll back", f"{bright} runs in shadow on T1c.")
+    wait_until_idle(page)
+    assert serious_findings(page) == []
+    confirm("Remove", f"Removed {bright}.")
+    assert [each.short_name for each in clinic.site.models.all(clinic.admin)] == [serving]
+    clinic.site.erasure.by_code(clinic.admin, clinic.site.cases.code_of(stored))
 
 
 def test_from_an_invitation_to_a_token_and_a_new_password(clinic, server, open_as, visit):
