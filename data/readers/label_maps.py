@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
 
 from candidscan.data.errors import UnreadableError
+from candidscan.data.geometry import Grid
 from candidscan.data.limits import check_size
 from candidscan.data.readers import nifti, picture
 from candidscan.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
@@ -60,6 +61,12 @@ def as_labels(mask: Scan) -> Scan:
     if len(values) > 1 and mask.voxels.all():
         raise UnreadableError(mask.source, NO_BACKGROUND)
     return mask
+
+
+def label_scan(source: str, labels: NDArray[Any], grid: Grid) -> Scan:
+    """Return labels in the order of a grid's source as a scan of their own."""
+    voxels = grid.to_display(labels, np.float32)
+    return Scan(source, FileKind.NIFTI, voxels, Intensities.of(voxels), grid=grid)
 
 
 def _from_one_hot(path: Path, mask: Scan) -> Scan:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.geometry import Grid
+from candidscan.data.readers.label_maps import label_scan
 from candidscan.data.readers.nifti import DAMAGE
-from candidscan.data.scan import Intensities, Scan
-from candidscan.data.vocabulary import FileKind, Plane
+from candidscan.data.scan import Scan
+from candidscan.data.vocabulary import Plane
 
 NRRD_MAGIC = b"NRRD000"
 WIDEST_VOXEL_BYTES = 8
@@ -68,5 +69,4 @@ def _scan(source: str, header: dict[str, Any], values: NDArray[Any]) -> Scan:
         )
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
         raise UnreadableError(source, "its origin or its directions are not valid")
-    grid = Grid(affine, labels.shape, Plane.AXIAL, bool(oriented))
-    return Scan(source, FileKind.NIFTI, grid.to_display(labels), Intensities.of(labels), grid=grid)
+    return label_scan(source, labels, Grid(affine, labels.shape, Plane.AXIAL, bool(oriented)))

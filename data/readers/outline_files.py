@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.geometry import LPS_TO_RAS
+from candidscan.data.geometry import LPS_TO_RAS, Grid
 from candidscan.data.nifti_placement import (
     at_slice_depths,
     even_grid,
@@ -19,16 +19,19 @@ from candidscan.data.nifti_placement import (
 )
 from candidscan.data.readers import picture
 from candidscan.data.readers.dicom import header, outlines, values
+from candidscan.data.readers.dicom.own_grid import outline_on_own_grid
 from candidscan.data.readers.files import InputFile
-from candidscan.data.readers.label_maps import as_labels, read_picture_labels
+from candidscan.data.readers.label_maps import as_labels, label_scan, read_picture_labels
 from candidscan.data.readers.masks import GRID_TOLERANCE_VOXELS, nifti_bytes, share_an_sform
 from candidscan.data.readers.nifti import nifti_size, read_nifti
 from candidscan.data.readers.nrrd_labels import NRRD_MAGIC, read_nrrd_labels
 from candidscan.data.scan import Scan
+from candidscan.data.vocabulary import Plane
 
 MOST_VOXELS = 64_000_000
 """A file may be finer than its scan, up to this or twice the scan's own count."""
 MOST_BEYOND_SHARE = 0.1
+THICKER = 1.5
 SAMPLED_VOXELS = 1_000_000
 FORMATS = "it is no NIfTI, NRRD, DICOM SEG or PNG file"
 JOINED = "The file's {} labels were joined into one outline."
@@ -71,8 +74,7 @@ def read_outline_file(file: InputFile, scan: Scan) -> PlacedOutline:
         count = len(np.unique(labels.voxels[labels.voxels > 0]))
         if count == 0:
             raise EmptyOutlineError(file.name, "it marks nothing")
-        on_even, notes = _placed(labels, even_grid(scan))
-        mask = at_slice_depths(scan, on_even)
+        mask, notes = _placed(labels, scan)
     if not mask.any():
         raise UnreadableError(file.name, "it marks nothing on this scan's slices")
     if mask.all():
@@ -113,17 +115,27 @@ def _read_dicom(
         dataset = header.read_dataset(file, pixels=False)
         if "SegmentSequence" not in dataset and "StructureSetROISequence" not in dataset:
             raise UnreadableError(file.name, "it is a DICOM file, but no SEG")
-        parts = list(outlines.part_names(dataset))
         counts = (values.whole_number(dataset, n) for n in ("Rows", "Columns", "NumberOfFrames"))
         _check_size(file, math.prod(count or 1 for count in counts), most_voxels)
-        outline = outlines.read_outline(file, parts, scan)
-    if not (outline.mask.any() or outline.cut_off):
-        raise EmptyOutlineError(file.name, "it marks nothing")
-    return outline.mask, len(parts), [CUT_OFF] if outline.cut_off else []
+        dataset = header.read_dataset(file, pixels=True)
+        parts = [number for number, encloses in outlines.drawn_parts(dataset).items() if encloses]
+        if not parts:
+            raise EmptyOutlineError(file.name, "it marks nothing")
+        step_mm = scan.spacing.between_slices or 1.0
+        own = outline_on_own_grid(file.name, dataset, parts, step_mm)
+        # Thicker slices can lie on the scan's, and would leave gaps between them.
+        if scan.evenly_spaced and own.step_mm < THICKER * step_mm:
+            exact = outlines.outline_on_grid(file.name, dataset, parts, scan)
+            if exact and not exact.cut_off:
+                return exact.mask, len(parts), []
+    grid = Grid(own.to_ras_mm, own.mask.shape, Plane.AXIAL, oriented=True)
+    mask, notes = _placed(label_scan(file.name, own.mask, grid), scan)
+    return mask, len(parts), notes
 
 
-def _placed(labels: Scan, scan: Scan) -> tuple[NDArray[np.bool_], list[str]]:
-    """Return the marked voxels on the displayed grid of an evenly spaced scan, and the notes."""
+def _placed(labels: Scan, stored: Scan) -> tuple[NDArray[np.bool_], list[str]]:
+    """Return the marked voxels on a scan's displayed grid, and the notes."""
+    scan = even_grid(stored)
     marked, shape = labels.to_source(labels.voxels > 0), scan.to_source(scan.voxels).shape
     are_oriented = all(each.grid and each.grid.oriented for each in (scan, labels))
     notes: list[str] = []
@@ -137,7 +149,8 @@ def _placed(labels: Scan, scan: Scan) -> tuple[NDArray[np.bool_], list[str]]:
         marked = ndimage.affine_transform(
             marked, to_file, output_shape=shape, order=0, mode="grid-constant"
         )
-    return scan.grid.to_display(marked) if scan.grid else np.ascontiguousarray(marked.T), notes
+    displayed = scan.grid.to_display(marked) if scan.grid else np.ascontiguousarray(marked.T)
+    return at_slice_depths(stored, displayed), notes
 
 
 def _way_to_file(labels: Scan, scan: Scan) -> tuple[NDArray[np.float64], bool]:

@@ -135,19 +135,43 @@ def test_the_layers_of_a_slicer_segmentation_are_joined(through_itk, tmp_path, s
     assert placed.notes == ("The file's 2 labels were joined into one outline.",)
 
 
-def test_a_dicom_seg_and_a_pictures_png_are_read():
-    needed = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber")
-    tags = dict.fromkeys((*needed, "StudyID", "StudyDate", "StudyTime"), "")
-    datasets = series(TILTED, SliceThickness=3, **tags)
-    scan, tumour = only_scan(files_of(datasets)), codes.SCT.Neoplasm
+def seg_file(datasets, mask):
+    for dataset in datasets:
+        dataset.SliceThickness = 3
+        for name in ("ID", "Name", "BirthDate", "Sex"):
+            setattr(dataset, f"Patient{name}", "")
+        dataset.AccessionNumber = dataset.StudyID = dataset.StudyDate = dataset.StudyTime = ""
+    tumour = codes.SCT.Neoplasm
     segment = highdicom.seg.SegmentDescription(1, "lesion", tumour, tumour, "MANUAL")
     seg = highdicom.seg.Segmentation(
-        *(datasets, VOLUME == BRIGHT, "BINARY", [segment], generate_uid(), 1, generate_uid(), 1),
+        *(datasets, mask, "BINARY", [segment], generate_uid(), 1, generate_uid(), 1),
         *("maker", "model", "1", "1"),
     )
-    file = InputFile.from_bytes("seg", dicom_bytes(seg))
-    assert np.array_equal(read_outline_file(file, scan).mask, scan.voxels == BRIGHT)
+    return InputFile.from_bytes("seg", dicom_bytes(seg))
 
+
+@pytest.mark.parametrize("kind", ["oblique", "a slice missing"])
+def test_a_dicom_seg_comes_back_voxel_for_voxel(kind):
+    datasets = series(TILTED) if kind == "oblique" else series()
+    scan = only_scan(SCANS[kind]())
+    placed = read_outline_file(seg_file(datasets, VOLUME == BRIGHT), scan)
+    assert np.array_equal(placed.mask, scan.voxels == BRIGHT)
+
+
+def test_a_dicom_seg_on_another_grid_is_resampled_or_refused():
+    scan, finer = only_scan(files_of(series())), VOLUME.repeat(3, axis=1)
+    datasets = dicom_datasets(finer, spacing=(0.8 / 3, 1.1), step=3)
+    placed = read_outline_file(seg_file(datasets, finer == BRIGHT), scan)
+    assert np.array_equal(placed.mask, scan.voxels == BRIGHT)
+    assert placed.notes == (RESAMPLED,)
+    for dataset in datasets:
+        dataset.ImagePositionPatient[0] += 300
+    with pytest.raises(UnreadableError, match=r"^seg: it lies on another grid, with 100%"):
+        read_outline_file(seg_file(datasets, finer == BRIGHT), scan)
+
+
+def test_a_png_outlines_a_picture_but_no_volume():
+    scan = only_scan(SCANS["oblique"]())
     picture = only_scan(SCANS["picture"]())
     file = InputFile.from_bytes("mask.png", mask_png(picture.voxels == BRIGHT))
     assert np.array_equal(read_outline_file(file, picture).mask, picture.voxels == BRIGHT)
