@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from candidscan.pages.http.faults import FAULTS, fault_words
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
+from candidscan.pages.widgets.outline_editor import save_drafts
 from candidscan.pages.widgets.review_words import SHOWS, outcome_words
 from candidscan.pages.widgets.user import act
 from candidscan.pages.widgets.withdrawal import offer_withdrawal
@@ -20,11 +21,11 @@ from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 from candidscan.service.vocabulary import Basis, ReportKind
 
 SHARED = (
-    "Reviewers will see {}, your marks and your comment, and the case is kept for them. "
+    "Reviewers will see {}, your outline, point and comment, and the case is kept for them. "
     "Leave out names, dates and IDs."
 )
 WARNING = "The comment seems to hold {}. Remove it, or press Send report again if it is harmless."
-MARKS_ELSEWHERE = "Your marks lie on the series that is open. Choose that series, or undo them."
+MARKS_ELSEWHERE = "Your point lies on the series that is open. Choose that series, or remove it."
 
 
 def is_reporting(case: UserCase) -> bool:
@@ -39,7 +40,7 @@ def show_report_form(
     opened: StoredAnalysis | None = None,
     marks: Any = None,
 ) -> None:
-    """Offer to report or confirm a result. `marks` were drawn on the series that is `opened`."""
+    """Offer to report or confirm a result. `marks` were set on the series that is `opened`."""
     filed = [each for each in site.reports.on_case(case.row.id) if each.result_id == result.id]
     taken = {Subject(each.analysis_id, each.lesion) for each in filed}
     subjects = subjects_of(result, case.series)
@@ -49,11 +50,12 @@ def show_report_form(
     with st.expander(
         "Report Incorrect", icon=":material/flag:", key=_form_key(case), on_change="rerun"
     ):
-        how = "use the tools above the scan" if opened else "open a series, in the list below"
-        st.caption(f"To point at the place or correct the outline, {how}.")
+        point = "Use **Point**, above the scan, to show the place. " if opened else ""
+        st.caption(f"{point}What you draw with **Edit outline** is sent too.")
         answer = _ask(case, result, free, opened, marks, has_choice=len(subjects) > 1)
         if answer:
             try:
+                save_drafts(site, user, case.series)
                 site.reports.file(user, *answer)
             except FAULTS as error:
                 st.error(fault_words(error))  # here, so that the form keeps what was typed
@@ -144,7 +146,7 @@ def _ask(
                 lesion=lesion,
             )
         except ValidationError:
-            st.error("There are too many marks, or some lie far outside the scan. Undo some.")
+            st.error("Your point lies far outside the scan. Remove it.")
             return None
         if claim.marks and analysis_id != open_id:
             st.error(MARKS_ELSEWHERE)

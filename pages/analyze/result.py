@@ -17,6 +17,7 @@ from candidscan.pages.widgets.finding import (
     show_evidence,
     show_glance,
 )
+from candidscan.pages.widgets.outline_editor import show_editor
 from candidscan.pages.widgets.viewer import show_study_viewer, show_viewer
 from candidscan.service.accounts.user import User
 from candidscan.service.intake.cases import UserCase, takes_scale
@@ -61,7 +62,7 @@ def _show_result(
     with picture:
         try:
             if opened:
-                marks = _show_series(site, case, opened)
+                marks = _show_series(site, user, case, opened)
             else:
                 _show_study(site, case, result, words.main)
         except DamagedScanError as error:  # the result is stored apart from the scan
@@ -87,16 +88,19 @@ def _show_result(
             offer_scale(site, opened)
 
 
-def _show_series(site: Site, case: UserCase, stored: StoredAnalysis) -> object:
-    """Return what the user has drawn on it for a report."""
+def _show_series(site: Site, user: User, case: UserCase, stored: StoredAnalysis) -> object:
+    """Return the point that the user has set on it for a report."""
     hidden = case.row.answer_hidden
     if case.series[1:]:
         with st.container(horizontal=True, vertical_alignment="center"):
             back = "All pictures" if case.is_loose_pictures else "Whole study"
             st.button(back, icon=":material/arrow_back:", on_click=_close_series)
             st.markdown(f"**{case.series_names[stored.position]}**")
-    marking = not hidden and is_reporting(case)
-    marks = show_viewer(site, {"": stored}, hidden=hidden, marking=marking)
+    marks = None
+    if hidden:
+        show_viewer(site, {"": stored}, hidden=True)
+    else:
+        marks = show_editor(site, user, stored, marking=is_reporting(case))
     with st.container(horizontal=True, vertical_alignment="bottom", key="series-line"):
         if not (hidden or stored.analysis.verdict is Verdict.REFUSED):
             offer_sequences(site, case, stored)

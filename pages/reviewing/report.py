@@ -7,9 +7,10 @@ from functools import partial
 import streamlit as st
 
 from candidscan.inference.presentation import Presentation
-from candidscan.pages.reviewing.scans import show_scans
+from candidscan.pages.reviewing.scans import show_reported_scans
 from candidscan.pages.site import Site
 from candidscan.pages.widgets.finding import show_finding
+from candidscan.pages.widgets.outline_editor import save_drafts
 from candidscan.pages.widgets.review_words import READINGS, shows_words, time_words
 from candidscan.pages.widgets.user import act
 from candidscan.review.reports.decisions import Seen
@@ -23,7 +24,7 @@ from candidscan.service.storage.review_tables import Report
 from candidscan.service.storage.tables import StoredResult
 from candidscan.service.vocabulary import DECIDED, Priority, ReportStatus, Role
 
-CONFIRM_HELP = "The report is right."
+CONFIRM_HELP = "The report is right, and so is its latest outline."
 DISMISS_HELP = "The report is wrong."
 SPOILS = "Report {} awaits a blind {}read. If you open it, you can no longer give that read."
 AWAITED = "It awaits a blind second read, which decides it or sends it to adjudication."
@@ -60,7 +61,7 @@ def show_report(site: Site, reviewer: User, report: Report, go_on: Callable[[], 
                 _offer_decision(site, report, result, go_on)
         show_finding(site, words)
     with picture:
-        show_scans(site, series, key=str(report.id), named=report.analysis_id, marks=report.marks)
+        show_reported_scans(site, reviewer, series, report)
         st.caption(f"Case {site.cases.code_of(series[0])}, version {result.version} of its result.")
 
 
@@ -144,6 +145,7 @@ def _offer_decision(
         found = READINGS[state[shows]] if state[shows] else implied_reading(report, result, status)
         is_proposal = state.get(second)
         settle = site.triage.ask_second_read if is_proposal else site.triage.decide
+        save_drafts(site, by, site.results.remaining_series(result))
         with suppress(AlreadyDoneError):  # a second click can end the first one's run just here
             settle(by, Seen.of(report), status, found, state[reply])
         go_on()

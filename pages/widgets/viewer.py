@@ -1,6 +1,6 @@
 """The viewer, on series or on a whole study. It runs in the browser, so no step reruns the page."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,16 @@ from candidscan.service.storage.tables import StoredAnalysis, StoredResult
 
 ASSETS = Path(__file__).parents[1] / "assets" / "viewer"
 # A component is one module, so its files are joined, each after those that it uses.
-SCRIPTS = ("volume", "contour", "view", "marks", "gestures", "panel", "viewer")
+SCRIPTS = (
+    *("volume", "contour", "view", "marks", "shapes", "draft", "editor"),
+    *("gestures", "panel", "viewer"),
+)
 HTML, CSS = ((ASSETS / f"viewer.{kind}").read_text("utf-8") for kind in ("html", "css"))
 JS = "\n".join((ASSETS / f"{name}.js").read_text("utf-8") for name in SCRIPTS)
 CORE_BIT, WHOLE_BIT = 1, 2
+CORRECTED = "{} has a corrected outline. Press **Edit outline** under that series to see it."
+OnEdit = Callable[[str], None]
+"""Opens the series with this scan ID alone, when its panel's Edit outline is pressed."""
 
 
 def show_viewer(
@@ -36,20 +42,15 @@ def show_viewer(
     titled: Mapping[str, StoredAnalysis],
     *,
     hidden: bool = False,
-    marking: bool = False,
-    marks: dict[str, Any] | None = None,
-) -> Any:
-    """One series, or two side by side. With `hidden`, the browser is told nothing of the answer.
-
-    `marks` are someone's, to be shown. With `marking`, the user draws their own: those come back.
-    """
+    on_edit: OnEdit | None = None,
+) -> None:
+    """One series, or two side by side. With `hidden`, the browser is told nothing of the answer."""
     series = list(titled.values())
     panels = [panel_data(site, stored, title, hidden=hidden) for title, stored in titled.items()]
     link = link_between(*series) if len(series) == 2 else None
     key = "-".join(stored.scan_id for stored in series)
-    drawn = mount_viewer(panels, link, key=key, marking=marking, marks=marks)
+    mount_viewer(panels, link, key=key, on_edit=on_edit)
     note_stored_copies(site, series)
-    return drawn
 
 
 def show_outlines(
@@ -75,6 +76,11 @@ def panel_data(
     return data | {"title": title, "scan": stored.scan_id}
 
 
+def viewer_key(key: str) -> str:
+    """Return the name under which the session holds a mounted viewer's state."""
+    return f"viewer-{key}"
+
+
 def mount_viewer(
     panels: list[dict[str, Any]],
     link: Link | None,
@@ -82,12 +88,29 @@ def mount_viewer(
     key: str,
     marking: bool = False,
     marks: dict[str, Any] | None = None,
+    editing: dict[str, Any] | None = None,
+    on_save: Callable[[], None] = lambda: None,
+    on_edit: OnEdit | None = None,
 ) -> Any:
-    """Panels side by side. Linked by position, they share a crosshair through `toMillimetres`."""
+    """Panels side by side. Linked by position, they share a crosshair through `toMillimetres`.
+
+    With `editing`, the one panel has the editor. Returns the state, with `marks` and `draft`.
+    """
+
+    def open_editor() -> None:
+        if on_edit and (scan_id := st.session_state[viewer_key(key)].get("edit")):
+            on_edit(scan_id)
+
     viewer = st.components.v2.component("scan_viewer", html=HTML, css=CSS, js=JS)
-    shown = {"series": panels, "link": link, "marks": marks}
-    data = {"shown": shown, "marking": marking}
-    return viewer(data=data, key=f"viewer-{key}", on_marks_change=lambda: None).marks
+    shown = {"series": panels, "link": link, "marks": marks, "opensEditor": on_edit is not None}
+    return viewer(
+        data={"shown": shown, "marking": marking, "editing": editing},
+        key=viewer_key(key),
+        on_marks_change=lambda: None,
+        on_draft_change=lambda: None,
+        on_save_change=on_save,
+        on_edit_change=open_editor,
+    )
 
 
 def note_stored_copies(site: Site, series: list[StoredAnalysis]) -> None:
@@ -127,7 +150,14 @@ def show_study_viewer(
     if len(shown) == 2 and not link:
         link = link_between(*series)
         link = "step" if link and result else link  # a poor fit speaks against the header
-    mount_viewer(panels, link, key=case.row.id)
+
+    def open_alone(scan_id: str) -> None:
+        st.query_params["series"] = str(1 + [each.scan_id for each in case.series].index(scan_id))
+
+    mount_viewer(panels, link, key=case.row.id, on_edit=open_alone if result else None)
+    for index, stored in zip(shown, series, strict=True):
+        if result and site.outlines.versions(stored):
+            st.caption(CORRECTED.format(case.series_names[index]))
     note_stored_copies(site, series)
 
 

@@ -52,13 +52,14 @@ def download(page, link):
     return waiting.value.path().read_bytes()
 
 
-def drag(page, start, end):
-    """Between two places on the first view, given in pixels from its centre."""
-    box = page.locator("canvas").first.bounding_box()
+def drag(page, start, *ends):
+    """Through places on the first view, given in pixels from its centre."""
+    box = page.locator("canvas[data-shown]").first.bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x + start[0], y + start[1])
     page.mouse.down()
-    page.mouse.move(x + end[0], y + end[1], steps=3)
+    for end in ends:
+        page.mouse.move(x + end[0], y + end[1], steps=3)
     page.mouse.up()
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -21,12 +22,7 @@ def test_from_upload_to_report_to_admin_review_across_a_restart(visit, tmp_path,
         upload(page, {"slice.png": sample_png(), "**cut**.png": sample_png()[:500]})
         expect_heading(page, "No lesion marked")
         expect_text(page, "**cut**.png: the picture is cut short or damaged")
-        for text in (
-            "uncalibrated, not a probability",
-            "One slice only",
-            "Not real-world accuracy",
-        ):
-            expect_text(page, text)
+        expect_text(page, "One slice only")
         expect_slice(page, 0)
 
         page.get_by_text("Report Incorrect").click()
@@ -35,14 +31,16 @@ def test_from_upload_to_report_to_admin_review_across_a_restart(visit, tmp_path,
             "aria-pressed", "true"
         )
         page.locator("canvas").click()
-        click(page, "Add area")
+        click(page, "Edit outline")
+        click(page, "Redraw")
+        expect_text(page, "Model: 0 pixels")
         box = page.locator("canvas").bounding_box()
         page.mouse.move(*(corner := (box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)))
         page.mouse.down()
         for across, down in ((60, 0), (60, 60), (0, 60)):
             page.mouse.move(corner[0] + across, corner[1] + down)
         page.mouse.up()
-        expect(page.locator("canvas")).to_have_attribute("data-marks", "2")
+        expect(page.locator(".drawn")).to_contain_text("Not saved")
         page.get_by_label("Comment (optional)").fill(f"{MARKUP} Mr Planted")
         click(page, "Send report")
         expect_text(page, "The comment seems to hold a name")
@@ -64,7 +62,8 @@ def test_from_upload_to_report_to_admin_review_across_a_restart(visit, tmp_path,
         for text in ("Report 1: missed tumour", MARKUP):
             expect_text(admin, text)
         expect_heading(admin, "No lesion marked")
-        expect(admin.locator("canvas[data-shown]")).to_have_attribute("data-marks", "2")
+        expect(admin.locator("canvas[data-shown]")).to_have_attribute("data-marks", "1")
+        expect_text(admin, "Version 1 by a guest")
         admin.get_by_role("button", name="Redact").click()
         click(admin, "Replace for good")
         expect_text(admin, "The earlier text is gone")
@@ -90,10 +89,11 @@ def test_from_upload_to_report_to_admin_review_across_a_restart(visit, tmp_path,
         expect(row.get_by_role("cell")).to_have_text(["missed tumour", "0", "0", "0", "1", "0"])
         expect_heading(visit(server.setup_link), "This link no longer works")
 
-    marks = open_site(pipeline, tmp_path).reports.numbered(1).marks
-    assert marks["loops"][0]["corners"][0] == pytest.approx(
-        [marks["point"][a] for a in "xy"], abs=1
-    )
+    site = open_site(pipeline, tmp_path)
+    report = site.reports.numbered(1)
+    marks, (stored,) = report.marks, site.results.series_of(site.reports.result_of(report))
+    corner = np.argwhere(site.outlines.mask(stored, 1)[0]).min(axis=0)
+    assert corner == pytest.approx([marks["point"][axis] for axis in "yx"], abs=1)
     assert [marks["point"][axis] for axis in "xy"] == pytest.approx([128, 128], abs=25)
 
 

@@ -11,12 +11,13 @@ from tests.builders import PASSWORD, sample_png, zip_bytes
 from tests.pages.accessibility import serious_findings
 from tests.pages.driving import (
     click,
+    drag,
     expect_slice,
     expect_text,
     upload,
     wait_until_idle,
 )
-from tests.scripted import Clinic
+from tests.scripted import SIDE, Clinic
 from tests.server import serve
 
 MARKUP = "![x](http://127.0.0.1:1/x.png) **not bold** $x$"
@@ -112,6 +113,55 @@ def test_triage_by_keys_with_a_clash_a_second_read_and_a_bulk_action(clinic, ope
     click(blind, "Record: Metastasis")
     expect_text(blind, "No blind read is waiting")
     assert site.reports.numbered(second.id).status == "disputed"
+
+
+def test_an_outline_is_corrected_across_a_reload_and_again_by_its_reviewer(clinic, open_as):
+    scan = clinic.scan(slices=9, spacing=(2, 2, 5))
+    stored, outlines = clinic.upload(Label.GLIOMA, scan), clinic.site.outlines
+    page = open_as(clinic.clinician, f"/?case={stored.case_id}")
+    canvas, size = page.locator("canvas"), page.locator(".drawn")
+    click(page, "Edit outline")
+    expect(size).to_have_text("Model: 11.5 ml")
+    click(page, "Remove")
+    drag(page, (0, 0))
+    expect(size).to_have_text("Not saved: 0.00 ml")
+    click(page, "Undo")
+    click(page, "Redraw")
+    box = canvas.bounding_box()
+    px = min(box["width"], box["height"]) / SIDE
+    for key, half in (("Home", 2), ("End", 10)):
+        canvas.press(key)
+        corners = [(x * half * px, y * half * px) for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))]
+        drag(page, *corners)
+    expect(size).to_have_text("Not saved: 17.3 ml")
+    for key in ("f", "Control+z"):
+        canvas.press(key)
+    expect(size).to_have_text("Not saved: 17.3 ml")
+    canvas.press("Control+y")
+    expect(size).not_to_have_text("Not saved: 17.3 ml")
+    filled = size.inner_text()
+    page.reload()
+    expect(size).to_have_text(filled)
+    canvas.press("Control+s")
+    expect(size).to_have_text(filled.replace("Not saved", "Version 1"))
+    assert serious_findings(page) == []
+    first = outlines.mask(stored, 1)
+    assert filled == f"Not saved: {first.sum() * 0.02:.1f} ml"
+    assert first[2:, 12].sum(axis=1).tolist() == list(range(8, 21, 2))
+    assert (first[0].sum(), first[0, 10:14, 10:14].all()) == (16, True)
+
+    report = clinic.report(stored, ReportKind.POOR_OUTLINE)
+    page = open_as(clinic.reviewer, f"/review?report={report.id}")
+    expect_text(page, "Version 1 by clinician")
+    canvas = page.locator("canvas[data-shown]")
+    for key in ("End", "e", " ", *["Shift+ArrowRight"] * 20, " ", "x"):
+        canvas.press(key)
+    page.get_by_role("button", name=re.compile(r"^Confirm\b")).click()
+    expect_text(page, f"Report {report.id}: confirmed")
+    approved = outlines.approved(stored)
+    erased = np.argwhere(first != outlines.mask(stored, approved.number))
+    assert (approved.author, set(erased[:, 0])) == ("reviewer", {8})
+    assert np.ptp(erased[:, 2]) > np.ptp(erased[:, 1]) > 1
 
 
 def test_an_admin_turns_a_pattern_into_a_caveat_and_opens_each_section(clinic, open_as):

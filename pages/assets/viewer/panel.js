@@ -26,6 +26,8 @@ class Panel {
     find(".jumps").hidden = series.shape[0] === 1;
     this.named = series.named.map((outline, i) => this.#listNamed(outline, ...NAMED_STYLES[i]));
     find(".named").hidden = !this.named.length;
+    Object.assign(find(".open-editor"), { hidden: !viewer.openEditor, onclick: () => viewer.openEditor(this) });
+    [".back", ".forward"].forEach((name, i) => (find(name).onclick = () => this.views[0].show(this.views[0].slice + 2 * i - 1)));
     find("[name=slice]").oninput = ({ target }) => this.views[0].show(target.valueAsNumber);
     ["width", "level"].forEach((name, i) => {
       find(`[name=${name}]`).onchange = ({ target: { valueAsNumber: value } }) => {
@@ -68,12 +70,16 @@ class Panel {
     const [main] = this.views;
     this.find(".track").hidden = main.slices === 1;
     this.find("[name=slice]").max = main.slices - 1;
-    this.find(".marks").replaceChildren(...main.plane.marked.map((slice) => {
+    this.#tick(".marks", main.plane.marked);
+    this.viewer.draw();
+  }
+
+  #tick(selector, slices) {
+    this.find(selector).replaceChildren(...slices.map((slice) => {
       const mark = document.createElement("i");
-      mark.style.left = `${(100 * slice) / (main.slices - 1)}%`;
+      mark.style.left = `${(100 * slice) / (this.views[0].slices - 1)}%`;
       return mark;
     }));
-    this.viewer.draw();
   }
 
   // Returns whether the slice shown had to stop short of the voxel.
@@ -112,7 +118,9 @@ class Panel {
   draw(settings) {
     READINGS.set(this.series.scan, { rulers: this.rulers, window: this.window, focus: this.focus, chosen: this.chosen });
     this.views.forEach((view) => view.draw(settings));
-    this.find("[name=slice]").value = this.views[0].slice;
+    const [main] = this.views;
+    this.find("[name=slice]").value = main.slice;
+    this.#tick(".edited", (this.viewer.editor?.editedAlong(main) ?? []).map((at) => (main.plane.flips[0] ? main.slices - 1 - at : at)));
     ["width", "level"].forEach((name, i) => {
       const input = this.find(`[name=${name}]`);
       if (!input.matches(":focus")) input.value = Number(this.window[i].toPrecision(this.window[0] < 1000 ? 3 : 4));

@@ -3,13 +3,15 @@
 const OUTLINE_COLOUR = "#ffb000";
 // The bits of a study's outlines, and their colours: the whole abnormality, then the core.
 const REGIONS = [[2, "#3ddc97"], [1, OUTLINE_COLOUR]];
+const COMPARED_COLOUR = "#2f9bff";
 // The colours and widths of named outlines. The first is the wider, so that both show where they run together.
-const NAMED_STYLES = [[OUTLINE_COLOUR, 3.2], ["#2f9bff", 1.6]];
+const NAMED_STYLES = [[OUTLINE_COLOUR, 3.2], [COMPARED_COLOUR, 1.6]];
 const CROSSHAIR_GAP_PX = 14;
 const DOUBTFUL_COLOUR = "#f0f0f0";
 const DOUBTFUL_MARGIN_PX = 6;
 const RULER_COLOUR = "#56d0ff";
 const MARK_COLOUR = "#ff8ad8";
+const CURSOR_PX = 7;
 const REPORTED_LEVEL = 127.5;
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -19,6 +21,7 @@ class View {
   constructor(panel, plane, element) {
     Object.assign(this, { panel, plane, element, canvas: element.querySelector("canvas") });
     [this.slices, this.rows, this.cols] = plane.axes.map((axis) => panel.series.shape[axis]);
+    this.frame = { rows: this.rows, cols: this.cols, aspect: plane.aspect };
     this.picture = new OffscreenCanvas(this.cols, this.rows);
     this.pixels = new ImageData(this.cols, this.rows);
     ["top", "right", "bottom", "left"].forEach((edge, i) => this.#write(edge, plane.letters[i]));
@@ -53,7 +56,20 @@ class View {
     return Math.round(this.fromVoxel(this.panel.focus)[0]);
   }
 
+  // The slice's index on the volume's own axis.
+  get position() {
+    return Math.round(this.panel.focus[this.plane.axes[0]]);
+  }
+
+  circle([x, y], radius) {
+    const path = new Path2D();
+    path.ellipse(x, y, radius, radius / this.plane.aspect, 0, 0, 2 * Math.PI);
+    return path;
+  }
+
   show(slice) {
+    const { editor, press } = this.panel.viewer;
+    if (editor?.stroke) press.release(); // or it would go on, unseen, on the slice that is left
     const [, row, col] = this.fromVoxel(this.panel.focus);
     this.panel.moveTo(this.toVoxel([slice, row, col]));
   }
@@ -80,8 +96,7 @@ class View {
   }
 
   draw({ outline, level }) {
-    const { canvas, plane, panel: { volume, series, views, viewer } } = this;
-    const position = Math.round(this.panel.focus[plane.axes[0]]);
+    const { canvas, plane, position, panel: { volume, series, views, viewer } } = this;
     const ready = plane.axes[0] === 0 ? volume.loaded[position] : !volume.loaded.includes(0);
     [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((px) => px * devicePixelRatio);
     const context = canvas.getContext("2d");
@@ -89,7 +104,8 @@ class View {
     this.#write("place", volume.failed ? "The scan could not be loaded. Reload the page." : ready ? this.#place(position) : "Loading");
     if (!ready) return delete canvas.dataset.shown;
 
-    this.#paint(context, volume.cut(volume.voxels, plane, position));
+    const corrected = outline && viewer.editor?.shownMask;
+    this.#paint(context, volume.cut(volume.voxels, plane, position), corrected && viewer.isEditing && volume.cut(corrected, plane, position));
     const outlined = outline && series.lesions.length > 0 && volume.scores;
     if (outlined && series.studyOutlines) {
       const bits = volume.cut(volume.scores, plane, position);
@@ -101,21 +117,28 @@ class View {
       const scores = volume.cut(volume.scores, plane, position);
       const line = (at) => contour(scores, this.rows, this.cols, at);
       if (level !== REPORTED_LEVEL) this.#stroke(context, line(REPORTED_LEVEL), "#ffffffb0", 1);
-      this.#stroke(context, line(level), OUTLINE_COLOUR, 1.8);
+      this.#stroke(context, line(level), OUTLINE_COLOUR, corrected ? 1 : 1.8);
     }
-    const named = this.panel.named.filter(({ box }) => outline && box.checked);
-    for (const { mask, colour, width } of named) {
+    const masks = [
+      ...this.panel.named.filter(({ box }) => box.checked),
+      { mask: corrected, colour: MARK_COLOUR, width: 2 },
+      { mask: viewer.editor?.compared?.mask, colour: COMPARED_COLOUR, width: 1.6 },
+    ];
+    for (const { mask, colour, width } of masks.filter(({ mask }) => outline && mask)) {
       this.#stroke(context, contour(volume.cut(mask, plane, position), this.rows, this.cols, REPORTED_LEVEL), colour, width);
     }
     this.#write("size", outlined && !series.studyOutlines && this === views[0] ? this.panel.sizeWords(level) : "");
+    this.#write("drawn", corrected && this === views[0] ? viewer.editor.sizeWords : "");
     if (views.length > 1 || (viewer.isLinked && viewer.link === "position")) this.#drawCrosshair(context);
     this.#drawDoubtful(context, outline ? series.doubtful : []);
     this.#drawRulers(context);
     this.#drawMarks(context);
+    if (this.cursor) this.#drawCursor(context);
     Object.assign(canvas.dataset, { shown: this.slice, outlined: Boolean(outlined) });
   }
 
-  #paint(context, values) {
+  // The pixels of `tinted` lose some green, which turns them pink and keeps their texture.
+  #paint(context, values, tinted) {
     const { low, step } = this.panel.series.encoding;
     const [width, level] = this.panel.window;
     const [gain, offset] = [(255 * step) / width, (255 * (low - level)) / width + 127.5];
@@ -123,6 +146,7 @@ class View {
     for (let i = 0, j = 0; i < values.length; i++, j += 4) {
       data[j] = data[j + 1] = data[j + 2] = values[i] * gain + offset;
       data[j + 3] = 255;
+      if (tinted && tinted[i]) [data[j], data[j + 1], data[j + 2]] = [data[j] + 22, data[j] * 0.85, data[j] + 14];
     }
     this.picture.getContext("2d").putImageData(this.pixels, 0, 0);
     const { a, d, e, f } = this.toScreen;
@@ -160,12 +184,20 @@ class View {
   }
 
   #drawMarks(context) {
-    const paths = this.panel.viewer.marks.pathsOn(this);
-    for (const { path, dashed } of paths) {
-      context.setLineDash(dashed ? [5, 5] : []);
-      this.#stroke(context, path, MARK_COLOUR, 2);
-    }
-    this.canvas.dataset.marks = paths.length;
+    const { marks, editor } = this.panel.viewer;
+    const [ring, stroke] = [marks.ringOn(this), editor?.stroke];
+    if (ring) this.#stroke(context, ring, MARK_COLOUR, 2);
+    if (stroke?.corners && stroke.view === this) this.#stroke(context, new Path2D(`M${stroke.corners.join("L")}`), "white", 1.5);
+    this.canvas.dataset.marks = Number(Boolean(ring));
+  }
+
+  #drawCursor(context) {
+    const { viewer } = this.panel;
+    const [[x, y], { a, d }] = [this.cursor, this.toScreen];
+    const cross = new Path2D(`M${x - CURSOR_PX / a} ${y}h${(2 * CURSOR_PX) / a}M${x} ${y - CURSOR_PX / d}v${(2 * CURSOR_PX) / d}`);
+    const path = PAINTING.includes(viewer.tool) ? this.circle(this.cursor, viewer.editor.radiusOn(this)) : cross;
+    this.#stroke(context, path, "black", 3);
+    this.#stroke(context, path, viewer.press ? RULER_COLOUR : "white", 1.2);
   }
 
   #drawRulers(context) {

@@ -15,6 +15,12 @@ function maskOf(runs, length) {
   return mask;
 }
 
+function runsOf(mask) {
+  const runs = [];
+  for (let at = 0; (at = mask.indexOf(runs.length % 2 ? 0 : 255, at)) >= 0; ) runs.push(at);
+  return runs.length % 2 ? [...runs, mask.length] : runs;
+}
+
 class Volume {
   constructor(series) {
     this.shape = series.shape;
@@ -66,11 +72,16 @@ class Volume {
   }
 
   // `plane.axes` names the volume's axis behind the plane's slices, rows and columns.
-  cut(values, { axes, flips }, position) {
+  layout({ axes, flips }, position) {
     const [rows, cols] = [this.shape[axes[1]], this.shape[axes[2]]];
     const [down, across] = [1, 2].map((i) => this.strides[axes[i]] * (flips[i] ? -1 : 1));
     const start = position * this.strides[axes[0]]
       - (flips[1] ? (rows - 1) * down : 0) - (flips[2] ? (cols - 1) * across : 0);
+    return { rows, cols, start, down, across };
+  }
+
+  cut(values, plane, position) {
+    const { rows, cols, start, down, across } = this.layout(plane, position);
     const section = new values.constructor(rows * cols);
     for (let row = 0, i = 0; row < rows; row++) {
       for (let col = 0, at = start + row * down; col < cols; col++, at += across) section[i++] = values[at];
