@@ -83,9 +83,12 @@ def _show_verdict(board: Scoreboard, model: str, rival: str | None) -> str:
     """Say how it compares with the model that serves, and return those words."""
     if rival is None:
         return ""
-    words = verdict_words(board.compare(model, rival), model, rival)
+    comparison = board.compare(model, rival)
+    words = verdict_words(comparison, model, rival)
     address = "/models?" + urlencode({"view": COMPARE, "first": model, "second": rival})
-    st.html(f'<p>{html.escape(words)} <a href="{html.escape(address)}">Compare the two</a></p>')
+    link = f'<a href="{html.escape(address)}">Compare the two</a>'
+    have_met = any(paired.studies for paired in comparison.values())
+    st.html(f"<p>{html.escape(words)} {link if have_met else ''}</p>")
     return words
 
 
