@@ -48,7 +48,11 @@ def synthetic_sample() -> tuple[InputFile, ...]:
 
 
 def dicom_image(
-    pixels: NDArray[np.uint16], sequence: Sequence, index: int, patient_id: str = "SYNTHETIC"
+    pixels: NDArray[np.uint16],
+    sequence: Sequence,
+    index: int,
+    patient_id: str = "SYNTHETIC",
+    slice_mm: float = STEPS_MM[0],
 ) -> Dataset:
     """Return one slice of a phantom as an MR image. Each `patient_id` has one study."""
 
@@ -65,8 +69,8 @@ def dicom_image(
     if sequence is Sequence.T1C:
         dataset.ContrastBolusAgent = "Gadolinium"
     dataset.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
-    dataset.ImagePositionPatient = [0, 0, STEPS_MM[0] * index]
-    dataset.SliceThickness, dataset.PixelSpacing = STEPS_MM[0], list(STEPS_MM[1:])
+    dataset.ImagePositionPatient = [0, 0, slice_mm * index]
+    dataset.SliceThickness, dataset.PixelSpacing = slice_mm, list(STEPS_MM[1:])
     dataset.set_pixel_data(pixels, "MONOCHROME2", 16, generate_instance_uid=False)
     return dataset
 

@@ -1,7 +1,9 @@
 """The tutorials, followed block by block as they are written.
 
 A block of `sh` is run. A block of `text` must be in what the commands before it printed, apart
-from what `…` stands for. A block of `yaml` is saved under the name in its first line.
+from what `…` stands for; a command with the comment "repeat" is run until it is.
+A block of `yaml` is saved under the name in its first line. Each path that
+the text names must exist in the end.
 """
 
 import os
@@ -11,18 +13,18 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from tests.command_line import json_lines, run
+from tests.command_line import run
 from tests.server import Forked, serve
 
 ROOT = Path(__file__).parent.parent
 TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))
 DICOM_PORT = "11112"
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 300
 
 
 class Reader:
@@ -30,6 +32,7 @@ class Reader:
 
     def __init__(self, monkeypatch, running):
         self.monkeypatch, self.running = monkeypatch, running
+        self.lines, self.printed = [], ""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
 
@@ -45,8 +48,6 @@ class Reader:
             case ["candidscan", "receive", *options]:
                 return self.start_receiver(options)
             case ["candidscan", *arguments]:
-                if "--counts-only" in arguments:
-                    wait_until(nothing_waits)
                 result = run(*arguments)
                 assert result.exit_code == 0, (line, result.output)
                 return result.output
@@ -56,49 +57,52 @@ class Reader:
                 )
         pytest.fail(f"No test can type: {line}")
 
+    def run(self, lines):
+        self.lines, self.printed = lines, "\n".join(map(self.type, lines))
+
+    def expect(self, lines):
+        patterns = [".*".join(map(re.escape, line.split("…"))) for line in lines]
+        deadline = time.monotonic() + PATIENCE_SECONDS * ("# repeat" in self.lines[-1])
+        while missing := [each for each in patterns if not re.search(each, self.printed)]:
+            assert time.monotonic() < deadline, (missing, self.printed)
+            time.sleep(3)
+            self.run(self.lines)
+
     def start_receiver(self, options):
         log = Path("receiver.log").resolve()
+        log.touch()
         receiver = Forked(["receive", *options], log, dict(os.environ))
         self.running.callback(receiver.wait)
         self.running.callback(receiver.terminate)
 
-        def has_started():
-            with suppress(FileNotFoundError):
-                return "Listening" in log.read_text() or receiver.poll() is not None
-
-        wait_until(has_started)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while "Listening" not in log.read_text():
+            assert receiver.poll() is None, log.read_text()
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
         return log.read_text()
-
-
-def nothing_waits():
-    (counts,) = json_lines(run("review", "report", "--counts-only", "--json"))
-    return not counts["studies"]["waiting"]
-
-
-def wait_until(is_so):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not is_so():
-        assert time.monotonic() < deadline, is_so.__name__
-        time.sleep(1)
 
 
 @pytest.mark.parametrize("tutorial", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_works_as_written(tutorial, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CANDIDSCAN_CORPUS", raising=False)
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", tutorial.read_text("utf-8"), re.DOTALL | re.M)
+    text = tutorial.read_text("utf-8")
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     with ExitStack() as running:
-        reader, printed = Reader(monkeypatch, running), ""
+        reader = Reader(monkeypatch, running)
         for language, block in blocks:
             lines = block.replace("\\\n", "").splitlines()
             if language == "sh":
-                printed = "\n".join(map(reader.type, lines))
-                print(block, printed)
+                reader.run(lines)
+                print(block, reader.printed)
             elif language == "yaml":
                 Path(lines[0].removeprefix("# ")).write_text(block)
             else:
-                for line in lines:
-                    assert re.search(".*".join(map(re.escape, line.split("…"))), printed), line
+                reader.expect(lines)
+    assert [
+        name for name in re.findall(r"`([\w-]+/[\w.]+)`", text) if not Path(name).exists()
+    ] == []
 
 
 @pytest.mark.parametrize("tutorial", TUTORIALS, ids=lambda path: path.stem)

@@ -11,7 +11,7 @@ from candidscan.data.phantom import NO_MASS, STEPS_MM, phantom, some_mass
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.vocabulary import Label, Sequence
 
-OUTLINED_PATIENTS, LABELLED_PATIENTS = 25, 120
+OUTLINED_PATIENTS, LABELLED_PATIENTS = 20, 120
 SLICE_THROUGH_THE_MASS = range(12, 13)
 RIGHT_SHARES = {"old_model": 0.7, "new_model": 0.9}
 TOY_NETWORK = """
@@ -39,7 +39,7 @@ def write_dataset(folder: Path) -> None:
 
 
 def _write_slice(folder: Path, number: int, rng: np.random.Generator) -> dict[str, object]:
-    name, has_tumour = f"synthetic-{number:02}", number % 5 < 3
+    name, has_tumour = f"synthetic-{number:02}", number < OUTLINED_PATIENTS // 2
     mass = some_mass(rng) if has_tumour else NO_MASS
     head = phantom(mass, seed=number, slices=SLICE_THROUGH_THE_MASS)
     paths = {"image": f"images/{name}.png", "mask": f"masks/{name}.png"}

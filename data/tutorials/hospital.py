@@ -9,12 +9,16 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from candidscan.data.phantom import NO_MASS, phantom, some_mass
+from candidscan.data.phantom import NO_MASS, STEPS_MM, phantom
 from candidscan.data.sample import dicom_image
 from candidscan.data.tables.spreadsheet import write_table
 from candidscan.data.vocabulary import Label, Sequence
 
-STUDIES, TUMOURS, MISSED = 12, 4, 1
+STUDIES, TUMOURS = 12, 4
+MISSED, UNANSWERED = 0, 11
+"""The numbers of the study whose tumour the product misses, and of the one that it leaves out."""
+THINNING = 2
+"""Only every second slice of the phantom is kept, which halves the wait for the analyses."""
 MANUFACTURER, PRODUCT, VERSION = "Example Imaging", "TumourFinder", "1.0"
 ABNORMAL = Code("49755003", "SCT", "Morphologically abnormal structure")
 NEOPLASM = Code("108369006", "SCT", "Neoplasm")
@@ -24,16 +28,20 @@ ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 def write_hospital(folder: Path) -> None:
     """Write `diagnoses.csv`, and under `studies` each FLAIR series with the product's SEG."""
     rng, diagnoses = np.random.default_rng(0), []
+    with_mass, without = phantom(), phantom(NO_MASS)
     for number in range(STUDIES):
         accession, has_tumour = f"SYN{number + 1:02}", number < TUMOURS
-        head = phantom(some_mass(rng) if has_tumour else NO_MASS, seed=number)
-        images = _images(head.images[Sequence.FLAIR], accession)
-        marked = head.abnormality & (number >= MISSED)
+        head = with_mass if has_tumour else without
+        flair = head.images[Sequence.FLAIR][::THINNING]
+        # A site counts studies with the same pixels once.
+        images = _images(flair + rng.integers(8, size=flair.shape, dtype=np.uint16), accession)
         study = folder / "studies" / accession
         study.mkdir(parents=True)
         for image in images:
             image.save_as(study / f"flair-{image.InstanceNumber:02}.dcm", enforce_file_format=True)
-        _segmentation(images, marked).save_as(study / "product.dcm")
+        if number != UNANSWERED:
+            marked = head.abnormality[::THINNING] & (number != MISSED)
+            _segmentation(images, marked).save_as(study / "product.dcm")
         diagnosis = Label.GLIOMA if has_tumour else Label.NONE
         diagnoses.append({"accession": accession, "diagnosis": diagnosis})
     write_table(folder / "diagnoses.csv", ["accession", "diagnosis"], diagnoses)
@@ -41,7 +49,7 @@ def write_hospital(folder: Path) -> None:
 
 def _images(volume: NDArray[np.uint16], accession: str) -> list[Dataset]:
     images = [
-        dicom_image(pixels, Sequence.FLAIR, index, patient_id=accession)
+        dicom_image(pixels, Sequence.FLAIR, index, accession, THINNING * STEPS_MM[0])
         for index, pixels in enumerate(volume)
     ]
     for image in images:

@@ -39,12 +39,13 @@ html_copy_source = html_show_copyright = html_show_sphinx = html_use_index = Fal
 pygments_style, pygments_dark_style = "a11y-high-contrast-light", "a11y-high-contrast-dark"
 
 START_PAGES = (root_doc, "docs/clinicians", "docs/admins", "docs/researchers", "CONTRIBUTING")
-LISTED_PAGE = re.compile(r"^\| \[[^]]+\]\(([^)#]+\.md)\) \|", re.MULTILINE)
+LISTED_PAGE = re.compile(r"^\| \[([^]]+)\]\(([^)#]+\.md)\) \|", re.MULTILINE)
 
 
 def menu(start_page: str) -> str:
     """Return the menu entries under a start page: the pages that begin the rows of its tables."""
-    return "\n".join(["```{toctree}", ":hidden:", *LISTED_PAGE.findall(start_page), "```"])
+    entries = (f"{title} <{page}>" for title, page in LISTED_PAGE.findall(start_page))
+    return "\n".join(["```{toctree}", ":hidden:", *entries, "```"])
 
 
 def command_reference(group: TyperGroup, parent: typer.Context) -> Iterator[str]:
