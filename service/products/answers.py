@@ -27,6 +27,7 @@ from candidscan.service.storage.tables import StoredResult
 MOST_LESIONS = 50
 """So many are listed, the largest first. The volumes count all."""
 DISAGREE = "One of its objects gives a lesion and another none. The lesion is counted."
+ADDED_UP = "It sent its lesions or regions in several objects, which are added up."
 NOT_DRAWN = (
     "Part of its outline cannot be drawn, since its series was replaced or does not line up."
 )
@@ -47,6 +48,8 @@ def answer_of(
     basis = next(filter(None, by_kind))
     statements = [each.statement for each in basis]
     warnings = [warning for each in statements for warning in each.warnings]
+    if marking and len(basis) > 1:
+        warnings.append(ADDED_UP)
     denying_kinds = {each.statement.kind for each in readings if not each.statement.finding}
     if marking and denying_kinds - {statements[0].kind}:
         warnings.append(DISAGREE)
@@ -73,7 +76,7 @@ def answer_of(
     study = replace(served, answer=answer, parts=parts)
     if len(basis) == 1 or not marking:
         volumes = statements[0].volumes_ml
-    elif statements[0].kind is Kind.SR:
+    elif statements[0].kind is Kind.SR or _are_separate_lesions(basis):
         volumes = _summed(statements)
     else:
         volumes = _joined(study, statements) if is_whole else Volumes()
@@ -112,7 +115,7 @@ def _outlines(
 ) -> tuple[Outlines, bool]:
     """Return the outlines that can be drawn together, the core's first, and whether all can."""
     outlines: dict[int, dict[Region, NDArray[np.bool_]]] = {}
-    drawing = [each for each in readings if each.statement.regions]
+    drawing = [each for each in readings if each.masks or each.statement.outline_hash]
     is_whole = True
     for reading in sorted(drawing, key=lambda each: Region.CORE not in each.masks):
         index = scan_ids.index(reading.scan_id) if reading.scan_id in scan_ids else None
@@ -126,7 +129,19 @@ def _outlines(
     return outlines, is_whole
 
 
+def _are_separate_lesions(readings: Sequence[Reading]) -> bool:
+    """Whether they outline the same regions on one series, and share no voxel."""
+    kinds = {(each.scan_id, each.statement.structures) for each in readings}
+    if len(kinds) > 1 or not all(each.masks for each in readings):
+        return False
+    voxels = np.concatenate([each.voxels for each in readings])
+    return len(np.unique(voxels)) == len(voxels)
+
+
 def _summed(statements: Sequence[Statement]) -> Volumes:
+    """Add up the lesions' own volumes. Those of different regions may overlap, and give none."""
+    if len({each.structures for each in statements}) > 1:
+        return Volumes()
     totals = {}
     for name in Volumes.model_fields:
         volumes = [getattr(each.volumes_ml, name) for each in statements]

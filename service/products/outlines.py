@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
@@ -21,13 +22,12 @@ from candidscan.inference.registration.volume import is_inside, moved_mask, plac
 from candidscan.service.pacs.received_studies import series_hash
 from candidscan.service.products import terms
 from candidscan.service.products.statements import Kind, NotUnderstoodError, Statement
-from candidscan.service.products.terms import Structure, meaning
+from candidscan.service.products.terms import CORE_PARTS, Structure, meaning
 from candidscan.service.storage.keyed_hashes import KeyedHashes
 
 Masks = Mapping[Region, NDArray[np.bool_]]
 """On a series' displayed grid. `AROUND` may include the core."""
-OF_THE_CORE = (Structure.CORE, Structure.CORE_PART)
-AROUND_THE_CORE = (Structure.OEDEMA, Structure.WHOLE)
+OF_THE_CORE = (Structure.CORE, *CORE_PARTS)
 SAME_STEP = 0.1
 
 FAILED = "it says that the product could not assess the study"
@@ -69,6 +69,11 @@ class Reading:
     is_final: bool = True
     """False if late images would let it be drawn better."""
 
+    @cached_property
+    def voxels(self) -> NDArray[np.intp]:
+        """The flat indices of all that it outlines."""
+        return np.unique(np.concatenate([np.flatnonzero(each) for each in self.masks.values()]))
+
 
 @dataclass(frozen=True, eq=False)
 class _Drawn:
@@ -88,16 +93,18 @@ def read_outlines(
     kind = Kind.SEG if "SegmentSequence" in dataset else Kind.RTSTRUCT
     referenced = tuple(series_hash(hashes, each) for each in outlines.outlined_series(dataset))
     words = _words(dataset)
-    lesions, warnings = _lesions(dataset, words, lesion_names)
-    if not lesions:
-        empty = Statement(
-            kind=kind,
-            finding=False,
-            label=Label.NONE,
-            volumes_ml=Volumes(core=0, whole=0),
-            outlined_series=referenced,
-        )
-        return Reading(empty)
+    lesions, is_drawn, warnings = _lesions(dataset, words, lesion_names)
+    statement = Statement(
+        kind=kind,
+        finding=is_drawn,
+        label=Label.NONE,
+        volumes_ml=Volumes(core=0, whole=0),
+        names=tuple(words[number][0] for number in lesions),
+        structures=tuple(sorted(set(lesions.values()))),
+        outlined_series=referenced,
+    )
+    if not is_drawn:
+        return Reading(statement)
 
     frame_uid = outlines.frame_of_reference(dataset)
     frame_hash = hashes.of("frame", frame_uid) if frame_uid else None
@@ -112,33 +119,28 @@ def read_outlines(
     is_elsewhere = bool(referenced) and set(referenced).isdisjoint(target.series_hashes)
     signs = {RESAMPLED: whole.is_resampled, CUT_OFF: whole.is_cut_off, OTHER_SERIES: is_elsewhere}
     packed = b"".join(np.packbits(each).tobytes() for each in masks.values())
-    statement = Statement(
-        kind=kind,
-        finding=True,
-        label=terms.label_of(each for number in lesions for each in words[number]),
-        volumes_ml=Volumes(
-            core=core.volume_ml if core else None, whole=None if is_only_core else whole.volume_ml
-        ),
-        warnings=(*warnings, *filter(signs.get, signs)),
-        names=tuple(words[number][0] for number in lesions),
-        regions=tuple(masks),
-        outline_hash=hashlib.sha256(packed).hexdigest(),
-        outlined_series=referenced,
-    )
+    core_ml, whole_ml = core.volume_ml if core else None, None if is_only_core else whole.volume_ml
+    measured = {
+        "label": terms.label_of(each for number in lesions for each in words[number]),
+        "volumes_ml": Volumes(core=core_ml, whole=whole_ml),
+        "warnings": (*warnings, *filter(signs.get, signs)),
+        "outline_hash": hashlib.sha256(packed).hexdigest(),
+    }
     is_final = target.scan.evenly_spaced and not (whole.is_cut_off or is_elsewhere)
-    return Reading(statement, target.scan_id, masks, is_final)
+    return Reading(statement.model_copy(update=measured), target.scan_id, masks, is_final)
 
 
 def _core_parts(lesions: Mapping[int, Structure], sequence: vocabulary.Sequence) -> list[int]:
     """Return the parts that make up the core.
 
-    A plain "tumour" is the core beside oedema, or alone on contrast T1, as with our own model.
+    Unless the core or its enhancing part is named, a plain "tumour" belongs to it beside any other
+    region, and alone on contrast T1, as with our own model.
     """
-    if named := [number for number, each in lesions.items() if each in OF_THE_CORE]:
-        return named
-    has_oedema = any(each in AROUND_THE_CORE for each in lesions.values())
-    is_core = has_oedema or sequence is vocabulary.Sequence.T1C
-    return [number for number, each in lesions.items() if is_core and each is Structure.TUMOUR]
+    found = set(lesions.values())
+    is_named = Structure.CORE in found or Structure.ENHANCING in found
+    is_core = not is_named and (len(found) > 1 or sequence is vocabulary.Sequence.T1C)
+    wanted = (*OF_THE_CORE, Structure.TUMOUR) if is_core else OF_THE_CORE
+    return [number for number, each in lesions.items() if each in wanted]
 
 
 def volume_ml(mask: NDArray[np.bool_], scan: Scan) -> float | None:
@@ -191,8 +193,8 @@ def _words(dataset: Dataset) -> dict[int, tuple[str, str, str]]:
 
 def _lesions(
     dataset: Dataset, words: Mapping[int, tuple[str, str, str]], lesion_names: Collection[str]
-) -> tuple[dict[int, Structure], list[str]]:
-    """Return the lesions that are drawn, and warnings. None is drawn only if none was found."""
+) -> tuple[dict[int, Structure], bool, list[str]]:
+    """Return the lesions that are drawn, or else those that were sought; which; and warnings."""
     structures = {number: terms.structure_of(*each, lesion_names) for number, each in words.items()}
     drawn, warnings = outlines.drawn_parts(dataset), []
     if list(structures.values()) == [Structure.UNNAMED]:
@@ -201,17 +203,17 @@ def _lesions(
     lesions = {number: each for number, each in found.items() if each.is_lesion}
     has_unknown = any(not (each.is_lesion or each is Structure.OTHER) for each in found.values())
     if enclosed := {number: each for number, each in lesions.items() if drawn[number]}:
-        return enclosed, [*warnings, LEFT_OUT] if has_unknown else warnings
+        return enclosed, True, [*warnings, LEFT_OUT] if has_unknown else warnings
     if lesions:
         raise NotUnderstoodError(ENCLOSES_NOTHING)
     remarks = (text(dataset, keyword) for keyword in ("SeriesDescription", "ContentDescription"))
     if any(map(terms.tells_of_failure, [*remarks, *(name for name, _, _ in words.values())])):
         raise NotUnderstoodError(FAILED)
-    has_sought = any(each.is_lesion for each in structures.values())
+    sought = {number: each for number, each in structures.items() if each.is_lesion}
     is_blank = not drawn and Structure.OTHER not in structures.values()
-    if has_unknown or not (has_sought or is_blank):
+    if has_unknown or not (sought or is_blank):
         raise NotUnderstoodError(NO_LESION_NAMED)
-    return {}, []
+    return sought, False, []
 
 
 def _locate(

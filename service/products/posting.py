@@ -86,12 +86,9 @@ def _reading(posted: PostedAnswer, study: StudyResult, scan_ids: list[str]) -> R
     # Nothing says what several labels stand for, so together they are the whole abnormality.
     is_core = outline.label_count == 1 and series.analysis.sequence is Sequence.T1C
     region, ml = Region.CORE if is_core else Region.AROUND, volume_ml(outline.mask, series.scan)
-    measured = {
-        "volumes_ml": Volumes(core=ml if is_core else None, whole=ml),
-        "regions": (region,),
-        "warnings": outline.notes,
-    }
-    return Reading(statement.model_copy(update=measured), scan_ids[index], {region: outline.mask})
+    volumes = Volumes(core=ml if is_core else None, whole=ml)
+    measured = statement.model_copy(update={"volumes_ml": volumes, "warnings": outline.notes})
+    return Reading(measured, scan_ids[index], {region: outline.mask})
 
 
 def _label(posted: PostedAnswer) -> Label:

@@ -16,6 +16,7 @@ from candidscan.inference.registration.volume import placement
 from candidscan.service.intake.results import ShadowAnswer, served_result
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.products.answers import answer_of, best_first, is_stored, latest_of
+from candidscan.service.products.corrections import still_holding
 from candidscan.service.products.outlines import (
     ImagesLackingError,
     Masks,
@@ -31,7 +32,6 @@ from candidscan.service.products.statements import (
     NotUnderstoodError,
     Statement,
     kind_of,
-    still_holding,
     with_provenance,
 )
 from candidscan.service.products.waiting import FILE, folder_of
@@ -180,7 +180,7 @@ def _repeats(objects: Sequence[ProductObject]) -> set[str]:
     seen, repeats = set(), set()
     for each in objects:
         if each.statement:
-            content = each.product, each.instance_hash, Statement.model_validate(each.statement)
+            content = each.product, Statement.model_validate(each.statement)
             repeats |= {each.id} if content in seen else set()
             seen.add(content)
     return repeats
@@ -217,18 +217,14 @@ def _answer(
     is_drawable = latest and set(latest.analysis_ids) <= set(served.analysis_ids)
     if is_drawable and not any(each.id in fresh for each in objects):
         return None
-    by_id = {each.id: each for each in objects}
-    statements = {each.id: Statement.model_validate(each.statement) for each in objects}
-    holding = still_holding(statements, {each.id: each.series_hash for each in objects})
-    readings = [
-        fresh.get(key) or _stored_reading(records, by_id[key], statements[key]) for key in holding
-    ]
+    readings = [fresh.get(each.id) or _stored_reading(records, each) for each in objects]
     scan_ids = [each.scan_id for each in results.series_of(served)]
-    answer = answer_of(model, readings, loaded, scan_ids)
+    answer = answer_of(model, still_holding(readings), loaded, scan_ids)
     return None if latest and is_drawable and is_stored(results, latest, answer) else answer
 
 
-def _stored_reading(records: Records, sent: ProductObject, statement: Statement) -> Reading:
+def _stored_reading(records: Records, sent: ProductObject) -> Reading:
+    statement = Statement.model_validate(sent.statement)
     with suppress(DamagedScanError):
         return Reading(statement, sent.scan_id, _stored_masks(records, sent))
     return Reading(statement)

@@ -14,7 +14,7 @@ from candidscan.data.vocabulary import Label
 from candidscan.inference.fusion.answer import Volumes
 from candidscan.service.products import terms
 from candidscan.service.products.statements import Kind, NotUnderstoodError, Statement
-from candidscan.service.products.terms import Structure, meaning, words_of
+from candidscan.service.products.terms import CORE_PARTS, Structure, meaning, words_of
 
 GROUP, IMAGE_LIBRARY, TRACKING_ID, FINDING = "125007", "111028", "112039", "121071"
 FINDING_CATEGORY, FINDING_SITE, TIME_POINT = "276214006", "363698007", "C2348792"
@@ -23,7 +23,12 @@ ML_PER_UNIT = {"mm3": 1e-3, "ul": 1e-3, "cm3": 1.0, "ml": 1.0, "cc": 1.0, "dm3":
 SAME_VOLUME = 0.05
 """Two methods may differ by this share."""
 SIZE = r"volum|diameter|\baxis\b|length|\barea\b|\bsize\b"
-NOT_OF_NOW = r"prior|previous|baseline|change|differen|growth|doubling|relative|percent|threshold"
+NOT_A_SIZE = (
+    r"prior|previous|baseline|change|differen|growth|doubling|relative|percent|threshold|"
+    r"\bratio\b|fraction|densit|voxel size"
+)
+OPTIONAL_PARTS = (Structure.OEDEMA, *CORE_PARTS)
+"""A tumour need not have these, so their absence says nothing about it."""
 TOTAL = r"\b(total|sum|burden|all)\b"
 SOMETHING = (
     r"((significant|suspicious|abnormal|relevant|enhancing|intracranial|brain) )*"
@@ -55,8 +60,6 @@ class _Measure(NamedTuple):
     structure: Structure
     is_total: bool
     """Whether it is of all lesions together."""
-    part: str
-    """Tells enhancing from necrotic tumour, which add up."""
 
 
 @dataclass
@@ -94,7 +97,10 @@ def read_report(dataset: Dataset, lesion_names: Collection[str]) -> Statement:
             label=terms.label_of(words for each in marking for words in each.lesions),
             volumes_ml=volumes,
             warnings=(NO_VOLUME,) if is_measured and volumes == Volumes() else (),
-            names=tuple(each.name for each in marking if each.name),
+            names=tuple(each.name for each in marking if each.name and not _is_total(each.name)),
+            structures=tuple(
+                sorted({one.structure for each in marking for one in each.volumes_ml})
+            ),
         )
     if any(terms.tells_of_failure(_value(each)) for each in items if not _is_comment(each)):
         raise NotUnderstoodError(FAILED)
@@ -125,8 +131,8 @@ def _group(container: Dataset, lesion_names: Collection[str], *, is_alone: bool)
     for item in others:
         if is_of_study or structure is not Structure.OTHER or item.ValueType == "NUM":
             _take(group, item, structure)
-    if structure is Structure.OEDEMA or structure is Structure.CORE_PART:
-        group.verdicts.discard(False)  # a tumour need not have this part
+    if structure in OPTIONAL_PARTS:
+        group.verdicts.discard(False)
     elif not group.verdicts and not any(map(_may_qualify, others)):
         _take_words(group, "finding", kind, is_coded=True)
     if is_of_a_part:
@@ -173,7 +179,7 @@ def _take_words(group: _Group, question: str, value: str, *, is_coded: bool) -> 
 def _take_number(group: _Group, item: Dataset, concept: str, structure: Structure) -> None:
     words = words_of(concept)
     is_count = re.fullmatch(COUNT, words)
-    is_size = re.search(SIZE, words) and not re.search(NOT_OF_NOW, words)
+    is_size = re.search(SIZE, words) and not re.search(NOT_A_SIZE, words)
     if not (item.get("MeasuredValueSequence") and (is_count or is_size)):
         return
     measured = item.MeasuredValueSequence[0]
@@ -183,25 +189,26 @@ def _take_number(group: _Group, item: Dataset, concept: str, structure: Structur
     if structure is Structure.OTHER and not re.search(terms.TUMOUR, words):
         return
     own = terms.structure_named(re.sub(f"volumes?|{TOTAL}", "", words))
-    is_total = re.search(TOTAL, words_of(group.name) if structure.is_lesion else words)
+    is_total = _is_total(group.name if structure.is_lesion else concept)
     is_vague = own is Structure.TUMOUR and structure.is_lesion
     if (own.is_lesion or own is Structure.OTHER) and not is_vague:
         structure = own
     if is_count:
         group.verdicts.add(number > 0)
     elif structure.is_lesion:
-        if number or structure not in (Structure.OEDEMA, Structure.CORE_PART):
+        if number or structure not in OPTIONAL_PARTS:
             group.verdicts.add(number > 0)
         group.is_measured = True
         unit = text(measured.MeasurementUnitsCodeSequence[0], "CodeValue")
         if "volum" in words:
             ml = number * ML_PER_UNIT.get(re.sub(r"[\s^]", "", unit.lower()), math.nan)
-            measure = _Measure(
-                structure, bool(is_total), words if own is Structure.CORE_PART else ""
-            )
-            group.volumes_ml.setdefault(measure, []).append(ml)
+            group.volumes_ml.setdefault(_Measure(structure, is_total), []).append(ml)
     elif structure is not Structure.OTHER and number:
         group.measures_unknown = True
+
+
+def _is_total(name: str) -> bool:
+    return bool(re.search(TOTAL, words_of(name)))
 
 
 def _volumes(groups: Iterable[_Group]) -> Volumes:
@@ -211,15 +218,20 @@ def _volumes(groups: Iterable[_Group]) -> Volumes:
     for group in groups:
         if group.is_measured and not group.volumes_ml:
             parts[Structure.TUMOUR] = math.nan
-        for (structure, is_total, part), stated in group.volumes_ml.items():
+        for (structure, is_total), stated in group.volumes_ml.items():
             agree = all(math.isclose(each, stated[0], rel_tol=SAME_VOLUME) for each in stated)
-            is_second_total = is_total and structure in totals and not part
+            is_second_total = is_total and structure in totals
             sums = totals if is_total else parts
             sums[structure] += stated[0] if agree and not is_second_total else math.nan
     found = parts | totals
     tumour, oedema = found.get(Structure.TUMOUR), found.get(Structure.OEDEMA)
-    core = found.get(Structure.CORE, found.get(Structure.CORE_PART))
-    if core is None and (oedema is not None or Structure.WHOLE in found):
+    core_parts = [found[each] for each in CORE_PARTS if each in found]
+    core = found.get(Structure.CORE)
+    if core is None and core_parts:
+        # Beside only necrosis, a plain "tumour" may or may not include it.
+        is_complete = tumour is None or Structure.ENHANCING in found
+        core = sum(core_parts) if is_complete else math.nan
+    elif core is None and (oedema is not None or Structure.WHOLE in found):
         core = tumour
     whole = found.get(Structure.WHOLE, tumour if oedema is None else oedema + (core or 0))
     return Volumes(core=_rounded(core), whole=_rounded(whole))

@@ -1,7 +1,7 @@
-"""What one object of a product says, and which of a study's objects still hold."""
+"""What one object of a product says, and which version made it, when and from what."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from enum import StrEnum
 
@@ -15,7 +15,8 @@ from candidscan.data.readers.dicom.header import storage_class
 from candidscan.data.readers.dicom.outlines import OUTLINE_CLASSES
 from candidscan.data.readers.dicom.values import calendar_date, clock_time, text
 from candidscan.data.vocabulary import Label
-from candidscan.inference.fusion.answer import Region, Volumes
+from candidscan.inference.fusion.answer import Volumes
+from candidscan.service.products.terms import Structure
 from candidscan.service.storage.keyed_hashes import KeyedHashes, plain
 
 REPORT_CLASSES = "1.2.840.10008.5.1.4.1.1.88."
@@ -48,13 +49,17 @@ class Statement(BaseModel, frozen=True):
     volumes_ml: Volumes = Volumes()
     warnings: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
-    """Of the lesions that it marks or measures."""
-    regions: tuple[Region, ...] = ()
+    """Of the lesions that it marks or measures, or of its empty segments if it marks none."""
+    structures: tuple[Structure, ...] = ()
+    """Which parts of a tumour those are."""
     outline_hash: str = ""
     outlined_series: tuple[str, ...] = ()
     version: str = ""
     made: float | None = None
     """Orders a study's objects. It is in seconds from a secret moment, and so tells no date."""
+    instance: str = ""
+    predecessors: tuple[str, ...] = ()
+    """The instances that it says it replaces."""
     refers_to: tuple[str, ...] = ()
     """The instances that a report rests on, among which may be its SEG."""
 
@@ -70,23 +75,22 @@ def kind_of(dataset: Dataset) -> Kind | None:
 
 def with_provenance(statement: Statement, dataset: Dataset, hashes: KeyedHashes) -> Statement:
     """Add which version made an object, when, and from what. Hash the names of its lesions."""
-    evidence = (
-        text(instance, "ReferencedSOPInstanceUID")
-        for keyword in (
-            "CurrentRequestedProcedureEvidenceSequence",
-            "PertinentOtherEvidenceSequence",
-        )
-        for study in dataset.get(keyword) or []
-        for series in study.get("ReferencedSeriesSequence") or []
-        for instance in series.get("ReferencedSOPSequence") or []
-        if text(instance, "ReferencedSOPClassUID") in OUTLINE_CLASSES
+    evidence = _referenced(
+        dataset, "CurrentRequestedProcedureEvidenceSequence", "PertinentOtherEvidenceSequence"
+    )
+    outlines = (each for each in evidence if each.get("ReferencedSOPClassUID") in OUTLINE_CLASSES)
+    predecessors = (
+        *_referenced(dataset, "PredecessorDocumentsSequence"),
+        *dataset.get("PredecessorStructureSetSequence", []),
     )
     study_uid, made_at = text(dataset, "StudyInstanceUID"), _made_at(dataset)
     shift = int(hashes.of("time", study_uid)[:8], 16)
     fields = {
         "version": _version(dataset, hashes),
         "made": made_at and made_at.timestamp() + shift,
-        "refers_to": tuple(sorted({hashes.of("image", each) for each in evidence})),
+        "instance": hashes.of("image", text(dataset, "SOPInstanceUID")),
+        "predecessors": _instance_hashes(predecessors, hashes),
+        "refers_to": _instance_hashes(outlines, hashes),
         "names": tuple(sorted({hashes.of("name", study_uid, each) for each in statement.names})),
     }
     return statement.model_copy(update=fields)
@@ -97,41 +101,17 @@ def is_plain_version(version: str) -> bool:
     return bool(PLAIN_VERSION.fullmatch(version)) and not LIKE_A_UID.search(version)
 
 
-def still_holding(statements: Mapping[str, Statement], series: Mapping[str, str]) -> list[str]:
-    """Return the keys of the statements that no correction has replaced.
-
-    They are given in the order of their arrival, and `series` names each one's own DICOM series.
-    A correction that changes the finding also voids the other kinds of object that it contradicts.
-    """
-    keys = list(statements)
-    if all(each.made is not None for each in statements.values()):
-        keys.sort(key=lambda key: statements[key].made or 0)
-    holding: dict[str, Statement] = {}
-    for key in keys:
-        new = statements[key]
-        replaced = {
-            other: old
-            for other, old in holding.items()
-            if _replaces(new, old, in_one_series=series[key] == series[other])
-        }
-        if any(old.finding != new.finding for old in replaced.values()):
-            others = {other: old for other, old in holding.items() if old.kind != new.kind}
-            replaced |= {other: old for other, old in others.items() if old.finding != new.finding}
-        holding = {other: old for other, old in holding.items() if other not in replaced}
-        holding[key] = new
-    return list(holding)
+def _referenced(dataset: Dataset, *keywords: str) -> Iterator[Dataset]:
+    """Yield the instances in these lists of studies (PS3.3 C.17.2.1)."""
+    for keyword in keywords:
+        for study in dataset.get(keyword) or []:
+            for series in study.get("ReferencedSeriesSequence") or []:
+                yield from series.get("ReferencedSOPSequence") or []
 
 
-def _replaces(new: Statement, old: Statement, *, in_one_series: bool) -> bool:
-    """Some products write an object for each lesion, region or series. Those add up."""
-    if new.kind != old.kind or _are_apart(new.outlined_series, old.outlined_series):
-        return False
-    is_other_lesion = in_one_series and _are_apart(new.names, old.names)
-    return not (is_other_lesion or _are_apart(new.regions, old.regions))
-
-
-def _are_apart(one: Sequence[object], other: Sequence[object]) -> bool:
-    return bool(one and other) and set(one).isdisjoint(other)
+def _instance_hashes(references: Iterable[Dataset], hashes: KeyedHashes) -> tuple[str, ...]:
+    uids = {text(each, "ReferencedSOPInstanceUID") for each in references}
+    return tuple(sorted(hashes.of("image", each) for each in uids))
 
 
 def _made_at(dataset: Dataset) -> datetime | None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from pydicom import Dataset
 
@@ -12,14 +12,15 @@ from candidscan.data.vocabulary import Label
 from candidscan.service.storage.keyed_hashes import plain
 
 
-class Structure(Enum):
+class Structure(StrEnum):
     """What a segment, a region or a measurement is of."""
 
     TUMOUR = auto()
     """With no word on which part of it."""
     CORE = auto()
-    CORE_PART = auto()
-    """Enhancing or necrotic tumour."""
+    ENHANCING = auto()
+    NON_ENHANCING = auto()
+    NECROSIS = auto()
     OEDEMA = auto()
     WHOLE = auto()
     OTHER = auto()
@@ -33,41 +34,54 @@ class Structure(Enum):
         return self not in (Structure.OTHER, Structure.UNNAMED, Structure.UNKNOWN)
 
 
+CORE_PARTS = (Structure.ENHANCING, Structure.NON_ENHANCING, Structure.NECROSIS)
+GLIOMA = r"glio(ma|bl|m\b)|\b(gbm|[hl]gg)\b|astrocyt|oligodendro"
 TUMOUR = (
-    r"tumou?r|tumeur|neoplas|\bmass(es)?\b(?! effect)|metasta|\bmets?\b|glio(ma|bl|m\b)|\bgbm\b|"
-    r"astrocyt|oligodendro|meninge?iom|adenom|schwannom|lymphom|cancer|carcinom|\bgtv"
+    rf"tumou?r|tumeur|neoplas|\bmass(es)?\b(?! effect)|raumforderung|metasta|\b(mets?|bm)\b|\bgtv|"
+    rf"{GLIOMA}|meninge?iom|adenom|schwannom|neur(in)?om(a|\b)|lymphom|blastom|ependymom|"
+    r"craniopharyng|cancer|carcinom"
 )
-LESION = r"lesion|la?esion|lasion|abnormalit|nodule"
+LESION = r"la?esion|lasion|abnormalit|nodule"
+OEDEMA = r"o?edem|odem"
 NO_TUMOUR = (
-    r"\b[cpi]tv|\bprv\b|margin|\bring$|cavity|resect|isodose|\bminus\b|\bbrain gtv|\bnormal\b|"
-    r"healthy|\bnon ?(tumo|neopl|lesion)"
+    r"\b[cpi]tv|\bprv\b|margin|\bring$|cavity|resect|^rc$|\bbed\b|isodose|\bminus\b|\bbrain gtv|"
+    r"\bgtv and mm\b|\bnormal\b|healthy|\bnon ?(tumo|neopl|lesion)|\b(prior|previous)\b|"
+    r"\bb?box\b|uncertainty|heat ?map|saliency"
 )
-OTHER_DISEASE = r"white matter|\bwmh?\b|\bms\b|sclero|infarct|stroke|isch|h[ae]+m[oa]|bleed|aneurys"
+OTHER_DISEASE = (
+    r"\bms\b|sclero|periventric|juxtacort|infarct|stroke|\bisch|h[ae]+m(orr|at)|bleed|aneurys|"
+    r"radiation|radionec"
+)
+WHITE_MATTER = r"white matter|\bwmh?\b"
 ANATOMY = (
     r"brain|cereb|cranial|skull|ventric|\bcsf\b|matter|cortex|cortical|\blobe|hemisph|hippocamp|"
     r"thalam|amygdal|caudate|putamen|pallid|callos|\bpons\b|pituitary|chiasm|optic|nerve|\beye|"
     r"\blens|orbit|cochlea|cord\b|vessel|arter|\bvein|sinus|\bskin|scalp|\bbone|\bhead\b|\bbody\b|"
     r"external|background|\borgan\b|anatomical|avoidance|support|marker"
 )
+DEFAULT_NAME = r"segment(ation)?|roi|label|region|structure|tissue|group|mask|prediction|foreground"
 STRUCTURES = (
     (NO_TUMOUR, Structure.OTHER),
+    (rf"^(?!.*({TUMOUR})).*({OTHER_DISEASE})", Structure.OTHER),
     (rf"^wt$|\bwhole\b.*({TUMOUR}|{LESION})|({TUMOUR}).*\b(whole|flair)\b", Structure.WHOLE),
-    (rf"({TUMOUR}|core) (and|with|plus) o?edema", Structure.WHOLE),
-    (
-        r"o?edem|\bodem|^ed$|\bsnfh\b|peri ?tumo|flair (hyper|abnorm|signal|lesion)",
-        Structure.OEDEMA,
-    ),
+    (rf"({TUMOUR}|{LESION}|core)\w* (and|with|plus|incl\w*) ({OEDEMA})", Structure.WHOLE),
+    (rf"({TUMOUR}|{LESION})\w* (without|excl\w*) ({OEDEMA})", Structure.CORE),
+    (rf"{OEDEMA}|^ed$|\bsnfh\b|peri ?tumo|flair lesion", Structure.OEDEMA),
+    (r"(flair|non ?enhancing t) (hyper|abnorm|signal)", Structure.OEDEMA),
+    (r"(?<!non )\benhancing\b.* and (ne[ck]ro|non)|ne[ck]ro\w* and enhanc", Structure.CORE),
+    (r"(non ?|un)enhanc|^(ncr )?netc?$", Structure.NON_ENHANCING),
+    (r"enhanc|kontrast|^et$", Structure.ENHANCING),
+    (r"ne[ck]ro|cystic (component|part|portion)|^ncr$", Structure.NECROSIS),
     (r"^tc$|^core\b|(tumou?r|lesion) core", Structure.CORE),
-    (r"enhanc|ne[ck]ro|^(et|ncr|net|netc|ncr net)$", Structure.CORE_PART),
     (TUMOUR, Structure.TUMOUR),
-    (OTHER_DISEASE, Structure.OTHER),
+    (WHITE_MATTER, Structure.OTHER),
     (LESION, Structure.TUMOUR),
     (ANATOMY, Structure.OTHER),
-    (r"^((segment(ation)?|roi|label|region|structure|tissue|group) ?)*$", Structure.UNNAMED),
+    (rf"^(({DEFAULT_NAME}) ?)*$", Structure.UNNAMED),
 )
 """The first that fits decides."""
 TYPES = {
-    Label.GLIOMA: r"glio(ma|bl|m\b)|\bgbm\b|astrocyt|oligodendro",
+    Label.GLIOMA: GLIOMA,
     Label.MENINGIOMA: r"meninge?iom",
     Label.PITUITARY: r"pituitar|hypoph",
 }
@@ -75,7 +89,7 @@ FAILURE = (
     r"\bfail|\berror|unable|unsupported|\baborted|rejected|\bno result|inconclusive|"
     r"(in|un)determin|non ?diagnostic|\b(not|cannot) (be )?(process|analy|evalu|assess|perform)"
 )
-NEGATION = r"\b(no|not|without|absent|absence|negative|none|free)\b"
+NEGATION = r"\b(no|not|without(?! o?edem| ne[ck]ro)|absent|absence|negative|none|free)\b"
 SNOMED_MEANINGS = {
     "108369006": "neoplasm",
     "86049000": "neoplasm",
@@ -94,6 +108,7 @@ SNOMED_MEANINGS = {
 def words_of(name: str) -> str:
     """Lower the case, drop accents, and split at any sign or digit, and within "TumorCore"."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    split = re.sub(r"\bno\W*\d", " ", re.sub("[+&]", " and ", split))  # as in "Lesion No. 1"
     bare = (
         each for each in unicodedata.normalize("NFKD", split) if not unicodedata.combining(each)
     )
@@ -133,7 +148,8 @@ def structure_of(name: str, kind: str, category: str, lesion_names: Collection[s
     if re.search(NEGATION, words_of(name)):
         return Structure.UNKNOWN
     if by_name.is_lesion:
-        if by_name is Structure.TUMOUR and re.search(OTHER_DISEASE, words_of(kind)):
+        is_other_disease = re.search(f"{OTHER_DISEASE}|{WHITE_MATTER}", words_of(kind))
+        if by_name is Structure.TUMOUR and is_other_disease:
             return by_kind
         return by_kind if by_name is Structure.TUMOUR and by_kind.is_lesion else by_name
     if by_kind.is_lesion:

@@ -190,6 +190,11 @@ def named(name, code=TISSUE, category=TISSUE):
         ([named("Glioblastom", "Brain")], [1], True),
         ([named("Pituitary", codes.SCT.Neoplasm)], [1], True),
         ([named("K7")], [1], True),
+        ([named("Hemangioblastoma")], [1], True),
+        ([named("Tumor without edema")], [1], True),
+        ([TUMOUR, named("Tumor bed")], [2], False),
+        ([named("Gd-enhancing MS lesion")], [1], "named as a tumour"),
+        ([named("Perihematomal edema")], [1], "named as a tumour"),
         ([TUMOUR, named("K9")], [1, 2], True),
         ([TUMOUR, named("K9")], [2], "named as a tumour"),
         ([named("Segment 1"), named("Segment 2")], [1], "named as a tumour"),
@@ -207,6 +212,11 @@ def test_no_lesion_is_said_only_by_an_object_that_looked_for_one(series, segment
     else:
         with pytest.raises(UnreadableError, match=expected):
             read(seg, series)
+
+
+def test_a_plain_tumour_beside_necrosis_belongs_to_the_core(series):
+    seg = seg_of(series, labels(), [named(each) for each in ("Necrosis", "Mass", "Hirnödem")])
+    assert np.array_equal(read(seg, series)[1][Region.CORE], np.isin(labels(), (1, 2)))
 
 
 def test_a_structure_set_without_contours_or_without_regions_is_no_lesion(series):

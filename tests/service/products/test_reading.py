@@ -181,14 +181,28 @@ def test_of_two_objects_that_come_together_the_one_made_later_counts(site):
 @on_sqlite
 def test_an_object_for_each_lesion_or_region_adds_up_and_a_contradiction_keeps_the_lesion(site):
     series = small(new_study())
-    one = seg_of(series, box())
-    second = [("Lesion 2", codes.SCT.Neoplasm, OEDEMA[2])]
-    other = seg_of(series, box(at=14), second, series_instance_uid=one.SeriesInstanceUID)
-    send(site, series, [one, other, seg_of(series, box(), [VENTRICLE])])
+    send(site, series, [seg_of(series, box()), seg_of(series, box(), [VENTRICLE])])
+    send(site, [seg_of(series, box(at=14)), seg_of(series, box(side=0), [OEDEMA])])
+    send(site, [seg_of(series, box(at=14, side=4))])
     send(site, [report_of(series, group("Study", Finding="No finding"))])
-    assert [each[1:] for each in said(site)] == [(True, 0.72)] * 2
+    assert [each[2] for each in said(site)] == [0.36, 0.72, 0.52, 0.52]
     answer = product_results(site)[-1].answer
-    assert (len(answer.lesions), answer.warnings) == (2, (answers.DISAGREE,))
+    assert (len(answer.lesions), answer.warnings) == (2, (answers.ADDED_UP, answers.DISAGREE))
+
+    next_run = seg_of(series, box(at=14))
+    next_run.ContentDate = f"{now() + timedelta(days=2):%Y%m%d}"
+    send(site, [next_run])
+    assert np.array_equal(drawn(site), box(at=14))
+
+
+@on_sqlite
+def test_a_report_for_each_lesion_adds_up_unless_it_names_its_predecessor(site):
+    series = small(new_study())
+    one, two = (report_of(series, group(f"Met {n}", None, (n, "ml"))) for n in (1, 2))
+    send(site, series, [one, two])
+    send(site, [report_of(series, group("Met A", None, (4, "ml")), previous_versions=[two])])
+    send(site, [report_of(series, group("All lesions", None, (6, "ml")))])
+    assert [each[2] for each in said(site)] == [3, 5, 6]
 
 
 @on_sqlite

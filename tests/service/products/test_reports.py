@@ -24,6 +24,23 @@ SAID = {
         ],
         ("tumour", 4, 14),
     ),
+    "the names of BraTS": (
+        [
+            ("Necrotic tumor core", None, (1, "ml")),
+            ("GD-enhancing tumor", None, (3, "ml"), ("Surface to Volume Ratio", 0.4, "/mm")),
+            ("Non-enhancing tumor core", None, (2, "ml")),
+            ("Peritumoral edematous/invaded tissue", None, (10, "ml")),
+        ],
+        ("tumour", 6, 16),
+    ),
+    "a lesion with and without its oedema": (
+        [("Lesion No. 1", None, (2, "ml")), ("Lesion+edema", None, (5, "ml"))],
+        ("tumour", 2, 5),
+    ),
+    "a mass that may include its necrosis": (
+        [("1", MASS, (4, "ml")), ("Necrosis", None, (1, "ml")), ("Edema", None, (5, "ml"))],
+        ("tumour", None, None),
+    ),
     "a total beside its parts": (
         [
             ("Lesion 1", None, (2, "ml")),
