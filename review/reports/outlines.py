@@ -48,13 +48,8 @@ class Outlines:
             return _versions(session, stored.scan_id)
 
     def approved(self, stored: StoredAnalysis) -> OutlineVersion | None:
-        """Return the latest version that a reviewer drew, or saw and confirmed, once decided."""
         with self._database.session() as session:
-            decided = [each for each in reports_covering(session, stored) if each.status in DECIDED]
-            for version in reversed(_versions(session, stored.scan_id)):
-                if any(_approves(session, report, version) for report in decided):
-                    return version
-        return None
+            return approved_version(session, stored)
 
     def reports(self, stored: StoredAnalysis) -> list[Report]:
         """Return the reports that bring a series' versions before the reviewers."""
@@ -194,6 +189,15 @@ def add_version(
     subject = f"{series_subject(session, stored)}, version {version.number}"
     note(session, user, "corrected an outline", subject, stored.id)
     return version
+
+
+def approved_version(session: Session, stored: StoredAnalysis) -> OutlineVersion | None:
+    """Return the latest version that a reviewer drew, or saw and confirmed, once decided."""
+    decided = [each for each in reports_covering(session, stored) if each.status in DECIDED]
+    for version in reversed(_versions(session, stored.scan_id)):
+        if any(_approves(session, report, version) for report in decided):
+            return version
+    return None
 
 
 def latest_number(versions: Sequence[OutlineVersion]) -> int:

@@ -18,7 +18,7 @@ from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind, Label, Plane
 from candidscan.inference.registration.face import without_face
 from candidscan.review.readings import Diagnosis, label_of
-from candidscan.review.reports.outlines import MODELS_OWN, Outlines
+from candidscan.review.reports.outlines import MODELS_OWN, Outlines, approved_version
 from candidscan.review.reports.subjects import Marks
 from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.user import User
@@ -102,7 +102,13 @@ def _reviewed(session: Session) -> Iterator[_Reviewed]:
     reports = select(Report).join(StoredCase).where(is_given)
     # One that names a series comes last, since it may hold a corrected outline.
     order = (col(Report.analysis_id).is_not(None), col(Report.id))
-    for report in session.exec(reports.order_by(*order)).all():
+    filed = session.exec(reports.order_by(*order)).all()
+    # A report on one series also brings the approved outlines of the study's others.
+    for report in filed:
+        if report.result_id and report.true_label and label_of(report.true_label) is not Label.NONE:
+            series = _series_of(session, report, report.true_label, "review", None, whole=True)
+            yield from (each for each in series if approved_version(session, each.stored))
+    for report in filed:
         upheld = report.status == ReportStatus.CONFIRMED
         basis = report.basis if upheld and report.stated_label == report.true_label else None
         marks = Marks.model_validate(report.marks) if upheld and report.marks else None
@@ -110,15 +116,22 @@ def _reviewed(session: Session) -> Iterator[_Reviewed]:
 
 
 def _series_of(
-    session: Session, review: Read | Report, label: str | None, basis: str, marks: Marks | None
+    session: Session,
+    review: Read | Report,
+    label: str | None,
+    basis: str,
+    marks: Marks | None,
+    *,
+    whole: bool = False,
 ) -> Iterator[_Reviewed]:
-    """Yield the series that a review names, or else each of its study's that has a finding.
+    """Yield the series that a review names. With none or `whole`, yield each that has a finding.
 
     Nothing says that several pictures show one patient, so a study's reading labels none of them.
     """
     if label is None:
         return
-    code, named = session.get_one(StoredCase, review.case_id).code, review.analysis_id
+    code = session.get_one(StoredCase, review.case_id).code
+    named = None if whole else review.analysis_id
     ids = [named] if named else session.get_one(StoredResult, review.result_id).analysis_ids
     for stored in session.exec(select(StoredAnalysis).where(col(StoredAnalysis.id).in_(ids))).all():
         profile = session.get_one(SeriesProfile, stored.id)

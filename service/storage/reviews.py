@@ -36,9 +36,9 @@ def reports_on(session: Session, case_id: str, *, imported: bool = False) -> lis
 
 
 def reports_covering(session: Session, stored: StoredAnalysis) -> list[Report]:
-    """Return the reports that name a series, under any of its analyses, or its whole study."""
+    """Return the reports that share a series with the reviewers, under any of its analyses."""
     same_scan = select(StoredAnalysis.id).where(StoredAnalysis.scan_id == stored.scan_id)
-    covers = col(Report.analysis_id).is_(None) | col(Report.analysis_id).in_(same_scan)
+    covers = ~col(Report.series_only) | col(Report.analysis_id).in_(same_scan)
     return list(session.exec(select(Report).where(Report.case_id == stored.case_id, covers)))
 
 
@@ -118,10 +118,11 @@ def withdraw_outlines(session: Session, which: ColumnElement[bool]) -> None:
 
 
 def drop_report(session: Session, report: Report) -> None:
-    """Delete a report with its reads, and take what it names out of every training set."""
+    """Delete a report with its reads, and take what it labels out of every training set."""
     whole_case = col(StoredAnalysis.case_id) == report.case_id
     named = col(StoredAnalysis.id) == report.analysis_id
-    leave_training_sets(session, named if report.analysis_id else whole_case)
+    corrected = whole_case & col(StoredAnalysis.scan_id).in_(select(OutlineVersion.scan_id))
+    leave_training_sets(session, named | corrected if report.analysis_id else whole_case)
     session.exec(delete(Read).where(col(Read.report_id) == report.id))
     session.delete(report)
     session.flush()

@@ -1,4 +1,5 @@
 import gzip
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -11,7 +12,7 @@ from candidscan.bench.running.jobs import untracked
 from candidscan.bench.scoring.overlap import true_mask
 from candidscan.data.readers.reading import read_one
 from candidscan.data.tables.manifest import read_manifest
-from candidscan.data.vocabulary import Label
+from candidscan.data.vocabulary import FileKind, Label
 from candidscan.pages.http.api.app import api
 from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.widgets.viewer_data import Draft, Encoding
@@ -69,6 +70,21 @@ def test_a_training_set_takes_only_what_a_reviewer_saw_or_drew(clinic, stored, t
     assert exported(clinic, tmp_path / "c") == (with_rows(2).tolist(), "reviewer")
     save(clinic, clinic.colleague, stored, SQUARE)
     assert exported(clinic, tmp_path / "d") == (None, "")
+
+
+def test_a_report_on_one_series_brings_and_takes_back_the_outlines_of_others(clinic, tmp_path):
+    site, folder = clinic.site, tmp_path / "set"
+    picture = clinic.scan
+    clinic.scan = lambda number: replace(picture(number), kind=FileKind.DICOM)
+    result = clinic.study("glioma", "glioma", "glioma", consent=Consent.TRAINING)
+    named, corrected, _ = site.results.series_of(result)
+    save(clinic, clinic.clinician, corrected, with_rows(0))
+    report = clinic.confirm(clinic.report(named, ReportKind.POOR_OUTLINE))
+    export_set(clinic.admin, site.database, site.outlines, folder, untracked)
+    scans = {each.name: any(each.glob("mask.*")) for each in folder.glob("scans/*")}
+    assert scans == {named.scan_id: False, corrected.scan_id: True}
+    site.reports.withdraw(clinic.clinician, report.id)
+    assert (list(folder.glob("scans/*")), site.outlines.versions(corrected)) == ([], [])
 
 
 def test_a_blind_second_read_approves_no_version_that_came_after_the_first(clinic, stored):
