@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import yaml
@@ -34,6 +33,12 @@ OUTLINE_SCORE = 0.5
 LONGEST_SIDE_PX = 2048
 OF_NO_BEARING = {"name": "draft", "test_tier": Tier.EXTERNAL, "test_data": NOT_STATED}
 """Stand-ins for the required fields that say nothing of how the network is run."""
+CARD_FIELDS = {
+    *("test_tier", "test_data", "core_values", "intended_use", "population", "training_data"),
+    *("reference_standard", "terms", "limits"),
+}
+"""The fields that can change a model's card, but none of its answers."""
+AXIS_PAIRS = ("LR", "AP", "SI")
 AS_STORED = ("nibabel", "simpleitk")
 """For `axes`: each file's own axes, in the order in which that library gives them."""
 
@@ -70,6 +75,8 @@ class Interpolation(StrEnum):
     """Bilinear with antialiasing, as in torchvision."""
     CUBIC = "cubic"
     """As in Pillow's own `resize`."""
+    AREA = "area"
+    """As in MONAI's Resize."""
 
 
 class Normalization(StrEnum):
@@ -177,19 +184,19 @@ class Description(BaseModel):
     """The values of the manifest's label maps that make up the core."""
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def parse(cls, source: str, content: bytes) -> Self:
         """Read YAML, or JSON. Raises UnreadableError, which names every wrong field."""
         try:
-            fields = yaml.load(path.read_bytes(), _Loader)
+            fields = yaml.load(content, _Loader)
         except (yaml.YAMLError, RecursionError, ValueError) as error:
-            raise UnreadableError(str(path), f"it is not YAML: {error}") from error
+            raise UnreadableError(source, f"it is not YAML: {error}") from error
         if not isinstance(fields, dict):
-            raise UnreadableError(str(path), "it has no fields; `models describe` writes them")
+            raise UnreadableError(source, "it has no fields; `models describe` writes them")
         fields = {name: value for name, value in fields.items() if value is not None}
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            refusal = DescriptionError(str(path), cls.faults_in(error))
+            refusal = DescriptionError(source, cls.faults_in(error))
             refusal.wrong = {str(each["loc"][0]) for each in error.errors()}
             right = {name: value for name, value in fields.items() if name not in refusal.wrong}
             with suppress(ValidationError):
@@ -237,6 +244,10 @@ class Description(BaseModel):
         """False for a classifier that must give every scan one of its classes."""
         must_choose = self.exclusive or self.activation is Activation.SOFTMAX
         return Label.NONE in self.labels or not must_choose
+
+    def runs_like(self, other: "Description") -> bool:
+        """Whether the same network gives the same answers under both."""
+        return self.model_dump(exclude=CARD_FIELDS) == other.model_dump(exclude=CARD_FIELDS)
 
     @model_validator(mode="before")
     @classmethod
@@ -315,8 +326,9 @@ class Description(BaseModel):
     def _check_axes(cls, axes: str | None) -> str | None:
         if axes is None or axes.lower() in AS_STORED:
             return axes and axes.lower()
-        is_code = len(axes) == 3 and all({*axes.upper()} & {*pair} for pair in ("LR", "AP", "SI"))
-        _require(is_code, f"give three letters such as RAS, or {' or '.join(AS_STORED)}")
+        named = sum(not set(pair).isdisjoint(axes.upper()) for pair in AXIS_PAIRS)
+        advice = f"give a letter for each axis, as in RAS, or {' or '.join(AS_STORED)}"
+        _require(named == len(axes) > 1, advice)
         return axes.upper()
 
 

@@ -49,7 +49,7 @@ def add(
     models = settings.models()
     models.check_name(described.name)
     with scratch_folder() as scratch:
-        task = partial(measure_model, network, settings.bundles, scratch, (described, cases))
+        task = partial(measure_model, network, settings.bundles, scratch, described, cases)
         try:
             with counting("Measuring") as progress:
                 bundle = run_confined(task, limits, progress=progress)
@@ -71,7 +71,7 @@ def _read(description: Path, network: Path, limits: ModelLimits) -> Description:
     from candidscan.bench.running.describing import misfits
 
     try:
-        return Description.read(description)
+        return Description.parse(str(description), description.read_bytes())
     except DescriptionError as error:
         if error.rest is None:
             raise

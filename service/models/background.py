@@ -11,6 +11,7 @@ from functools import partial
 from sqlmodel import col
 
 from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.files import InputFile
 from candidscan.inference.analysis import Result
 from candidscan.models.bundle import BundleError
 from candidscan.models.lineup import SiteModel, State
@@ -21,7 +22,7 @@ from candidscan.service.models.catalog import stored_cases_for, subject_of
 from candidscan.service.models.process import LOOK_SECONDS, run_confined
 from candidscan.service.models.shadow_task import answer_in_shadow
 from candidscan.service.models.tasks import measure_model
-from candidscan.service.models.upload import ModelUpload, scratch_folder
+from candidscan.service.models.upload import CASES, ModelUpload, scratch_folder
 from candidscan.service.records import Records
 from candidscan.service.storage.queue_tables import Job
 from candidscan.service.storage.tables import StoredCase
@@ -72,11 +73,12 @@ def add_uploaded_model(records: Records, run: Job) -> None:
         run.slices_done, run.slices = done, total
         report()
 
+    cases = InputFile.from_bytes(CASES, records.spool.read(run.id, CASES))  # so that it pickles
     with scratch_folder() as folder:
         network = upload.write_network(folder / "network")
         places = (network, records.models.registry.bundles, folder / "measured")
         try:
-            task = partial(measure_model, *places, upload.unpack(folder))
+            task = partial(measure_model, *places, upload.read_description(), cases)
             is_free = _when_free(records, run)
             bundle = run_confined(task, records.model_limits, progress=progress, may_go_on=is_free)
         except UnreadableError as error:  # its file's name could be a patient's

@@ -10,6 +10,7 @@ from sqlmodel.sql.expression import SelectOfScalar
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.analysis import Verdict
 from candidscan.models.bundle import Bundle, BundleError
+from candidscan.models.card import ModelCard
 from candidscan.models.lineup import Lineup, SiteModel, State
 from candidscan.models.registry import Registry
 from candidscan.service.accounts.user import OPERATOR, User
@@ -21,7 +22,13 @@ from candidscan.service.products.register import Products
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.queue_tables import Job
-from candidscan.service.storage.tables import Cause, StoredAnalysis, StoredCase, StoredResult
+from candidscan.service.storage.tables import (
+    Cause,
+    StoredAnalysis,
+    StoredCard,
+    StoredCase,
+    StoredResult,
+)
 from candidscan.service.vocabulary import OPEN_JOB, REVIEWABLE, JobKind, QueueName, Role
 
 MODELS = "models"
@@ -89,6 +96,7 @@ class Models:
     def take_in(self, admin: User, bundle: Bundle) -> str:
         """Copy in a measured or fine-tuned bundle. It serves only what no model covers."""
         with self._changing(admin) as (session, _):
+            _refuse_namesake(session, bundle.card)
             model = self.registry.add(bundle)
             note(session, admin, "added a model", model.short_name)
         return model.summary
@@ -268,6 +276,19 @@ def _open_jobs(kind: JobKind, name: str) -> SelectOfScalar[Job]:
 
 def _count(session: Session, rows: SelectOfScalar[str] | SelectOfScalar[Job]) -> int:
     return session.exec(select(func.count()).select_from(rows.subquery())).one()
+
+
+def _refuse_namesake(session: Session, card: ModelCard) -> None:
+    """Results name a model by its name and weights, so a changed one would inherit its figures."""
+    if card.description is None:
+        return
+    stored = (ModelCard.model_validate(row.card) for row in session.exec(select(StoredCard)))
+    earlier = [x.description for x in stored if x.description and x.short_name == card.short_name]
+    if earlier and not any(map(card.description.runs_like, earlier)):
+        raise SiteError(
+            f"{card.short_name} has answered cases here under another description, and those "
+            "answers would count as this model's. Give this one another name."
+        )
 
 
 def _usable(model: SiteModel) -> SiteModel:

@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile
-from candidscan.data.tables.manifest import Case
+from candidscan.data.tables.manifest import Case, read_manifest
 from candidscan.models.description import Description
+from candidscan.models.tier import Tier
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
 from candidscan.service.jobs.spool import Spool
@@ -28,25 +29,25 @@ class ModelUpload:
     network: InputFile
     description: InputFile
     cases: InputFile
-    """A zip with a manifest and the files that it names."""
+    """A zip with the manifest of each tier, and the files that it names."""
     weights: InputFile | None = None
     """Where the export wrote them apart, as in net.onnx.data. The network names this file."""
 
     def checked_name(self) -> str:
         """Return the model's name. Raises SiteError for a fault in the description or the zip."""
-        with scratch_folder() as folder:
-            try:
-                return self.unpack(folder)[0].name
-            except UnreadableError as error:
-                words = str(error).replace(str(folder / DESCRIPTION), self.description.name)
-                raise SiteError(words.replace(str(folder / CASES), self.cases.name)) from error
+        from candidscan.bench.scoring.inputs.memory import without_root
 
-    def unpack(self, folder: Path) -> tuple[Description, list[Case]]:
-        from candidscan.bench.scoring.uploads.archive import unpack_cases  # slow to load
+        try:
+            described = self.read_description()
+            cases_in_zip(self.cases, described)
+        except UnreadableError as error:
+            raise SiteError(without_root(str(error))) from error
+        return described.name
 
+    def read_description(self) -> Description:
+        """Raises UnreadableError, which names every wrong field."""
         with self.description.open() as stream:
-            (folder / DESCRIPTION).write_bytes(stream.read())
-        return Description.read(folder / DESCRIPTION), unpack_cases(self.cases, folder / CASES)
+            return Description.parse(self.description.name, stream.read())
 
     def write_network(self, folder: Path) -> Path:
         """Write the network into a new folder, beside any weights, and return its path."""
@@ -77,7 +78,30 @@ class ModelUpload:
         return cls(*files), USER.validate_json(spool.read(job_id, OWNER))
 
 
+def cases_in_zip(upload: InputFile, described: Description) -> dict[Tier, list[Case]]:
+    """Return each tier's cases, whose files stay in memory. Raises UnreadableError.
+
+    A lone tier's manifest is `manifest.csv`. With two, each is named after its tier.
+    """
+    from candidscan.bench.scoring.uploads import archive  # slow to load
+
+    root, files = archive.open_upload([upload])
+    tables = [path for path in files if path.suffix.lower() in archive.TABLE_SUFFIXES]
+    by_tier = {}
+    for tier in described.tiers:
+        stem = tier if len(described.tiers) > 1 else "manifest"
+        found = [path for path in tables if path.stem.lower() == stem]
+        if len(found) != 1:
+            cause = f"it must hold one {stem}.csv, or a workbook of that name, and has {len(found)}"
+            raise UnreadableError(upload.name, cause)
+        by_tier[tier] = read_manifest(found[0])
+        for case in by_tier[tier]:
+            archive.keep_inside(root, found[0], case.case_id, case.files.values())
+    return by_tier
+
+
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """Yield a folder for a network. It is not encrypted, so no scan may be written there."""
     with tempfile.TemporaryDirectory(prefix="candidscan-model-") as folder:
         yield Path(folder).resolve()

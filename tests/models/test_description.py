@@ -7,13 +7,8 @@ from candidscan.models.description import Description
 USUAL = "name: net\nsequences: t1c\ntest_tier: external\ntest_data: ours\n"
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text):
-        (tmp_path / "net.yaml").write_text(text)
-        return Description.read(tmp_path / "net.yaml")
-
-    return read
+def read(text):
+    return Description.parse("net.yaml", text.encode())
 
 
 @pytest.mark.parametrize(
@@ -32,7 +27,7 @@ def read(tmp_path):
         ("segmenter", "[TC, WT, ET]", ("core", "whole", "core")),
     ],
 )
-def test_labels_are_mapped_to_ours_or_kept(read, kind, written, labels):
+def test_labels_are_mapped_to_ours_or_kept(kind, written, labels):
     described = read(f"{USUAL}kind: {kind}\nlabels: {written}")
     assert described.labels == labels
     assert all(isinstance(name, Label) == (name in list(Label)) for name in described.labels)
@@ -40,12 +35,12 @@ def test_labels_are_mapped_to_ours_or_kept(read, kind, written, labels):
 
 
 @pytest.mark.parametrize("labels", ["[0, 1]", "[nonee, glioma]", "['![a](b)']", "[core, glioma]"])
-def test_a_name_that_could_be_misread_must_be_mapped(read, labels):
+def test_a_name_that_could_be_misread_must_be_mapped(labels):
     with pytest.raises(UnreadableError, match=r"labels: .*map"):
         read(f"{USUAL}kind: segmenter\nlabels: {labels}")
 
 
-def test_every_wrong_field_is_named_at_once(read):
+def test_every_wrong_field_is_named_at_once():
     wrong = {"name": "gate", "sequences": "other", "labels": "none", "size_px": "big"}
     wrong |= {"activation": "softmax", "axes": "RLS", "treshold": 0.6, "std": 0}
     with pytest.raises(UnreadableError, match="is it threshold") as raised:

@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 from candidscan.bench.scoring.inputs.memory import MemoryPath
 from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.files import InputFile, Unpacker, is_system_litter
-from candidscan.data.tables.manifest import Case, read_manifest
 from candidscan.data.tables.spreadsheet import WORKBOOK_SUFFIXES
 
 MANIFEST, PREDICTIONS, AGAINST = "manifest.csv", "predictions.csv", "against.csv"
@@ -62,29 +61,3 @@ def keep_inside(root: Path, table: Path, name: str, paths: Iterable[Path]) -> No
         if "\0" in str(path) or not Path(os.path.normpath(str(path))).is_relative_to(str(root)):
             cause = f"a path of {name!r} leads out of the upload; make it relative to this file"
             raise UnreadableError(str(table), cause)
-
-
-def unpack_cases(upload: InputFile, folder: Path) -> list[Case]:
-    """Unpack a zip into `folder`, and return its manifest's cases. Raises UnreadableError."""
-    root, files = open_upload([upload])
-    found = [
-        path
-        for path in files
-        if path.stem.lower() == Path(MANIFEST).stem and path.suffix.lower() in TABLE_SUFFIXES
-    ]
-    if not found:
-        raise UnreadableError(upload.name, f"it holds no {MANIFEST}, nor a workbook of that name")
-    if found[1:]:
-        raise UnreadableError(upload.name, f"it holds {len(found)} manifests; keep one")
-    for file in files:
-        path = folder.joinpath(*file.relative_to(root).parts)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(file.read_bytes())
-        except OSError as error:
-            raise UnreadableError(str(path), f"cannot be unpacked ({error.strerror})") from error
-    manifest = folder.joinpath(*found[0].relative_to(root).parts)
-    cases = read_manifest(manifest)
-    for case in cases:
-        keep_inside(folder, manifest, case.case_id, case.files.values())
-    return cases

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -83,11 +84,11 @@ def head(side=FINE, top=96):
     return np.where(lesion(side, top), 255, grey).astype(np.uint8)
 
 
-def add(site, side=FINE, image="Jane Roe.png"):
-    files = {"Jane Roe.png": picture_bytes(head(side))}
-    cases = zip_bytes(files | {"manifest.csv": f"case_id,image,label\n1,{image},tumour\n"})
+def add(site, side=FINE, image="Jane Roe.png", description=DESCRIPTION, tables=("manifest",)):
+    files = {f"{name}/Jane Roe.png": picture_bytes(head(side)) for name in tables}
+    files |= {f"{name}.csv": f"case_id,image,label\n1,{name}/{image},tumour\n" for name in tables}
     network = onnx.parser.parse_model(NETWORK).SerializeToString()
-    named = {"net.onnx": network, "net.yaml": DESCRIPTION, "cases.zip": cases}
+    named = {"net.onnx": network, "net.yaml": description, "cases.zip": zip_bytes(files)}
     site.models.add(OPERATOR, *(InputFile.from_bytes(*each) for each in named.items()))
     run_due_jobs(site)
     return site.models.additions(OPERATOR)[0]
@@ -200,11 +201,25 @@ def test_of_the_stored_cases_it_answers_those_that_are_still_given_for_review(si
 
 
 def test_an_upload_that_cannot_be_added_says_why_and_leaves_nothing(site):
-    with pytest.raises(SiteError, match=r"^cases.zip/manifest.csv: .* leads out of the upload"):
-        add(site, image="../outside.png")
+    with pytest.raises(SiteError, match=r"^manifest.csv: .* leads out of the upload"):
+        add(site, image="../../outside.png")
     job = add(site, FAILS)
     assert (job.subject, job.state, "from 0 to 1" in job.problem) == ("spots", "refused", True)
     assert (site.spool.files(), len(site.models.registry.entries())) == ([], 1)
+
+
+def test_a_model_that_has_answered_can_get_a_new_card_but_not_a_new_way_to_run(site, monkeypatch):
+    upload(site)
+    run_due_jobs(site)
+    job = add(site, description=DESCRIPTION.replace(b"}", b", threshold: 0.9}"))
+    assert (job.state, "another name" in job.problem) == ("refused", True)
+
+    written, write = [], Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", lambda *each: written.append(each[0]) or write(*each))
+    two_tiers = DESCRIPTION.replace(b"made up", b"{external: theirs, development: ours}")
+    assert add(site, description=two_tiers, tables=("development", "external")).state == "done"
+    assert {each.tier for each in spots(site).card.metrics} == {"development", "external"}
+    assert [each.name for each in written] == ["network.onnx"]  # and no scan in the clear
 
 
 def test_a_named_model_answers_alone_in_every_interface(site, tmp_path):
