@@ -24,6 +24,7 @@ from candidscan.inference.networks.probability import calibrated_fields, type_fi
 from candidscan.inference.networks.tumour import TumourModel
 from candidscan.inference.reliability import CAUTION_FROM
 from candidscan.inference.supplied import NOTHING, Supplied
+from candidscan.inference.wording import NOT_READ
 from candidscan.models.bundle import GATE, SHIPPED, TUMOUR, Bundle
 from candidscan.models.card import ModelCard
 from candidscan.models.description import Description
@@ -35,7 +36,6 @@ CANNOT_SAY_NONE = (
     "This model cannot say “no tumour”. It gives every scan one of its classes, a healthy one too, "
     "so its answer is no sign of a tumour."
 )
-NOT_READ = "This model does not read this series."
 OF_THE_INPUT = (
     *("facts", "verdict", "reasons", "complete", "missing", "supplied", "ood_score"),
     *("sequence", "sequence_basis", "sequence_choices"),

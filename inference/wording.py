@@ -12,6 +12,7 @@ from candidscan.inference.series_choice import is_complete
 RESEARCH_ONLY = "For research only. Not a medical device."
 AUTOMATIC = "Automatic result, for research only. Not a medical device."
 NEVER_NONE = "this model cannot say “no tumour”"
+NOT_READ = "This model does not read this series."
 
 
 def study_headline(
@@ -39,7 +40,8 @@ def headline(analysis: Analysis) -> str:
     if analysis.verdict is Verdict.REFUSED:
         return "Refused: no finding is given"
     if analysis.label is None:
-        return "No model covers this sequence"
+        is_unread = any(reason.startswith(NOT_READ) for reason in analysis.reasons)
+        return "No finding from this model" if is_unread else "No model covers this sequence"
     if analysis.label is Label.NONE:
         return _no_lesion_headline(len(analysis.doubtful), analysis.complete)
     if not analysis.can_say_none:

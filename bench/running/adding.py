@@ -11,7 +11,7 @@ from candidscan.bench.cards.added import KEPT_LABEL, STUDY_LABEL, score_added
 from candidscan.bench.cards.measuring import store_measured
 from candidscan.bench.datasets.partition import Split
 from candidscan.bench.running.onnx_file import OnnxFile, completed, pack
-from candidscan.bench.running.predict import Failure, Prediction, predict
+from candidscan.bench.running.predict import Failure, Prediction, answered, predict
 from candidscan.bench.running.uploads import group_series
 from candidscan.bench.scoring.boxes import read_boxes
 from candidscan.bench.scoring.inputs.labels import check_findings, with_certain_labels
@@ -114,6 +114,7 @@ def _measured(
     That is public, so numbers replace the manifest's IDs.
     """
     described, done = model.description, 0
+    reasons: list[str] = []
 
     def supplied(case: Case) -> Supplied:
         return Supplied(sequence=Sequence(case.text("sequence")))
@@ -126,14 +127,12 @@ def _measured(
         for answer in predict(pipeline, cases, supplied, model, report):
             done += 1
             report()
+            reasons.extend(answered(answer).series.reasons[:1])
             yield answer
 
     table = score_added(answers(), described, cases, tier)
     if table.label.isna().all():
-        raise BundleError(
-            f"it answered none of the {tier} cases: the input check refused them, or they do not "
-            f"fit it. {model.needs}"
-        )
+        raise BundleError(f"it answered none of the {tier} cases. Of the first: {reasons[0]}")
     numbered = {
         name: pd.factorize(table[name])[0] + 1 for name in ("upload", "case_id", "patient_id")
     }

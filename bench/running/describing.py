@@ -57,7 +57,8 @@ OF_PICTURES: Choices = {
     ),
     "interpolation": (
         "linear",
-        "How it is resized: linear, nearest for Keras' load_img, pillow for torchvision, or cubic",
+        "How it is resized: linear, nearest for Keras' load_img, pillow for torchvision, area for "
+        "MONAI's Resize, or cubic",
     ),
     "max_value": (255, "The value of white. The default is 1, and Keras' networks often take 255"),
     "mean": ([0.485, 0.456, 0.406], "This is subtracted from each channel. The default is 0"),
@@ -65,15 +66,26 @@ OF_PICTURES: Choices = {
 }
 AXES = (
     "NEEDED. Say where the input's axes point: RAS after MONAI's Orientation, or SPL for nnU-Net "
-    "on BraTS. Write nibabel or simpleitk for each file's own axes, as that library reads them"
+    "on BraTS. A 2D network has two, such as PL. Write nibabel or simpleitk for each file's own "
+    "axes, as that library reads them"
+)
+TRANSPOSED = (
+    "NEEDED. Say where the input's axes point. nnU-Net's plans turn the training files, so "
+    "simpleitk would be wrong. The example holds for files whose axes are those of BraTS"
+)
+BY_SLICE = (
+    "Set this, normalize, and the framing nnunet or monai if the slices were cut from normalized "
+    "volumes. It says where the rows and then the columns advance"
 )
 OF_VOLUMES: Choices = {
+    "axes": ("RAS", AXES),
+    "normalize": ("zscore_nonzero", "NEEDED. Write zscore_nonzero, zscore, minmax or none"),
+}
+OF_WINDOWS: Choices = {
     "framing": (
         "monai",
         "NEEDED. Write monai or nnunet for a sliding window, or stretch to resize",
     ),
-    "axes": ("RAS", AXES),
-    "normalize": ("zscore_nonzero", "NEEDED. Write zscore_nonzero, zscore, minmax or none"),
     "overlap": (0.5, "How far the windows overlap. The default is 0.25, and 0.5 for nnunet"),
     "blend": (
         "gaussian",
@@ -84,6 +96,10 @@ OF_VOLUMES: Choices = {
         "Average over mirrored windows, as nnUNetv2_predict does. It is 8 times slower",
     ),
 }
+LAYOUT = (
+    "NEEDED. Write corners if a row is left, top, right, bottom, score and class, or yolov5 if it "
+    "is the centre's x and y, width, height, objectness and a class score"
+)
 SPACING = "Resample to this spacing, in the order of the axes. The default is not to resample"
 
 
@@ -93,14 +109,16 @@ def describe(weights: Path) -> str:
     if (task := network.noted("task")) and network.is_yolo and task not in YOLO_TASKS:
         raise BundleError(f"its YOLO task is not one of {', '.join(YOLO_TASKS)}")
     name = re.sub(r"[^a-z0-9]+", "-", weights.stem.lower()).strip("-")[:36] or "model"
-    planned = _nnunet_fields(weights.parent, network)
+    planned, unplanned = _of_nnunet(weights.parent, network)
     dimensions = len(network.sides)
     size = network.size or tuple(planned.get("size_px", ()))
     tried = size or tuple(side or TRIAL_SIDES[dimensions] for side in network.sides)
     known, choices = _of_outputs(network, tried)
     known = {"name": f"my-{name}" if name in RESERVED_NAMES else name} | known
     known |= ({"size_px": size} if size else {}) | network.settings() | planned
-    choices = _of_inputs(network, tried, known) | choices | OF_THE_CARD
+    if dimensions == 3 and known["kind"] is Kind.CLASSIFIER:
+        known["framing"] = Framing.STRETCH
+    choices = _of_inputs(network, tried, known) | unplanned | choices | OF_THE_CARD
     return HEADING + "".join(_lines(known, choices))
 
 
@@ -144,14 +162,15 @@ def _of_inputs(network: OnnxFile, size: Size, known: Fields) -> Choices:
         choices["sequences"] = (example, f"NEEDED. Name its {channels} channels, in their order")
     if network.is_yolo:
         return choices
+    if is_volume and known["kind"] is Kind.CLASSIFIER:
+        return choices | OF_VOLUMES | {"interpolation": OF_PICTURES["interpolation"]}
     if is_volume:
-        choices |= OF_VOLUMES | {"spacing_mm": ([1] * len(size), SPACING)}
-        return choices | ({"axes": ("SPL", AXES)} if "framing" in known else {})
+        return choices | OF_VOLUMES | OF_WINDOWS | {"spacing_mm": ([1] * len(size), SPACING)}
     if channels == 3:
         choices["together"] = (True, "Set this only if its 3 channels are 3 sequences")
     by_channel = {name: (0.5, OF_PICTURES[name][1]) for name in ("mean", "std") if channels != 3}
-    sliding = {"axes": ("SPL", "Set this, normalize and the framing nnunet for a 2D nnU-Net")}
-    return choices | OF_PICTURES | by_channel | (sliding if channels != 3 else {})
+    is_sliding = channels != 3 and known["kind"] is Kind.SEGMENTER
+    return choices | OF_PICTURES | by_channel | ({"axes": ("PL", BY_SLICE)} if is_sliding else {})
 
 
 def _of_outputs(network: OnnxFile, size: Size) -> tuple[Fields, Choices]:
@@ -163,13 +182,16 @@ def _of_outputs(network: OnnxFile, size: Size) -> tuple[Fields, Choices]:
     is_numbers = ending == "ArgMax" or output.shape[1:] == size
     if output.ndim == 3 and len(size) == 2 and not is_numbers:
         kind = Kind.DETECTOR if prototypes is None else Kind.SEGMENTER
-        layout = Layout.YOLOV8 if output.shape[1] < output.shape[2] else Layout.YOLOV5
-        known["layout"] = layout = Layout.CORNERS if network.has_nms else layout
         known |= {"threshold": ULTRALYTICS_SCORE} if network.is_yolo else {}
-        columns = min(output.shape[1:]) - (0 if prototypes is None else prototypes.shape[1])
-        count = {Layout.YOLOV8: columns - 4, Layout.YOLOV5: columns - 5}.get(layout, 0)
+        extra = 0 if prototypes is None else prototypes.shape[1]
+        layouts = _layouts(network, output.shape[1] - extra, output.shape[2] - extra)
+        if len(layouts) == 1:
+            ((known["layout"], count),) = layouts.items()
+        else:
+            count, choices["layout"] = 0, (Layout.CORNERS, LAYOUT)
     else:
-        kind = Kind.SEGMENTER if output.ndim > 2 and max(output.shape[1:]) > 16 else Kind.CLASSIFIER
+        has_map = np.count_nonzero(np.array(output.shape[1:]) > 1) > 1
+        kind = Kind.SEGMENTER if has_map else Kind.CLASSIFIER
         is_first = output.ndim > 2 and output.shape[1] <= output.shape[-1]
         scores = np.moveaxis(output, 1, -1) if is_first else output
         count = 0 if is_numbers else output.size if kind is Kind.CLASSIFIER else scores.shape[-1]
@@ -197,6 +219,15 @@ def _of_outputs(network: OnnxFile, size: Size) -> tuple[Fields, Choices]:
     return known, choices | {"labels": _label_choice(kind, count, names)}
 
 
+def _layouts(network: OnnxFile, rows: int, columns: int) -> dict[Layout, int]:
+    """Return the layouts that fit an output of boxes, each with its number of classes, or 0."""
+    if network.has_nms:
+        return {Layout.CORNERS: 0}
+    if 4 < rows < columns or columns < 6:
+        return {Layout.YOLOV8: rows - 4}
+    return {Layout.YOLOV5: columns - 5} | ({Layout.CORNERS: 0} if columns == 6 else {})
+
+
 def _mapped(names: list[str], kind: Kind) -> dict[str, str]:
     return {x: usual_label(x, of_segmenter=kind is Kind.SEGMENTER) or x for x in names}
 
@@ -220,29 +251,38 @@ def _label_choice(kind: Kind, count: int, names: Mapping[str, str]) -> tuple[Any
     return example, f"{advice}. Use {ours}"
 
 
-def _nnunet_fields(folder: Path, network: OnnxFile) -> Fields:
+def _of_nnunet(folder: Path, network: OnnxFile) -> tuple[Fields, Choices]:
     """Return what nnU-Net's own `plans.json` and `dataset.json` say, if they lie beside it."""
     try:
         plans, dataset = (
             json.loads((folder / x).read_bytes()) for x in ("plans.json", "dataset.json")
         )
-        (own, *_) = (
-            each
-            for each in plans["configurations"].values()
+        fitting = {
+            name: each
+            for name, each in plans["configurations"].items()
             if len(each.get("patch_size", ())) == len(network.sides)
             and network.size in (None, tuple(each["patch_size"]))
-        )
+        }
+        own, *others = sorted(fitting, key=lambda name: name not in ("3d_fullres", "2d"))
+        spacings = {name: each["spacing"] for name, each in fitting.items()}
+        planned, order = fitting[own], plans.get("transpose_forward", [0, 1, 2])
+        is_turned_to_ras = plans.get("image_reader_writer", "").endswith("WithReorient")
+        as_read = "SAR" if is_turned_to_ras else "SPL"
+        axes = "".join(as_read[axis] for axis in order)[-len(network.sides) :]
         channels = [dataset["channel_names"][str(n)] for n in range(network.channels)]
         classes = {name: x for name, x in dataset["labels"].items() if name != "ignore"}
-        fields = {
-            "framing": Framing.NNUNET,
-            "size_px": own["patch_size"],
-            "spacing_mm": own["spacing"],
-        }
-        is_zscore = set(own["normalization_schemes"]) == {"ZScoreNormalization"}
-        (is_masked,) = set(own["use_mask_for_norm"])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return {}  # they are absent, or of another network
+        fields = {"framing": Framing.NNUNET, "size_px": planned["patch_size"]}
+        is_zscore = set(planned["normalization_schemes"]) == {"ZScoreNormalization"}
+        (is_masked,) = set(planned["use_mask_for_norm"])
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}, {}  # they are absent, or of another network
+    choices: Choices = {"axes": (axes, AXES if order == [0, 1, 2] else TRANSPOSED)}
+    fields |= {"axes": axes} if is_turned_to_ras else {}
+    if all(spacings[name] == spacings[own] for name in others):
+        fields["spacing_mm"] = spacings[own]
+    else:  # the configurations of low and of full resolution often share their patch size
+        advice = f"NEEDED. Give the trained configuration's spacing: {json.dumps(spacings)}"
+        choices["spacing_mm"] = (spacings[own], advice)
     if is_zscore:
         fields["normalize"] = Normalization.ZSCORE_NONZERO if is_masked else Normalization.ZSCORE
     if all(sequences := [named_sequence(str(each)) for each in channels]):
@@ -255,4 +295,6 @@ def _nnunet_fields(folder: Path, network: OnnxFile) -> Fields:
     )
     if all((labels := {x: usual_label(x, of_segmenter=True) for x in names}).values()):
         fields["labels"] = labels
-    return fields | {"activation": Activation.SIGMOID if has_regions else Activation.SOFTMAX}
+    return fields | {
+        "activation": Activation.SIGMOID if has_regions else Activation.SOFTMAX
+    }, choices

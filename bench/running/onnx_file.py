@@ -19,6 +19,7 @@ from candidscan.inference.networks.outputs import ROUNDING, activated, by_class
 from candidscan.inference.networks.runtime import ForeignNetwork
 from candidscan.models.bundle import BundleError
 from candidscan.models.description import (
+    AS_STORED,
     LONGEST_SIDE_PX,
     OUTLINE_SCORE,
     Activation,
@@ -65,7 +66,9 @@ class OnnxFile(ForeignNetwork):
 
     def __init__(self, weights: Path) -> None:
         super().__init__(weights)
-        nodes = onnx.load(weights).graph.node
+        graph = onnx.load(weights).graph
+        nodes, axes = graph.node, graph.output[0].type.tensor_type.shape.dim
+        self._output_sides = [axis.dim_value for axis in axes]  # 0 where it takes any length
         self._makers = {x: (node.op_type, node.input[:1]) for node in nodes for x in node.output}
         self._seen: set[int] = set()
 
@@ -96,7 +99,9 @@ class OnnxFile(ForeignNetwork):
 
     @property
     def is_yolo(self) -> bool:
-        return bool(self.names) and "stride" in self.metadata
+        """Whether its metadata says how it is run. That of YOLOv5's classifiers does not."""
+        has_task = "task" in self.metadata or len(self._output_sides) != 2
+        return bool(self.names) and "stride" in self.metadata and has_task
 
     @property
     def has_nms(self) -> bool:
@@ -135,11 +140,12 @@ class OnnxFile(ForeignNetwork):
         if self.noted("task") == "classify":
             return {"framing": Framing.CENTRE, "crop": 1.0, "interpolation": "pillow"}
         found: dict[str, Any] = {"framing": Framing.LETTERBOX}
-        if "task" not in self.metadata:  # YOLOv5's own exporter
-            return found | {"layout": Layout.YOLOV5}
         if self.has_nms:
             return found | {"layout": Layout.CORNERS, "nms_iou": 1.0}
-        return found | {"layout": Layout.YOLOV8, "nms_iou": ULTRALYTICS_IOU}
+        # YOLOv5's exporter notes no task, and nor did the first releases of YOLOv8.
+        if "task" in self.metadata or self._output_sides[1:2] == [4 + len(self.names)]:
+            return found | {"layout": Layout.YOLOV8, "nms_iou": ULTRALYTICS_IOU}
+        return found | {"layout": Layout.YOLOV5}
 
 
 def completed(described: Description, network: OnnxFile) -> Description:
@@ -220,6 +226,11 @@ def _input_faults(
         for name in ("axes", "normalize"):
             if stated.get(name) is None:
                 yield f"{name}: it is missing, and a network that reads volumes needs it"
+        if described.axes not in (None, *AS_STORED) and len(described.axes or "") != dimensions:
+            example = (
+                "RAS" if dimensions == 3 else "PL, where its rows and then its columns advance"
+            )
+            yield f"axes: a {dimensions}D network needs {dimensions} letters, such as {example}"
     elif described.axes:
         yield "axes: a picture is not turned; it needs the framing nnunet or monai"
     if described.spacing_mm and (framing not in SLIDING or len(described.spacing_mm) != dimensions):

@@ -1,6 +1,8 @@
 """A slice as the picture that someone else's 2D network was trained on."""
 
+import math
 from dataclasses import replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -43,6 +45,15 @@ def picture_view(
     return image, replace(frame, top=top, left=left, slice_shape=whole.shape)
 
 
+def pooled(values: Picture, sides: tuple[int, ...]) -> Picture:
+    """Resize the leading axes by adaptive average pooling, which torch calls `area`."""
+    for axis, side in enumerate(sides):
+        rows, edges = np.moveaxis(values, axis, 0), np.arange(side + 1) * values.shape[axis] / side
+        means = [rows[math.floor(a) : math.ceil(b)].mean(axis=0) for a, b in pairwise(edges)]
+        values = np.stack(means, axis)
+    return values
+
+
 def _padded(picture: Picture, size: tuple[int, ...], aspect: float) -> tuple[Picture, Frame]:
     (rows, cols), proportion = picture.shape, size[1] / size[0]
     side = max(cols, rows * aspect * proportion)
@@ -66,6 +77,8 @@ def _resized(
     (rows, cols), (top, left) = new.astype(int).tolist(), start.astype(int).tolist()
     if described.interpolation is Interpolation.LINEAR:
         resized = np.asarray(cv2.resize(picture, (cols, rows)), np.float32)
+    elif described.interpolation is Interpolation.AREA:
+        resized = pooled(picture, (rows, cols))
     else:
         method = IN_PILLOW[described.interpolation]
         resized = np.asarray(Image.fromarray(picture).resize((cols, rows), method)).clip(0, 1)

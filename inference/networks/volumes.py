@@ -18,14 +18,23 @@ from candidscan.data.scan import FEWEST_SLICES, Scan
 from candidscan.data.vocabulary import Plane
 from candidscan.inference.measure.lesions import extent
 from candidscan.inference.networks.candidates import Progress
+from candidscan.inference.networks.pictures import pooled
 from candidscan.models.bundle import BundleError
-from candidscan.models.description import AS_STORED, Blend, Description, Framing, Normalization
+from candidscan.models.description import (
+    AXIS_PAIRS,
+    Blend,
+    Description,
+    Framing,
+    Interpolation,
+    Normalization,
+)
 
 Values = NDArray[np.float32]
 Run = Callable[[Values], Values]
 MOST_VOXELS = 150_000_000
 ANISOTROPIC_FROM = 3
 """Past this ratio of spacings, nnU-Net does not interpolate between slices."""
+SPLINE_ORDERS = {Interpolation.NEAREST: 0, Interpolation.CUBIC: 3}
 SIGMA_SHARE = 1 / 8
 MONAI_LEAST_WEIGHT = 1e-3
 
@@ -92,7 +101,11 @@ def volume_scores(
         scores = _slide(image, patch, run, described, progress)
         scores = _edge_to_edge(scores, shape, 1, _coarse_axis(target_mm, own_mm))
     else:
-        scores = run(normalized(_edge_to_edge(image, np.array(size), 1), described.normalize, None))
+        image, how = normalized(image, described.normalize, None), described.interpolation
+        if how is Interpolation.AREA:
+            scores = run(pooled(image, size))
+        else:
+            scores = run(_edge_to_edge(image, np.array(size), SPLINE_ORDERS.get(how, 1)))
         scores = scores if scores.shape[:3] == (1, 1, 1) else _edge_to_edge(scores, shape, 1)
     back = orientations.ornt_transform(wanted, shown)
     return np.asarray(orientations.apply_orientation(scores, back)), box
@@ -100,11 +113,16 @@ def volume_scores(
 
 def _axes(scan: Scan, axes: str, dimensions: int) -> tuple[NDArray[np.float64], ...]:
     """Return the orientations of the displayed array and of the network's, as nibabel has them."""
-    plane = scan.grid.plane if scan.grid else scan.plane or Plane.AXIAL
-    shown = DISPLAY_AXES[plane if len(scan.voxels) > 1 or axes in AS_STORED else Plane.AXIAL]
+    shown = DISPLAY_AXES[scan.grid.plane if scan.grid else scan.plane or Plane.AXIAL]
     i, j, k = orientations.aff2axcodes(scan.grid.source_to_ras_mm) if scan.grid else shown[::-1]
     as_stored = {"nibabel": (i, j, k) if dimensions == 3 else (k, i, j), "simpleitk": (k, j, i)}
-    return tuple(orientations.axcodes2ornt(each) for each in (shown, as_stored.get(axes, axes)))
+    wanted = as_stored.get(axes, tuple(axes))
+    if len(wanted) == 2:  # a 2D network reads slices along the axis that it does not name
+        across = next(pair for pair in AXIS_PAIRS if set(pair).isdisjoint(axes))
+        own_plane = next(each for each in DISPLAY_AXES.values() if each[0] in across)
+        wanted = (own_plane[0], *wanted)
+        shown = own_plane if len(scan.voxels) == 1 else shown  # a lone slice cannot be cut anew
+    return orientations.axcodes2ornt(shown), orientations.axcodes2ornt(wanted)
 
 
 def _spacings_mm(

@@ -256,6 +256,27 @@ def test_a_3d_network_of_two_sequences_outlines_as_monai_does(outlining, pipelin
     assert dice(again.series[0].mask, np.roll(whole, 5, axis=2)) > 0.85
 
 
+def test_a_3d_classifier_scores_as_torch_does_after_monais_resize(outlining, pipeline, tmp_path):
+    steps = [transforms.LoadImage(ensure_channel_first=True), transforms.Orientation("RAS")]
+    steps += [transforms.ScaleIntensity(), transforms.Resize((20, 24, 12))]
+    path = outlining[1] / "T1c.nii"
+    image = transforms.Compose(steps)(path).as_tensor()[None]
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv3d(1, 2, 4, 4), nn.ReLU(), nn.Flatten(), nn.Linear(180, 2))
+    mirrored = torch.cat([image, image.flip(2), image.flip(3), image.flip(4)])
+    fit(network, [(mirrored, torch.tensor([1, 0, 0, 0]))] * 40, nn.CrossEntropyLoss())
+    rows = [{"case_id": "a", "image": path, "label": "tumour"}]
+    cases = read_manifest(write_csv(tmp_path / "m.csv", rows))
+    fields = {"labels": ["no", "yes"], "activation": "softmax", "sequences": "T1c"}
+    fields |= {"axes": "RAS", "normalize": "minmax", "interpolation": "area"}
+    model = added(save(network, image, tmp_path / "net.onnx"), cases, **fields)
+    found = pipeline.analyze(read_one(path), T1C, by=model).analysis
+    expected = network(image).softmax(1)[0, 1].item()
+    assert (found.label, found.score) == ("tumour", pytest.approx(expected, abs=1e-3))
+    picture = pipeline.analyze(sample_scan(), T1C, by=model).analysis
+    assert Presentation.of_series(picture).headline == "No finding from this model"
+
+
 def test_a_serving_network_of_two_sequences_answers_once_its_study_is_whole(
     outlining, tmp_path, monkeypatch
 ):

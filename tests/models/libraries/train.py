@@ -1,6 +1,6 @@
 """Train small networks on the corpus, each with its own library, and keep that library's answers.
 
-    python train.py CORPUS OUT keras torchvision yolo-detect yolo-segment nnunet monai
+    python train.py CORPUS OUT keras torchvision yolo-detect yolo-segment nnunet nnunet-2d monai
 
 It runs outside CI, in an environment of its own that has those libraries, because Ultralytics is
 AGPL. Each export gets a folder in OUT: `net.onnx`, the `choices.json` that its author would fill
@@ -214,7 +214,7 @@ def study_rows(found):
     ]
 
 
-def train_nnunet():
+def train_nnunet(configuration="3d_fullres"):
     """Overlapping regions, planned and trained by nnU-Net at 3 × 3 × 4 mm, and tried at 1 mm."""
     work, name = OUT / "work-nnunet", "Dataset001_Glioma"
     os.environ |= {f"nnUNet_{x}": str(work / x) for x in ("raw", "preprocessed", "results")}
@@ -239,15 +239,16 @@ def train_nnunet():
     (raw / "dataset.json").write_text(json.dumps(dataset))
     planning.extract_fingerprint_dataset(1, num_processes=1)
     plans = planning.plan_experiment_dataset(1)[0]
-    small = plans["configurations"]["3d_fullres"]
-    small["patch_size"], network = [16, 32, 32], small["architecture"]["arch_kwargs"]
+    small = plans["configurations"][configuration]
+    small["patch_size"] = [16, 32, 32][-len(small["spacing"]) :]
+    network = small["architecture"]["arch_kwargs"]
     network |= {key: x[:3] for key, x in network.items() if isinstance(x, list | tuple)}
     network |= {"n_stages": 3, "features_per_stage": [8, 16, 16]}
     network["n_conv_per_stage_decoder"] = [1, 1]
     (work / "preprocessed" / name / "nnUNetPlans.json").write_text(json.dumps(plans))
-    planning.preprocess_dataset(1, configurations=["3d_fullres"], num_processes=[1])
+    planning.preprocess_dataset(1, configurations=[configuration], num_processes=[1])
     os.environ |= {"nnUNet_n_proc_DA": "0"}
-    trainer = get_trainer_from_args("1", "3d_fullres", "all", device=torch.device("cpu"))
+    trainer = get_trainer_from_args("1", configuration, "all", device=torch.device("cpu"))
     trainer.num_epochs, trainer.num_iterations_per_epoch = 1, 250
     trainer.num_val_iterations_per_epoch = 1
     trainer.run_training()
@@ -258,7 +259,8 @@ def train_nnunet():
     for patient, folder in found.items():
         images = SimpleITKIO().read_images([str(folder / f"{x}.nii.gz") for x in CHANNELS])
         answers[patient] = predictor.predict_single_npy_array(*images).T
-    path = keep("nnunet", study_rows(found), answers, axes="SPL", core_values=[2])
+    axes = "SPL"[-len(small["spacing"]) :]
+    path = keep(f"nnunet-{configuration}", study_rows(found), answers, axes=axes, core_values=[2])
     for each in ("plans.json", "dataset.json"):
         shutil.copy(Path(trainer.output_folder_base, each), path.parent)
     patch = torch.zeros(1, len(CHANNELS), *small["patch_size"])
