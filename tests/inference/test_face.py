@@ -1,4 +1,4 @@
-"""With `-s`, the tests on the corpus print the figures of docs/reviewing.md."""
+"""With `-s`, the tests on the corpus print the figures of docs/fine-tuning.md."""
 
 import numpy as np
 import pytest
