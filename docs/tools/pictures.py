@@ -9,12 +9,12 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from candidscan.data.tutorials.study import write_study
 from tests.pages.conftest import CHROMIUM, LIGHT, NO_OTHER_HOST, PATIENCE_MS, QUIET
-from tests.pages.driving import click, create_admin, expect_text, wait_until_idle
+from tests.pages.driving import click, create_admin, drag, expect_text, wait_until_idle
 from tests.server import serve
 
 PICTURES = Path(__file__).parents[1] / "pictures"
 LAPTOP = {"width": 1280, "height": 800}
-SETTLE_MS = 1000
+REPORT_HEIGHT, SETTLE_MS = 1080, 1000
 
 
 def take(page: Page, name: str, height: int = LAPTOP["height"]) -> None:
@@ -42,14 +42,22 @@ def read_and_report(page: Page, study: Path) -> None:
     expect_viewer(page)
     take(page, "result")
 
+    page.set_viewport_size(LAPTOP | {"height": REPORT_HEIGHT})
     page.get_by_text("Report Incorrect").click()
     page.get_by_text("Wrong type", exact=True).click()
     choose(page, "It really shows", "Metastasis")
     choose(page, "Known from", "Pathology")
-    page.locator(".st-key-actions").evaluate("(buttons) => buttons.scrollIntoView({block: 'end'})")
-    take(page, "report")
+    take(page, "report", height=REPORT_HEIGHT)
     click(page, "Send report")
     expect_text(page, "Report 1 is stored")
+
+
+def edit_outline(page: Page) -> None:
+    page.set_viewport_size(LAPTOP)
+    page.get_by_role("button", name="Edit outline").first.click()
+    expect(page.get_by_role("button", name="Brush")).to_be_visible()
+    drag(page, (45, 2), (60, 8), (75, 2))
+    take(page, "editor")
 
 
 def review(page: Page) -> None:
@@ -76,7 +84,8 @@ def take_all(folder: Path) -> None:
             page.goto(url)
             return page
 
-        read_and_report(visit(server.url), study)
+        read_and_report(guest := visit(server.url), study)
+        edit_outline(guest)
         review(visit(server.setup_link))
 
 
