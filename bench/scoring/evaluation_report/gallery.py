@@ -75,7 +75,7 @@ def _errors(table: pd.DataFrame, pairing: Pairing) -> Iterator[pd.Series]:
     def ranked(among: Flags, badness: Values, words: Callable[[int], str]) -> pd.Series:
         rows = np.flatnonzero(among)
         rows = rows[np.argsort(-np.nan_to_num(badness)[rows], kind="stable")]
-        return pd.Series([words(row) for row in rows], rows, object)
+        return pd.Series([words(row) for row in rows.tolist()], rows, object)
 
     true, marked, dice = (numbers(table, name) for name in ("true_px", "marked_px", "dice"))
     lesions, found, false = (numbers(table, f"{x}_lesions") for x in ("true", "found", "false"))
