@@ -150,7 +150,7 @@ def changes_between(cases_of: str, old: pd.DataFrame, new: pd.DataFrame) -> Iter
             yield Change(
                 cases_of=cases_of,
                 measure=measure.name,
-                current=first.figure(),
-                candidate=second.figure(),
+                current=first.figure(is_share=measure.is_share, is_count=measure.is_count),
+                candidate=second.figure(is_share=measure.is_share, is_count=measure.is_count),
                 difference=second.minus(first).figure(),
             )

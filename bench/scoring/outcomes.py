@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -96,7 +96,9 @@ def lesion_ratio(top: tuple[str, ...], bottom: tuple[str, ...]) -> Prepare:
             np.sum([numbers(cases, f"{name}_lesions") for name in names], axis=0)
             for names in (top, bottom)
         )
-        return ratio(above, below * (np.nansum(numbers(cases, "true_lesions")) > 0))
+        statistic = ratio(above, below * (np.nansum(numbers(cases, "true_lesions")) > 0))
+        # F1 counts each found lesion twice, so it is no proportion.
+        return replace(statistic, is_proportion=statistic.is_proportion and len(top) == 1)
 
     return prepare
 

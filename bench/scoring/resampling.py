@@ -12,6 +12,8 @@ from candidscan.bench.scoring.statistics import Flags, FromSums, Statistic, Valu
 from candidscan.models.card import FEWEST_PATIENTS
 
 RESAMPLES = 1000
+# With fewer effective events on either side of a proportion, its percentiles are too close.
+FEWEST_EVENTS = 10
 # Resamples are weighed in blocks of this many cells, so that memory does not grow with the cases.
 BLOCK_CELLS = 2_000_000
 # Only to hide how processors differ. A figure is rounded for the reader once, where it is shown.
@@ -51,6 +53,8 @@ class Draws:
     """On the cases as they are, then on each resample. None with too few patients."""
     per_case: Values | None = None
     """The counted values, where the statistic is their mean."""
+    effective_size: float | None = None
+    """Only of a proportion: see `effective_size`."""
 
     @property
     def is_defined(self) -> bool:
@@ -65,13 +69,19 @@ class Draws:
     def figure(self, *, is_share: bool = False, is_count: bool = False) -> Figure:
         """Return the value with its 95% interval.
 
-        Shares of 0 or 1, and a count of 0, get an exact interval in place of an empty one.
+        The interval is the percentiles of the resamples, except where those are too close. A
+        proportion with few events on one side gets Korn and Graubard's (1998) interval, which is
+        Clopper and Pearson's at the effective sample size. Any other share of 0 or 1, such as an
+        AUC, gets Clopper and Pearson's over the patients, and a count of 0 gets Poisson's.
         """
         if self.values is None or not self.is_defined:
             return Figure(patients=self.patients, cases=self.cases)
         value, (low, high) = self.values[0], np.nanpercentile(self.values, (2.5, 97.5))
-        if is_share and low == high and value in (0, 1):
-            low, high = unanimous_interval(value, self.patients)
+        if is_share and (size := self.effective_size):
+            if low == high or round(size * min(value, 1 - value), 6) < FEWEST_EVENTS:
+                low, high = clopper_pearson(value, size)
+        elif is_share and low == high and value in (0, 1):
+            low, high = clopper_pearson(value, self.patients)
         if is_count and high == 0:  # the exact Poisson limit for no event
             high = stats.gamma.ppf(0.975, 1) / self.patients
         value, low, high = (round(float(each), DECIMALS) for each in (value, low, high))
@@ -89,13 +99,27 @@ def _median_if_dominated(values: Values) -> float | None:
     return None
 
 
-def unanimous_interval(share: float, patients: int) -> tuple[float, float]:
-    """Return the Clopper-Pearson interval over patients, for outcomes that are all the same.
+def effective_size(hits: Values, trials: Values) -> float:
+    """Return how many independent trials would give a proportion the variance that it has.
 
-    Resampling those would give no width.
+    The arguments hold each patient's totals. The variance is the one that resampling patients
+    approaches. The size is at most the number of trials, and equals it with one for each patient.
+    Where all trials agree, nothing shows how alike a patient's are, so each patient counts once.
     """
-    interval = stats.binomtest(int(share) * patients, patients).proportion_ci()
-    return float(interval.low), float(interval.high)
+    total = float(trials.sum())
+    share = float(hits.sum()) / total
+    if share in (0, 1):
+        return np.count_nonzero(trials)
+    variance = float(np.sum((hits - share * trials) ** 2)) / total**2
+    return min(share * (1 - share) / variance, total) if variance else total
+
+
+def clopper_pearson(share: float, size: float) -> tuple[float, float]:
+    """Return the exact 95% interval of a proportion. The size need not be a whole number."""
+    hits, misses = share * size, (1 - share) * size
+    low = stats.beta.ppf(0.025, hits, misses + 1) if hits else 0
+    high = stats.beta.ppf(0.975, hits + 1, misses) if misses else 1
+    return float(low), float(high)
 
 
 class Resamples:
@@ -119,10 +143,13 @@ class Resamples:
             return Draws(patients, len(rows), None)
         blocks = np.array_split(self._times_drawn, 1 + len(rows) * RESAMPLES // BLOCK_CELLS)
         values = [statistic(rows, block[:, owners].astype(float)) for block in blocks]
-        own = statistic.per_case if isinstance(statistic, FromSums) else None
-        return Draws(
-            patients, len(rows), np.concatenate(values), None if own is None else own[rows]
-        )
+        per_case = size = None
+        if isinstance(statistic, FromSums) and statistic.per_case is not None:
+            per_case = statistic.per_case[rows]
+        if isinstance(statistic, FromSums) and statistic.is_proportion:
+            hits, trials = (np.bincount(owners, each) for each in statistic.columns[rows].T)
+            size = effective_size(hits.astype(float), trials.astype(float))
+        return Draws(patients, len(rows), np.concatenate(values), per_case, size)
 
     def totals_by_patient(self, columns: Values) -> Values:
         """Add up the rows, one for each case, of each patient."""

@@ -49,6 +49,8 @@ class FromSums:
     combine: Callable[[Values], Values]
     per_case: Values | None = None
     """The values, where it is their plain mean and they are more than yes or no."""
+    is_proportion: bool = False
+    """Whether the two columns count each case's hits and trials."""
 
     def __call__(self, rows: Rows, weights: Values) -> Values:
         return self.combine(weights @ self.columns[rows])
@@ -58,7 +60,11 @@ def ratio(top: ArrayLike, bottom: ArrayLike) -> FromSums:
     """One total over another. Cases with NaN on top or nothing below do not count."""
     columns = np.column_stack(np.broadcast_arrays(top, bottom)).astype(float)
     counted = np.isfinite(columns).all(axis=1) & (columns[:, 1] > 0)
-    return FromSums(counted, columns, lambda sums: divide(sums[:, 0], sums[:, 1]))
+    hits, trials = columns[counted].T
+    is_proportion = bool(np.all((hits % 1 == 0) & (hits >= 0) & (hits <= trials)))
+    return FromSums(
+        counted, columns, lambda sums: divide(sums[:, 0], sums[:, 1]), is_proportion=is_proportion
+    )
 
 
 def mean(values: ArrayLike, among: ArrayLike = True) -> FromSums:

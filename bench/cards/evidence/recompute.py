@@ -1,6 +1,6 @@
 """Recompute the cards' headline figures from their per-case tables: `python recompute.py`.
 
-It runs in the unpacked download, and needs only numpy.
+It runs in the unpacked download, and needs only numpy and scipy.
 """
 
 import csv
@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 SELECTIONS_FILE = "headline.json"
-FEWEST_PATIENTS, RESAMPLES = 10, 1000
+FEWEST_PATIENTS, FEWEST_EVENTS, RESAMPLES = 10, 10, 1000
 TYPES = {"glioma", "meningioma", "pituitary"}
 Row = dict[str, str]
 Scores = list[tuple[str, float]]
@@ -75,13 +76,20 @@ def figure(scores: Scores) -> list[float]:
     order = sorted(by_patient, key=lambda name: name.zfill(width))
     hits, cases = np.array([(sum(by_patient[each]), len(by_patient[each])) for each in order]).T
     share = hits.sum() / cases.sum()
-    if share in (0, 1):  # resampling would give no width, so the exact interval stands in
-        end = 0.025 ** (1 / count)
-        return [share, end, 1] if share else [share, 0, 1 - end]
     rng = np.random.default_rng(0)
     draws = (rng.integers(count, size=count) for _ in range(RESAMPLES))
     shares = [share, *(hits[drawn].sum() / cases[drawn].sum() for drawn in draws)]
-    return [share, *np.percentile(shares, (2.5, 97.5))]
+    low, high = np.percentile(shares, (2.5, 97.5))
+    # With few events, Korn and Graubard's interval stands in: the exact one at the effective size.
+    variance = np.sum((hits - share * cases) ** 2) / cases.sum() ** 2
+    size = min(share * (1 - share) / variance, cases.sum()) if variance else cases.sum()
+    if share in (0, 1):
+        size = count
+    yes, no = share * size, (1 - share) * size
+    if low == high or round(min(yes, no), 6) < FEWEST_EVENTS:
+        low = stats.beta.ppf(0.025, yes, no + 1) if yes else 0
+        high = stats.beta.ppf(0.975, yes + 1, no) if no else 1
+    return [share, low, high]
 
 
 def words(figure: list[float]) -> str:

@@ -15,7 +15,7 @@ from candidscan.bench.scoring.evaluation_report.contents import (
 )
 from candidscan.bench.scoring.masks.regions import LABEL_PREFIX
 from candidscan.bench.scoring.paired_tests import PairedTest
-from candidscan.bench.scoring.resampling import RESAMPLES, Figure
+from candidscan.bench.scoring.resampling import FEWEST_EVENTS, RESAMPLES, Figure
 from candidscan.bench.scoring.subgroups import FALSE_DISCOVERY_RATE
 from candidscan.data.vocabulary import Label
 from candidscan.inference.product import NAME, VERSION
@@ -279,15 +279,21 @@ def statistical_methods(report: EvaluationReport) -> Iterator[str]:
     level, metrics = report.by_case, report.definitions
     estimates = [(k, x.overall) for model in level.models for k, x in model.metrics.items()]
     shares = [x for key, x in estimates if metrics[key].is_share] + class_figures(level)
-    unit = unit_of(report)
+    unit, is_clustered = unit_of(report), report.cohort.patients < report.cohort.cases
     if measured(level):
-        whole = ", each with all their cases" * (report.cohort.patients < report.cohort.cases)
+        whole = ", each with all their cases" * is_clustered
         yield (
             f"The 95% confidence intervals (CI) are percentiles of {RESAMPLES:,} bootstrap "
             f"resamples of {unit}{whole}, drawn with a fixed seed."
         )
-    if any(each.value in (0, 1) for each in shares):
-        yield f"A proportion of exactly 0 or 1 has the Clopper-Pearson interval over {unit}."
+    if any(each.value is not None for each in shares):
+        few = f"A proportion with fewer than {FEWEST_EVENTS}"
+        yield (
+            f"{few} effective events or non-events has the Clopper-Pearson interval at the "
+            "effective sample size instead (Korn and Graubard, 1998)."
+            if is_clustered or "lesion_recall" in level.metrics
+            else f"{few} events or non-events has the exact Clopper-Pearson interval instead."
+        )
     if any(each.value is None for each in [*(x for _, x in estimates), *shares]):
         yield f"No figure is given for fewer than {FEWEST_PATIENTS} {unit}."
     if level.comparisons:
