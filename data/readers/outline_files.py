@@ -1,6 +1,7 @@
 """A scan as a file for 3D Slicer or ITK-SNAP, and the outline that comes back, on its grid."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,15 +62,16 @@ def nifti_for_editing(scan: Scan, displayed: NDArray[Any]) -> bytes:
     return nifti_bytes(*with_slices_in_place(replace(scan, nifti_forms=None), displayed))
 
 
-def read_outline_file(file: InputFile, scan: Scan) -> PlacedOutline:
+def read_outline_file(file: InputFile, scan: Scan, segments: Sequence[int] = ()) -> PlacedOutline:
     """Read all labels or segments of a file as one outline, placed by patient coordinates.
 
+    If `segments` are given, a SEG's other ones are left out.
     Raises UnreadableError if it is no label map, marks nothing, or does not lie on the scan.
     """
     most_voxels = max(MOST_VOXELS, 2 * scan.voxels.size)
     labels = _read_label_map(file, most_voxels)
     if labels is None:
-        mask, count, notes = _read_dicom(file, scan, most_voxels)
+        mask, count, notes = _read_dicom(file, scan, segments, most_voxels)
     else:
         count = len(np.unique(labels.voxels[labels.voxels > 0]))
         if count == 0:
@@ -108,7 +110,7 @@ def _check_size(file: InputFile, voxels: int, most_voxels: int) -> None:
 
 
 def _read_dicom(
-    file: InputFile, scan: Scan, most_voxels: int
+    file: InputFile, scan: Scan, segments: Sequence[int], most_voxels: int
 ) -> tuple[NDArray[np.bool_], int, list[str]]:
     """Return the mask, how many segments it joins, and the notes."""
     with header.damage_named(file.name):
@@ -119,6 +121,7 @@ def _read_dicom(
         _check_size(file, math.prod(count or 1 for count in counts), most_voxels)
         dataset = header.read_dataset(file, pixels=True)
         parts = [number for number, encloses in outlines.drawn_parts(dataset).items() if encloses]
+        parts = [number for number in parts if number in (segments or parts)]
         if not parts:
             raise EmptyOutlineError(file.name, "it marks nothing")
         step_mm = scan.spacing.between_slices or 1.0

@@ -172,6 +172,12 @@ def _slice_places(scan: Scan) -> NDArray[np.float64]:
     return places if scan.grid.display_to_source[2, 0] > 0 else count - 1 - places[::-1]
 
 
+def lesion_parts(dataset: Dataset, lesion_names: Collection[str]) -> list[int]:
+    """Return the numbers of the segments or regions that are named as lesions."""
+    words = _words(dataset)
+    return [n for n, each in words.items() if terms.structure_of(*each, lesion_names).is_lesion]
+
+
 def _words(dataset: Dataset) -> dict[int, tuple[str, str, str]]:
     """Return each part's own name, its coded type and its category."""
     coded = {

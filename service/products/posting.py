@@ -1,8 +1,10 @@
 """An answer that an admin gives in a product's name, for a product that writes no DICOM."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.dicom import header
 from candidscan.data.readers.files import InputFile
 from candidscan.data.readers.outline_files import (
     RESAMPLED,
@@ -18,7 +20,7 @@ from candidscan.service.errors import ConflictError, SiteError
 from candidscan.service.intake.results import served_result
 from candidscan.service.products import terms
 from candidscan.service.products.answers import answer_of, best_first, is_stored, latest_of
-from candidscan.service.products.outlines import Reading, volume_ml
+from candidscan.service.products.outlines import Reading, lesion_parts, volume_ml
 from candidscan.service.products.register import model_name, note_version, watched
 from candidscan.service.products.statements import Kind, Statement, is_plain_version
 from candidscan.service.records import Records
@@ -52,30 +54,33 @@ def post_answer(
     admin.require(Role.ADMIN)
     name, _, version = " ".join(posted.model.split()).partition(" ")
     with records.database.session() as session:
-        name = watched(session, name).name
+        product = watched(session, name)
     if not is_plain_version(version):
         raise SiteError(BAD_VERSION)
-    results, model = records.results, model_name(name, version)
+    results, model = records.results, model_name(product.name, version)
     study, scan_ids = results.load(served), [each.scan_id for each in results.series_of(served)]
-    answer = answer_of(model, [_reading(posted, study, scan_ids)], study, scan_ids)
+    reading = _reading(posted, product.lesion_names, study, scan_ids)
+    answer = answer_of(model, [reading], study, scan_ids)
     latest = latest_of(results, served.case_id, model)
     if latest and is_stored(results, latest, answer):
         return latest
-    with records.database.writing(served.case_id, name) as session:
+    with records.database.writing(served.case_id, product.name) as session:
         current = served_result(session, served.case_id)
         if current is None or current.id != served.id:
             raise ConflictError(CASE_CHANGED)
-        note_version(session, name, version)
+        note_version(session, product.name, version)
         code = session.get_one(StoredCase, served.case_id).code
         note(session, admin, "gave a product's answer", f"case {code}, {model}")
         return results.add_shadow(session, served, answer)
 
 
-def _reading(posted: PostedAnswer, study: StudyResult, scan_ids: list[str]) -> Reading:
+def _reading(
+    posted: PostedAnswer, lesion_names: list[str], study: StudyResult, scan_ids: list[str]
+) -> Reading:
     statement = Statement(kind=Kind.SEG, finding=posted.finding, label=_label(posted))
     if posted.mask is None:
         return Reading(statement)
-    placed = _placed(posted.mask, posted.series, study)
+    placed = _placed(posted.mask, _segments(posted.mask, lesion_names), posted.series, study)
     if bool(placed) != posted.finding:
         state = "marks a lesion" if placed else "is empty"
         raise SiteError(f"The mask {state}, which contradicts the finding.")
@@ -102,8 +107,16 @@ def _label(posted: PostedAnswer) -> Label:
     return label
 
 
+def _segments(file: InputFile, lesion_names: list[str]) -> list[int]:
+    """Return those of a SEG that are named as lesions. Any fault is named when it is placed."""
+    if header.looks_like_dicom(file.head()):
+        with suppress(UnreadableError), header.damage_named(""):
+            return lesion_parts(header.read_dataset(file, pixels=False), lesion_names)
+    return []
+
+
 def _placed(
-    file: InputFile, wanted: int | None, study: StudyResult
+    file: InputFile, segments: list[int], wanted: int | None, study: StudyResult
 ) -> tuple[int, PlacedOutline] | None:
     """Lay a mask on the best series whose grid it has, or else resample it. None if it is empty."""
     if wanted is not None and wanted >= len(study.series):
@@ -111,7 +124,7 @@ def _placed(
     resampled, causes = [], []
     for index in best_first(study) if wanted is None else [wanted]:
         try:
-            outline = read_outline_file(file, study.series[index].scan)
+            outline = read_outline_file(file, study.series[index].scan, segments)
         except EmptyOutlineError:
             return None
         except UnreadableError as error:

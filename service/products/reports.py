@@ -29,7 +29,8 @@ NOT_A_SIZE = (
 )
 OPTIONAL_PARTS = (Structure.OEDEMA, *CORE_PARTS)
 """A tumour need not have these, so their absence says nothing about it."""
-TOTAL = r"\b(total|sum|burden|all)\b"
+TOTAL = r"\b(total|sum|summary|overall|cumulative|combined|burden|load|all)\b"
+STATISTIC = r"\b(largest|smallest|mean|average|median|max(imum)?|min(imum)?)\b"
 SOMETHING = (
     r"((significant|suspicious|abnormal|relevant|enhancing|intracranial|brain) )*"
     r"(findings?|lesions?|tumou?rs?|mass(es)?|neoplasms?|metastas[ie]s|abnormalit(y|ies))"
@@ -189,7 +190,9 @@ def _take_number(group: _Group, item: Dataset, concept: str, structure: Structur
     if structure is Structure.OTHER and not re.search(terms.TUMOUR, words):
         return
     own = terms.structure_named(re.sub(f"volumes?|{TOTAL}", "", words))
-    is_total = _is_total(group.name if structure.is_lesion else concept)
+    # The "total volume" of "Lesion 2" is that of its own parts.
+    is_numbered = structure.is_lesion and re.search(r"\d", group.name)
+    is_total = _is_total(group.name) or (_is_total(concept) and not is_numbered)
     is_vague = own is Structure.TUMOUR and structure.is_lesion
     if (own.is_lesion or own is Structure.OTHER) and not is_vague:
         structure = own
@@ -198,6 +201,8 @@ def _take_number(group: _Group, item: Dataset, concept: str, structure: Structur
     elif structure.is_lesion:
         if number or structure not in OPTIONAL_PARTS:
             group.verdicts.add(number > 0)
+        if "volum" in words and re.search(STATISTIC, f"{words_of(group.name)} {words}"):
+            return
         group.is_measured = True
         unit = text(measured.MeasurementUnitsCodeSequence[0], "CodeValue")
         if "volum" in words:

@@ -12,7 +12,7 @@ from candidscan.service.accounts.user import OPERATOR
 from candidscan.service.products.coverage import SENT_NOTHING
 from candidscan.service.vocabulary import Consent
 from tests.builders import dicom_bytes
-from tests.products import in_patient, seg_of
+from tests.products import TUMOUR, VENTRICLE, in_patient, seg_of
 from tests.received import new_study
 from tests.service.pacs.test_studies import only_case, send, small
 from tests.service.products.test_reading import box, drawn, on_sqlite
@@ -53,7 +53,8 @@ def test_a_finding_a_label_and_a_mask_are_stored_once_and_a_correction_adds_a_ve
     assert (first.status_code, again.json()) == (201, first.json())
     assert np.array_equal(drawn(site), box())
 
-    empty = {"mask": ("mask.dcm", dicom_bytes(seg_of(series, box(side=0))))}
+    only_anatomy = seg_of(series, 2 * box().astype("u1"), [TUMOUR, VENTRICLE])
+    empty = {"mask": ("mask.dcm", dicom_bytes(only_anatomy))}
     admin.post(path, data=form | {"finding": "false", "label": "No tumor"}, files=empty)
     listed = admin.get(path).json()
     assert listed["no_answer"] == {}

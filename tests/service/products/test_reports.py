@@ -49,6 +49,15 @@ SAID = {
         ],
         ("tumour", None, 5),
     ),
+    "a summary beside its parts": (
+        [
+            ("Lesion 1", MASS, ("Total volume", 2, "ml")),
+            ("Lesion 2", MASS, ("Total volume", 1, "ml")),
+            ("Lesions", MASS, ("Total volume", 3, "ml"), ("Mean volume", 1.5, "ml")),
+            ("Largest lesion", None, (2, "ml")),
+        ],
+        ("tumour", None, 3),
+    ),
     "regions in one group": (
         [
             (
