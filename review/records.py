@@ -7,6 +7,7 @@ from pathlib import Path
 from candidscan.inference.pipeline import Pipeline
 from candidscan.review.blind_reads import BlindReads
 from candidscan.review.comparison.disagreements import DisagreementReads
+from candidscan.review.comparison.overlaps import Overlaps
 from candidscan.review.diagnoses.disagreements import send_to_review
 from candidscan.review.diagnoses.importing import Diagnoses
 from candidscan.review.field_accuracy.accuracy import PublishedField
@@ -35,6 +36,7 @@ class RecordsWithReview(Records):
         self.queue, self.triage = Queue(database), Triage(database)
         self.reads = BlindReads(database)
         self.disagreements = DisagreementReads(database, self.models.registry)
+        self.overlaps = Overlaps(database, self.results)
         self.clusters, self.patterns = Clusters(database), Patterns(database)
         self.upkeep += [self.clusters.grow, lambda: send_to_review(database)]
 

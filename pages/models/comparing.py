@@ -11,7 +11,7 @@ from candidscan.pages.site import Site
 from candidscan.pages.widgets.markup import escaped
 from candidscan.pages.widgets.review_words import shows_words
 from candidscan.pages.widgets.viewer import show_outlines
-from candidscan.review.comparison.disagreements import SIZE_RATIO, Disagreements, On
+from candidscan.review.comparison.disagreements import LEAST_OVERLAP, SIZE_RATIO, Disagreements, On
 from candidscan.review.comparison.scoreboard import Comparison, Scoreboard
 from candidscan.review.comparison.wording import TRUTHS, basis_words, paired_rows, verdict_words
 from candidscan.review.statistics.models import WITHOUT_NONE, answering_models, models_without_none
@@ -29,9 +29,10 @@ METHOD = (
 )
 DEFINITION = (
     "One marks a tumour and the other none, or they name different types, or one outline is over "
-    f"{SIZE_RATIO} times the other's volume. Only cases that were given for review, and your own, "
-    "are listed."
+    f"{SIZE_RATIO} times the other's volume, or they share under {LEAST_OVERLAP:.0%} of the "
+    "smaller outline. Only cases that were given for review, and your own, are listed."
 )
+UNMEASURED = "Older studies whose outlines have not been compared yet: {:,}."
 HELD = "Hidden until their blind read is done: {:,}."
 GONE = "This case has been deleted, or is no longer given for review."
 CHOOSE = "Open a case to see both outlines. You can then no longer read that study blind."
@@ -48,7 +49,10 @@ def show_comparison(site: Site, admin: User) -> None:
         return
     board = Scoreboard(site.database)
     _show_differences(site, board.compare(first, second), first, second)
-    found = Disagreements.of(admin, site.database, board.studies, first, second)
+    with st.spinner("Comparing their outlines"):
+        found = Disagreements.of(
+            admin, site.database, site.overlaps, board.studies, (first, second)
+        )
     _show_disagreements(site, admin, found, first, second)
 
 
@@ -91,6 +95,9 @@ def _show_disagreements(
             escaped(f"{words}{second} in {second_right:,}. These counts are not error rates.")
         )
     st.caption(f"{DEFINITION} {HELD.format(found.held) if found.held else ''}")
+    if found.unmeasured:
+        st.info(UNMEASURED.format(found.unmeasured))
+        st.button("Compare more outlines")  # any rerun goes on with them
     if listed.empty:
         return
     opened = listed[listed.first_case == st.query_params.get("case")]
@@ -121,6 +128,8 @@ def _offer_case(row: Any, first: str, second: str, *, is_open: bool) -> None:
         f"{second}: {said(row.second_label, row.second_ml)}",
         f"Truth: {shows_words(row.truth).lower() if pd.notna(row.truth) else 'not known yet'}",
     ]
+    if row.on == On.PLACE:
+        lines.insert(2, f"Different places: {row.overlap:.0%} overlap")
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.text("\n".join(lines), width="stretch")
         st.button(

@@ -27,6 +27,7 @@ from candidscan.review.blind_reads import (
     of_same_study,
     studies_with,
 )
+from candidscan.review.comparison.overlaps import Overlaps
 from candidscan.review.readings import Reading
 from candidscan.review.statistics.models import models_without_none
 from candidscan.review.statistics.studies import conflicts
@@ -40,6 +41,7 @@ from candidscan.service.storage.tables import ResultStatus, StoredCase, StoredRe
 from candidscan.service.vocabulary import REVIEWABLE, ReadPurpose, Role
 
 SIZE_RATIO = 2
+LEAST_OVERLAP = 0.5
 REGIONS = ("core", "whole")
 
 
@@ -52,6 +54,8 @@ class On(StrEnum):
     """Both name a type, and not the same."""
     SIZE = "size"
     """One outline's volume is over `SIZE_RATIO` times the other's. No blind read settles that."""
+    PLACE = "place"
+    """They share under `LEAST_OVERLAP` of the smaller outline. Nor does a read settle that."""
 
 
 DISAGREEING: dict[tuple[str, str], On] = {
@@ -138,14 +142,21 @@ class Disagreements:
     """Two models' disagreements on the stored cases that an admin may see."""
 
     listed: pd.DataFrame
-    """The newest first: `code`, `at`, `on` and `truth`, and for the `first` and the `second` model
-    its result's `id`, `case`, `label` and `ml`, as in `first_id`."""
+    """The newest first: `code`, `at`, `on`, `overlap` and `truth`, and for the `first` and the
+    `second` model its result's `id`, `case`, `label` and `ml`, as in `first_id`."""
     held: int
     """Those that wait for a blind read which this admin could still give."""
+    unmeasured: int
+    """The older studies whose outlines `Overlaps` has had no time to compare yet."""
 
     @classmethod
     def of(
-        cls, admin: User, database: Database, studies: pd.DataFrame, first: str, second: str
+        cls,
+        admin: User,
+        database: Database,
+        overlaps: Overlaps,
+        studies: pd.DataFrame,
+        models: tuple[str, str],
     ) -> "Disagreements":
         """Find them among rows of `read_studies`. Raises PermissionError but for an admin.
 
@@ -157,14 +168,20 @@ class Disagreements:
             _visible_answers(admin, database, model).merge(
                 studies[["result_id", "study", "at", "true_label"]], on="result_id"
             )
-            for model in (first, second)
+            for model in models
         )
         own = {"result_id": "id", "case_id": "case"} | {n: n for n in ("label", *REGIONS)}
         one = one.rename(columns={old: f"first_{new}" for old, new in own.items()})
         other = other.rename(columns={old: f"second_{new}" for old, new in own.items()})
         both = one.merge(other[["study", *(f"second_{new}" for new in own.values())]], on="study")
         both["first_ml"], both["second_ml"] = _like_volumes(both)
-        both["on"] = _disagreement(both, models_without_none(database).isdisjoint((first, second)))
+        both["on"] = _disagreement(both, models_without_none(database).isdisjoint(models))
+        both = both.sort_values("at", ascending=False, ignore_index=True)
+        alike = both[both["on"].isna() & _both_mark(both)]
+        shares = overlaps.of(zip(alike.first_id, alike.second_id, strict=True))
+        both["overlap"] = both.first_id.map({ids[0]: share for ids, share in shares.items()})
+        is_apart = both.overlap.astype(float) < LEAST_OVERLAP
+        both["on"] = both["on"].astype(object).mask(is_apart, On.PLACE)
         both = both.dropna(subset="on")
         with database.session() as session:
             waiting = select(StudyProfile.case_id).where(awaits_blind_read(session))
@@ -176,12 +193,13 @@ class Disagreements:
             known = dict(session.exec(diagnoses).all()) | dict(session.exec(reads).all())
         reviewed = both.true_label.astype(object)
         both["truth"] = reviewed.where(reviewed.notna(), both.first_case.map(known))
-        listed = both[~is_held].sort_values("at", ascending=False, ignore_index=True)
-        return cls(listed, int(is_held.sum()))
+        listed = both[~is_held].reset_index(drop=True)
+        return cls(listed, int(is_held.sum()), len(alike) - len(shares))
 
     def times_right(self) -> tuple[int, int, int]:
         """Return how many on finding or type are settled, and in how many each model was right."""
-        settled = self.listed[self.listed.truth.notna() & (self.listed["on"] != On.SIZE)]
+        can_be_read = self.listed["on"].isin([On.FINDING, On.TYPE])
+        settled = self.listed[self.listed.truth.notna() & can_be_read]
         first, second = (
             int((~conflicts(labels, settled.truth)).sum())
             for labels in (settled.first_label, settled.second_label)
@@ -219,15 +237,18 @@ def _like_volumes(both: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return first, second
 
 
+def _both_mark(both: pd.DataFrame) -> pd.Series:
+    return (both.first_label != Label.NONE) & (both.second_label != Label.NONE)
+
+
 def _disagreement(both: pd.DataFrame, both_can_say_none: bool) -> list[On | None]:
     is_larger = both.first_ml > SIZE_RATIO * both.second_ml
     is_smaller = both.second_ml > SIZE_RATIO * both.first_ml
-    both_mark = (both.first_label != Label.NONE) & (both.second_label != Label.NONE)
     counted = {
         labels: on for labels, on in DISAGREEING.items() if both_can_say_none or on != On.FINDING
     }
     pairs = zip(both.first_label, both.second_label, strict=True)
     return [
         counted.get(labels, On.SIZE if differs else None)
-        for labels, differs in zip(pairs, both_mark & (is_larger | is_smaller), strict=True)
+        for labels, differs in zip(pairs, _both_mark(both) & (is_larger | is_smaller), strict=True)
     ]

@@ -1,16 +1,21 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 from candidscan.data.vocabulary import Label
+from candidscan.inference.fusion.answer import Region
 from candidscan.models.description import Description
+from candidscan.review.comparison import overlaps
 from candidscan.review.comparison.disagreements import Disagreements
 from candidscan.review.statistics.models import read_model_studies
 from candidscan.review.statistics.studies import read_results, read_studies
 from candidscan.service.errors import AlreadyDoneError
+from candidscan.service.intake.results import ShadowAnswer, pack_outlines
 from candidscan.service.products.register import note_version
 from candidscan.service.storage.product_tables import Product
 from candidscan.service.storage.tables import StoredCard
 from candidscan.service.vocabulary import Consent
+from tests.scripted import SQUARE
 
 OTHER = "other 1"
 
@@ -28,7 +33,7 @@ def queue_of(clinic, model=OTHER):
 def listing(clinic, serving, other=OTHER):
     database = clinic.site.database
     studies = read_studies(database, read_results(database, with_shadows=True))
-    return Disagreements.of(clinic.admin, database, studies, serving, other)
+    return Disagreements.of(clinic.admin, database, clinic.site.overlaps, studies, (serving, other))
 
 
 def test_models_disagree_on_finding_type_or_size_in_cases_that_were_given_for_review(clinic):
@@ -52,6 +57,22 @@ def test_models_disagree_on_finding_type_or_size_in_cases_that_were_given_for_re
     assert listing(clinic, "small 1", "large 1").listed.second_ml.tolist() == [21]
     clinic.site.products.remove(clinic.admin, "other")
     assert clinic.site.disagreements.owed(clinic.reviewer) == (0, 0)
+
+
+def test_outlines_of_one_size_disagree_if_they_lie_in_different_places(clinic, monkeypatch):
+    clinic.set(audit_share=0)
+    for shift in (0, 4, 6, 8):
+        served = clinic.result(clinic.upload(Label.GLIOMA))
+        files = pack_outlines({Region.AROUND: {0: np.roll(SQUARE, shift, axis=2).astype("u1")}})
+        with clinic.site.database.writing() as session:
+            answer = ShadowAnswer(OTHER, served.answer, files)
+            clinic.site.results.add_shadow(session, served, answer)
+    with monkeypatch.context() as hurried:
+        hurried.setattr(overlaps, "SECONDS_PER_CALL", 0)
+        assert listing(clinic, served.model).unmeasured == 4
+    found = listing(clinic, served.model)
+    assert found.listed[["on", "overlap"]].to_numpy().tolist() == [["place", 0], ["place", 0.25]]
+    assert (found.unmeasured, queue_of(clinic).owed(clinic.reviewer)) == (0, (0, 0))
 
 
 def test_a_read_of_a_disagreement_changes_nothing_in_the_audit(clinic):
