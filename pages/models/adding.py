@@ -79,12 +79,16 @@ def _show_additions(site: Site, admin: User, *, was_busy: bool) -> None:
         if job.state in OPEN_JOB:
             done = f"{job.slices_done:,} of {job.slices:,} cases" if job.slices else job.state
             st.progress(job.slices_done / max(job.slices, 1), f"Measuring {name}: {done}")
-            if st.button("Stop", f"stop-{job.id}"):
+            if job.owner_id not in admin.owner_ids:
+                st.caption("Only the admin who added it can stop this.")
+            elif st.button("Stop", f"stop-{job.id}"):
                 site.jobs.cancel(admin, job.id)
                 st.rerun()
         elif job.state == JobState.DONE:
             st.success(f"Added {name} on {job.created_at:%Y-%m-%d}. See **All models**.")
-        elif job.state != JobState.CANCELLED:
+        elif job.state == JobState.CANCELLED:
+            st.info(f"Adding {name} was stopped.")
+        else:
             st.error(f"**{name} was not added.** {escaped(job.problem)}")
 
 
