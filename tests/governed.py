@@ -9,6 +9,7 @@ from candidscan.review.governance.governance_report import make_governance_repor
 from candidscan.review.readings import label_of
 from candidscan.review.statistics.period import Period
 from candidscan.service.accounts.user import OPERATOR, PACS
+from candidscan.service.storage.product_tables import Product
 from candidscan.service.storage.queue_tables import ReceivedStudy
 from candidscan.service.storage.review_tables import (
     ImportedDiagnosis,
@@ -29,7 +30,7 @@ from candidscan.service.storage.tables import (
 MARCH = datetime(2026, 3, 1, tzinfo=UTC)
 OLD, NEW = "Siemens Skyra 3 T (a3f1)", "GE Signa 1.5 T (0c3e)"
 TABLES = (Account, StoredCase, PatientLink, StoredAnalysis, StoredResult, StudyProfile)
-TABLES += (SeriesProfile, Read, Report, ImportedDiagnosis)
+TABLES += (SeriesProfile, Read, Report, ImportedDiagnosis, Product)
 
 
 class Ledger:
@@ -46,6 +47,11 @@ class Ledger:
         for _ in range(count):
             self._add(**study)
             self.at += apart
+
+    def register(self, name, removed_at=None):
+        """A product that is watched from the next study on."""
+        made = {"manufacturer": name, "device_model": "", "lesion_names": []}
+        self._note(Product, name=name, **made, registered_at=self.at, removed_at=removed_at)
 
     def store(self):
         with self.database.writing() as session:

@@ -28,13 +28,14 @@ from candidscan.service.accounts.user import User
 from candidscan.service.products.register import ListedProduct
 
 ABOUT = {
+    "Set aside": "These failed, and answer nothing until you put them back.",
     "Serving": "Clinicians see these answers.",
     "In shadow": "These answer the same studies, and only admins see their answers.",
     "Outside products": "Their answers come from the PACS or the API, and only admins see them.",
-    "Set aside": "These failed, and answer nothing until you put them back.",
     "Retired": "These answer nothing. Their figures stay.",
 }
 GROUPS = {State.SERVING: "Serving", State.SHADOW: "In shadow", State.RETIRED: "Retired"}
+NONE_RECEIVED = "No study was received while it was registered."
 NO_OTHER = "No model runs in shadow, and no outside product is registered. See **Add one**."
 
 
@@ -143,8 +144,9 @@ def _show_product(
     product, coverage = listed.product, listed.coverage
     st.markdown(f"#### {escaped(product.name)}", anchors=False)
     maker = " ".join((product.manufacturer, product.device_model)).strip().rstrip(".")
-    answered = f"{coverage.answered:,} of the {coverage.studies:,} studies"
-    st.markdown(escaped(f"{maker}. It answered {answered} that came while it was registered."))
+    share = f"{coverage.answered:,} of {coverage.studies:,}"
+    answered = f"In all versions, it answered {share} received studies while it was registered."
+    st.markdown(escaped(f"{maker}. {answered if coverage.studies else NONE_RECEIVED}"))
     troubles = {"No answer": coverage.causes, "Objects not used": coverage.unused_objects}
     lines = [
         f"- **{what}: {count:,}.** {escaped(cause)}"

@@ -23,11 +23,12 @@ class Scoreboard:
 
     def __init__(self, database: Database) -> None:
         results = read_results(database, with_shadows=True)
+        self._database = database
         self.studies = read_studies(database, results)
         self._diagnosed = cache(lambda model: read_diagnosed(database, results, model))
 
     def field(self, model: str) -> tuple[Accuracy | None, AnswerCounts]:
-        own = answered_by(self.studies, model)
+        own = answered_by(self._database, self.studies, model)
         return Field(own).overall(), AnswerCounts.of(own)
 
     def concordance(self, model: str) -> dict[Source, Concordance]:

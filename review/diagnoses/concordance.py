@@ -33,8 +33,8 @@ def read_diagnosed(
     was served at the import, or an auditable one. To its columns it adds `diagnosis` (a `Reading`),
     `source`, and the flags `answered`, `has_tumour`, `disagrees` and `is_sent`.
 
-    With `model`, it holds that model's answer or its lack of one, and leaves out the cases that
-    only another version of it answered.
+    With `model`, it holds that model's answer, or `UNANSWERED` where the model owes one. The other
+    cases are left out.
     """
     taught = (
         select(col(StoredAnalysis.case_id)).join(SeriesProfile).filter_by(set_part=SetPart.TRAIN)
@@ -57,7 +57,11 @@ def read_diagnosed(
     if model is None:
         rows = rows[~rows.shadow].drop_duplicates("case_id", keep="last")
     else:
-        rows = answered_by(rows, model, "case_id").query("not other_version")
+        own = rows[(rows.model == model) & (rows.answer != UNANSWERED)]
+        every = answered_by(database, results, model, "case_id")
+        owed = every[(every.answer == UNANSWERED) & ~every.other_version]
+        both = (own.drop_duplicates("case_id", keep="last"), owed.merge(diagnoses, on="case_id"))
+        rows = pd.concat(both, ignore_index=True).drop(columns="other_version")
     return rows.assign(
         answered=rows.answer != UNANSWERED,
         has_tumour=~rows.diagnosis.isin(NO_TUMOUR),

@@ -267,7 +267,7 @@ def _split_cases(
     """Return the cases of the period's received studies, and those of its manual uploads."""
     scored = read_studies(database, results)
     tables = (
-        answered_by(scored, model) if model else scored,
+        answered_by(database, scored, model) if model else scored,
         read_diagnosed(database, results, model),
     )
     studies, diagnosed = (rows.merge(traits, on="case_id") for rows in tables)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, String, select, type_coerce
 from sqlmodel import col, func
 
 from candidscan.bench.scoring.factors import AGE_BANDS, band
-from candidscan.review.statistics.models import read_answers
+from candidscan.review.statistics.models import is_owed_by, read_answers
 from candidscan.review.statistics.studies import PATIENT, Query, parsed_times
 from candidscan.service.accounts.user import PACS
 from candidscan.service.intake.results import IS_SERVED
@@ -89,17 +89,23 @@ def read_uploaded(
     return cases.assign(received_at=parsed_times(cases.received_at), age=None, sex=None)
 
 
-def with_answers_of(database: Database, model: str, studies: pd.DataFrame) -> pd.DataFrame:
+def with_answers_of(
+    database: Database, model: str, studies: pd.DataFrame, population: Population
+) -> pd.DataFrame:
     """Put one model's answers in the place of the served ones, from its first answer on.
 
-    A study without one gets the verdict `NO_ANSWER`. Those that only another version of the model
-    answered are left out, and so are deleted ones, whose answers can no longer be told apart.
+    A study that it owes one gets the verdict `NO_ANSWER`. The other studies are left out, and so
+    are deleted ones, whose answers can no longer be told apart.
     """
     answers = read_answers(database, model)
     is_own = answers.model == model
     is_answered = studies.case_id.isin(answers.case_id[is_own])
-    is_due = is_answered.cummax() & studies.case_id.notna() & ~studies.case_id.isin(answers.case_id)
-    kept = studies[is_answered | is_due]
+    version = studies.case_id.map(dict(zip(answers.case_id, answers.model, strict=True)))
+    arrivals = studies.assign(
+        at=studies.received_at, received=population is Population.RECEIVED, version=version
+    )
+    is_silent = is_answered.cummax() & studies.case_id.notna() & version.isna()
+    kept = studies[is_answered | (is_silent & is_owed_by(database, model, arrivals))]
     own = answers[is_own].set_index("case_id").reindex(kept.case_id).set_axis(kept.index)
     return kept.assign(
         finding=own.finding, verdict=own.verdict.fillna(NO_ANSWER), model=model, reported=None

@@ -125,7 +125,7 @@ class Stream:
         inside = read(database, among & period.holds(at))
         both = pd.concat([earlier, inside], ignore_index=True)
         if model:
-            both = with_answers_of(database, model, both)
+            both = with_answers_of(database, model, both, population)
         both = both.astype(dict.fromkeys(MEASURES, object))
         for measure, words in FLAGS.items():
             both[measure] = both[measure].map(words).astype(object)

@@ -16,6 +16,7 @@ from candidscan.review.statistics.studies import UNANSWERED, read_results, read_
 from candidscan.service.errors import SiteError
 from candidscan.service.products.coverage import is_by
 from candidscan.service.storage.database import Database
+from candidscan.service.storage.product_tables import Product
 from candidscan.service.storage.review_tables import DeletedResult
 from candidscan.service.storage.tables import StoredCard, StoredResult
 
@@ -76,24 +77,45 @@ def read_model_studies(database: Database, model: str | None) -> pd.DataFrame:
     """Return `read_studies` for the served answers, or `answered_by` a model."""
     if model is None:
         return read_studies(database)
-    return answered_by(read_studies(database, read_results(database, with_shadows=True)), model)
+    studies = read_studies(database, read_results(database, with_shadows=True))
+    return answered_by(database, studies, model)
 
 
-def answered_by(rows: pd.DataFrame, model: str, key: str = "study") -> pd.DataFrame:
-    """Return one row for each `key`, from rows of several models with the columns of a result.
+def is_owed_by(database: Database, model: str, studies: pd.DataFrame) -> pd.Series:
+    """Return which studies a model should have answered, so that its silence counts against it.
 
-    Where the model gave no answer, the row says `UNANSWERED` and is not auditable, so that it is
-    counted and never scored. Its `other_version` says whether another version answered.
+    `studies` has `at`, `received`, and in `version` any version of the model that answered. A
+    product is sent what is received while it is registered. Any other model was in use from its
+    first study to its last. The version that owes an answer is the one that answered before.
+    """
+    at, version = studies["at"], studies.sort_values("at", kind="stable").version
+    with database.session() as session:
+        product = session.get(Product, name_of(model))
+    if product:
+        is_asked = studies.received & at.between(product.registered_at, product.removed_at or at)
+    else:
+        is_asked = (version.ffill().notna() & version.bfill().notna()).reindex(studies.index)
+    return is_asked & (version.ffill().bfill() == model).reindex(studies.index)
+
+
+def answered_by(
+    database: Database, rows: pd.DataFrame, model: str, key: str = "study"
+) -> pd.DataFrame:
+    """Return at most one row for each `key`, from several models' rows with a result's columns.
+
+    Where the model owes an answer, the row says `UNANSWERED` and is not auditable, so that it is
+    counted and never scored. So does one that only another version answered: see `other_version`.
     """
     is_answer = rows.answer != UNANSWERED
     is_own = is_answer & (rows.model == model)
     versions = [each for each in rows.model.dropna().unique() if name_of(each) == name_of(model)]
-    by_a_version = rows[key][is_answer & rows.model.isin(versions)]
+    version = rows.model.astype(object).where(is_answer & rows.model.isin(versions))
+    has_version = rows[key].isin(rows[key][version.notna()])
+    is_counted = has_version | is_owed_by(database, model, rows.assign(version=version))
     own = rows[is_own].drop_duplicates(key, keep="last").assign(other_version=False)
-    rest = rows[~rows.shadow & ~rows[key].isin(own[key])].drop_duplicates(key, keep="last")
-    rest = rest.assign(
-        answer=UNANSWERED, model=None, auditable=False, other_version=rest[key].isin(by_a_version)
-    )
+    rest = rows.assign(answer=UNANSWERED, model=None, auditable=False, other_version=has_version)
+    rest = rest[is_counted & ~rows.shadow & ~rows[key].isin(own[key])]
+    rest = rest.drop_duplicates(key, keep="last")
     both = pd.concat([each.astype({"answer": object, "model": object}) for each in (own, rest)])
     return both.sort_values("at", kind="stable", ignore_index=True)
 
@@ -125,10 +147,10 @@ class AnswerCounts:
         )
 
     def __str__(self) -> str:
-        total = self.answered + self.other_version + self.no_answer
-        words = f"It answered {self.answered:,} of {total:,} studies."
-        if self.other_version:
-            words += f" Another version answered {self.other_version:,}."
+        total = self.answered + self.no_answer
+        words = f"It answered {self.answered:,} of {total:,} studies while it was in use."
+        if not total:
+            words = "It has had no study to answer."
         if self.no_answer:
             words += f" It gave no answer for {self.no_answer:,}, which are not scored."
         if self.no_answer_reviewed:
@@ -136,4 +158,6 @@ class AnswerCounts:
                 f" Of those, {self.no_answer_reviewed:,} were reviewed, and "
                 f"{self.no_answer_tumours:,} showed a tumour."
             )
+        if self.other_version:
+            words += f" Another version answered {self.other_version:,} more."
         return words

@@ -41,7 +41,8 @@ def test_a_model_is_named_without_its_version_and_an_unknown_one_is_refused():
     ledger.add(manual=True)
     ledger.store()
     result = run("review", "report", "--model", "acme")
-    assert "answered 2 of 5 studies. Another version answered 2." in " ".join(result.stdout.split())
+    words = " ".join(result.stdout.split())
+    assert "2 of 2 studies while it was in use. Another version answered 2 more." in words
     assert "These figures are of acme 2. Counted apart: acme 1." in result.stderr
     (empty,) = json_lines(run("review", "report", "--model", "acme 1", "--to=2020-01-01", "--json"))
     assert (empty["model"]["name"], empty["model"]["studies"]["answered"]) == ("acme 1", 0)

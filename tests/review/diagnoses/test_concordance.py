@@ -14,6 +14,6 @@ def test_a_diagnosis_scores_each_version_apart_and_no_answer_is_never_no_tumour(
     )
     assert [(of.finding.agreeing, of.finding.cases, of.refused) for of in figures] == [
         (9, 12, 2),
-        (3, 3, 5),
+        (3, 3, 0),
         (2, 6, 5),
     ]

@@ -7,6 +7,8 @@ from datetime import timedelta
 import pytest
 from pypdf import PdfReader
 
+from candidscan.review.comparison.scoreboard import Scoreboard
+from candidscan.review.diagnoses.concordance import Concordance, read_diagnosed
 from candidscan.review.governance.layout.formats import governance_file
 from candidscan.review.statistics.models import find_model
 from candidscan.service.errors import SiteError
@@ -48,11 +50,30 @@ def test_a_shadows_pattern_is_found_where_the_served_answer_prompted_no_report(l
 def test_a_product_that_falls_silent_drifts_and_one_that_came_late_or_was_updated_does_not(ledger):
     moment = {"apart": timedelta(seconds=2)}
     ledger.add(40, **moment)
+    ledger.register("acme")
+    ledger.register("late")
     ledger.add(40, shadows={ACME: "none", "late 1": "none"}, **moment)
-    ledger.add(40, shadows={"late 2": "tumour"}, **moment)
+    ledger.add(10, shadows={"late 2": "tumour"}, **moment)
+    ledger.add(30, **moment)
     (shift,) = ledger.report(model=ACME).drift.shifts
     assert shift.value == "no answer"
     assert [ledger.report(model=each).drift.found for each in ("late 1", None)] == [False, False]
+
+
+def test_silence_counts_only_where_that_version_owed_an_answer(ledger):
+    ledger.add(1, diagnosis="glioma")
+    ledger.register("acme", removed_at=ledger.at + timedelta(minutes=31.5))
+    ledger.add(2, diagnosis="glioma")
+    ledger.add(shadows={"acme 1": "none", "own 1": "none"})
+    ledger.add(4, diagnosis="glioma", manual=True)
+    ledger.add(8, diagnosis="glioma")
+    ledger.add(shadows={"acme 2": "none", "own 1": "none"})
+    ledger.add(16 + 32, diagnosis="glioma")
+    ledger.store()
+    board = Scoreboard(ledger.database)
+    for model, owed in {"acme 1": 2 + 8, "acme 2": 16, "own 1": 4 + 8}.items():
+        assert board.field(model)[1].no_answer == owed
+        assert Concordance.of(read_diagnosed(ledger.database, model=model)).refused == owed
 
 
 def test_a_name_alone_is_the_version_that_answered_last(ledger):
