@@ -69,6 +69,7 @@ LISTED = (
     "data/readers/test_fuzzing.py",
     "pages/test_kept_changes.py",
     "test_docs.py::test_the_quick_commands_*",
+    "test_tutorials.py",
     # These simulate hundreds of sites, to check a rate of false alarms or an interval's coverage.
     "review/*::test_intervals_cover_the_truth_*",
     "review/statistics/test_drift.py::test_unchanged_streams_*",

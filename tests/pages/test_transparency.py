@@ -14,7 +14,7 @@ from candidscan.bench.cards.evidence.stored import ALL_STUDIES, FOUND, MARKED
 from candidscan.models.bundle import CARD_FILE, SHIPPED, TUMOUR, Bundle
 from candidscan.pages.transparency.field import field_figures
 from candidscan.pages.widgets.markup import TEMPLATES
-from candidscan.review.field_accuracy.accuracy import PublishedField
+from candidscan.review.field_accuracy.accuracy import Accuracy, PublishedField
 from candidscan.review.statistics.intervals import Share
 from tests.pages.accessibility import LAPTOP, PHONE, scrolls_sideways, serious_findings
 from tests.pages.driving import download, expect_text
@@ -56,8 +56,8 @@ def test_no_false_mark_in_a_few_patients_is_not_headed_as_none():
 
 
 def test_a_sites_specificity_becomes_the_share_marked():
-    shares = {"error": None, "sensitivity": None, "specificity": Share(0.7, 0.5, 0.8)}
-    own = SimpleNamespace(tumour_patients=4, clear_patients=60, patients_audited=64, **shares)
+    shares = SimpleNamespace(error=Share(0.3, 0.2, 0.4), specificity=Share(0.7, 0.5, 0.8))
+    own = Accuracy(*[64] * 7, tumour_patients=4, clear_patients=60, figures=shares)
     figures = field_figures(PublishedField({"m": own}, {"m": {}}, {}))
     assert figures["m", ALL_STUDIES, MARKED].interval == pytest.approx((0.3, 0.2, 0.5))
     assert figures["m", ALL_STUDIES, FOUND].value_words == "too few to tell"
