@@ -128,7 +128,7 @@ def test_a_doubtful_mark_has_a_risk_and_counts_towards_nothing(unmarked, first, 
     sure = Regression(intercept=-9, weights={})
     reliability = Reliability(error_risk=sure, expected_dice=sure, lesion_risk=by_score)
     model = Mock(card=Mock(thresholds=LIMITS, reliability=reliability))
-    model.outline_on.return_value = Outline.WHOLE
+    model.outline_on.return_value, model.types_on.return_value = Outline.WHOLE, ()
     scan, checked = (
         plain_scan(noise(6, 16, 16), (10, 10, 10)),
         unmarked.model_copy(update={"sequence": Sequence.FLAIR}),
