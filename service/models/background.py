@@ -74,15 +74,16 @@ def add_uploaded_model(records: Records, run: Job) -> None:
         report()
 
     cases = InputFile.from_bytes(CASES, records.spool.read(run.id, CASES))  # so that it pickles
+    described = upload.read_description()
     with scratch_folder() as folder:
         network = upload.write_network(folder / "network")
         places = (network, records.models.registry.bundles, folder / "measured")
         try:
-            task = partial(measure_model, *places, upload.read_description(), cases)
+            task = partial(measure_model, *places, described, cases)
             is_free = _when_free(records, run)
             bundle = run_confined(task, records.model_limits, progress=progress, may_go_on=is_free)
-        except UnreadableError as error:  # its file's name could be a patient's
-            raise SiteError(f"A file in the zip: {error.cause}.") from error
+        except UnreadableError as error:
+            raise SiteError(f"{error}.") from error
         except BundleError as error:
             raise SiteError(f"The network cannot be used: {error}") from error
         records.jobs.check(run)

@@ -203,6 +203,8 @@ def test_of_the_stored_cases_it_answers_those_that_are_still_given_for_review(si
 def test_an_upload_that_cannot_be_added_says_why_and_leaves_nothing(site):
     with pytest.raises(SiteError, match=r"^manifest.csv: .* leads out of the upload"):
         add(site, image="../../outside.png")
+    problem = add(site, image="John Doe.png").problem
+    assert (problem.startswith("The image in line 2 of"), "Doe" in problem) == (True, False)
     job = add(site, FAILS)
     assert (job.subject, job.state, "from 0 to 1" in job.problem) == ("spots", "refused", True)
     assert (site.spool.files(), len(site.models.registry.entries())) == ([], 1)
