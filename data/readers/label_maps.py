@@ -45,8 +45,11 @@ def read_label_map(path: Path) -> Scan:
     return as_labels(replace(mask, source=str(path)))
 
 
-def as_labels(mask: Scan) -> Scan:
-    """Return a mask with whole labels. Raises UnreadableError if it holds none for certain."""
+def as_labels(mask: Scan, *, may_be_cropped: bool = False) -> Scan:
+    """Return a mask with whole labels. Raises UnreadableError if it holds none for certain.
+
+    Only a mask that may be cropped to its labels can do without a background.
+    """
     values = np.unique(mask.voxels[mask.voxels != 0])
     # A writer that fits labels into 8 bits with a slope moves each by less than this.
     step = min(np.ptp([0, *values[:1], *values[-1:]]) / 254, 0.49)
@@ -58,7 +61,7 @@ def as_labels(mask: Scan) -> Scan:
             raise UnreadableError(mask.source, NOT_LABELS)
     if (values % 1).any() or (values < 0).any():
         mask = replace(mask, voxels=mask.voxels.round().clip(min=0))
-    if len(values) > 1 and mask.voxels.all():
+    if len(values) > 1 and mask.voxels.all() and not may_be_cropped:
         raise UnreadableError(mask.source, NO_BACKGROUND)
     return mask
 

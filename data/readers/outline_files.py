@@ -89,7 +89,8 @@ def _read_label_map(file: InputFile, most_voxels: int) -> Scan | None:
     head = file.head()
     with file.open() as stream:
         if head.startswith(NRRD_MAGIC):
-            return as_labels(read_nrrd_labels(file.name, stream, most_voxels=most_voxels))
+            segments = read_nrrd_labels(file.name, stream, most_voxels=most_voxels)
+            return as_labels(segments, may_be_cropped=True)
         if size := nifti_size(file.name, stream):
             _check_size(file, size.voxels, most_voxels)
             labels = read_nifti(file.name, stream)

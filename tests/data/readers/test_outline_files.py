@@ -135,6 +135,14 @@ def test_the_layers_of_a_slicer_segmentation_are_joined(through_itk, tmp_path, s
     assert placed.notes == ("The file's 2 labels were joined into one outline.",)
 
 
+def test_segments_that_fill_their_cropped_extent_need_no_background(through_itk):
+    (opened, saved), scan = through_itk, only_scan(SCANS["oblique"]())
+    labels = np.zeros(scan.voxels.shape, np.uint8)
+    labels[3, 4:9, 5:14], labels[3, 6, 7:9] = 1, 2
+    placed = read_outline_file(saved(cropped(opened(scan, labels)), "a.seg.nrrd"), scan)
+    assert np.array_equal(placed.mask, labels > 0)
+
+
 def seg_file(datasets, mask):
     for dataset in datasets:
         dataset.SliceThickness = 3
