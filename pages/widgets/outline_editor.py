@@ -18,8 +18,8 @@ from candidscan.pages.widgets.viewer import (
     panel_data,
     viewer_key,
 )
-from candidscan.pages.widgets.viewer_data import Draft, Encoding, size_unit
-from candidscan.review.reports.outlines import latest_number, passed_over
+from candidscan.pages.widgets.viewer_data import Draft, Encoding, size_unit, widest_place
+from candidscan.review.reports.outlines import MODELS_OWN, latest_number, passed_over
 from candidscan.service.accounts.user import User
 from candidscan.service.storage.review_tables import OutlineVersion
 from candidscan.service.storage.tables import StoredAnalysis
@@ -122,6 +122,7 @@ def _settings(
     return {
         "storageKey": _draft_key(user, stored),
         "versions": listed,
+        "opening": _most_changed(site, stored, stored.id, versions[-1].id) if versions else None,
         "modelVoxels": sum(lesion.voxels for lesion in stored.analysis.lesions),
         "unit": size_unit(site.outlines.scan(stored)),
     }
@@ -130,6 +131,17 @@ def _settings(
 @st.cache_resource(max_entries=1024, ttl="1h", show_spinner=False)
 def _voxel_count(_site: Site, _stored: StoredAnalysis, number: int, version_id: str) -> int:
     return int(_site.outlines.mask(_stored, number).sum())
+
+
+@st.cache_resource(max_entries=1024, ttl="1h", show_spinner=False)
+def _most_changed(
+    _site: Site, _stored: StoredAnalysis, analysis_id: str, latest_id: str
+) -> list[int] | None:
+    """Return a voxel of the slice on which the latest version differs most from the model's."""
+    latest = latest_number(_site.outlines.versions(_stored))
+    changed = _site.outlines.mask(_stored, latest) != _site.outlines.mask(_stored, MODELS_OWN)
+    encoding = Encoding.of(changed.shape, _site.scans.header(_stored.scan_id).window)
+    return widest_place(encoding.thinned(changed))
 
 
 def _say_if_unreviewed(

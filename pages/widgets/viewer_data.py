@@ -133,17 +133,21 @@ def compared_data(
     data = series_data(scan, analysis, union, window, lesions=[])
     thinned = {name: encoding.thinned(mask) for name, mask in masks.items()}
     named = [
-        {"name": name, "runs": runs_of(mask), "centre": _widest_place(mask)}
+        {"name": name, "runs": runs_of(mask), "centre": widest_place(mask)}
         for name, mask in thinned.items()
     ]
-    opening = _widest_place(encoding.thinned(disputed if disputed.any() else union))
+    opening = widest_place(encoding.thinned(disputed if disputed.any() else union))
     return data | {"named": named, "opening": opening or data["opening"]}
 
 
-def _widest_place(mask: NDArray[np.bool_]) -> list[int] | None:
-    """The middle of the slice on which a mask is widest, or None for an empty one."""
+def widest_place(mask: NDArray[np.bool_]) -> list[int] | None:
+    """The mask's most central voxel on the slice where it is widest. None for an empty mask."""
+    if not mask.any():
+        return None
     widest = int(mask.sum(axis=(1, 2)).argmax())
-    return [widest, *map(int, ndimage.center_of_mass(mask[widest]))] if mask.any() else None
+    pixels = np.argwhere(mask[widest])
+    central = np.square(pixels - pixels.mean(axis=0)).sum(axis=1).argmin()
+    return [widest, *map(int, pixels[central])]
 
 
 def link_between(first: StoredAnalysis, second: StoredAnalysis) -> Link | None:

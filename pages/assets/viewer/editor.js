@@ -110,6 +110,19 @@ class Editor {
     return edited.filter(([axis]) => axis === plane.axes[0]).map(([, position]) => position).sort((a, b) => a - b);
   }
 
+  // The positions that the outline reaches. They are found once for each change, and not for each frame.
+  markedAlong({ plane: { axes: [axis] } }) {
+    const [{ runs }, { shape }] = [this.draft.state, this.panel.series];
+    if (this.marked?.runs !== runs || this.marked.axis !== axis) {
+      const [step, positions] = [[shape[1] * shape[2], shape[2], 1][axis], new Set()];
+      for (let i = 0; i < runs.length; i += 2) {
+        for (let at = Math.floor(runs[i] / step); at * step < runs[i + 1]; at++) positions.add(at % shape[axis]);
+      }
+      this.marked = { runs, axis, positions: [...positions] };
+    }
+    return this.marked.positions;
+  }
+
   // Both can be undone.
   discard() {
     this.draft.replaceWith(this.draft.baseRuns);

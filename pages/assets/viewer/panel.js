@@ -70,12 +70,13 @@ class Panel {
     const [main] = this.views;
     this.find(".track").hidden = main.slices === 1;
     this.find("[name=slice]").max = main.slices - 1;
-    this.#tick(".marks", main.plane.marked);
     this.viewer.draw();
   }
 
   #tick(selector, slices) {
-    this.find(selector).replaceChildren(...slices.map((slice) => {
+    const [track, shown] = [this.find(selector), `${slices} of ${this.views[0].slices}`];
+    if (track.shown === shown) return;
+    Object.assign(track, { shown }).replaceChildren(...slices.map((slice) => {
       const mark = document.createElement("i");
       mark.style.left = `${(100 * slice) / (this.views[0].slices - 1)}%`;
       return mark;
@@ -120,7 +121,10 @@ class Panel {
     this.views.forEach((view) => view.draw(settings));
     const [main] = this.views;
     this.find("[name=slice]").value = main.slice;
-    this.#tick(".edited", (this.viewer.editor?.editedAlong(main) ?? []).map((at) => (main.plane.flips[0] ? main.slices - 1 - at : at)));
+    const { editor } = this.viewer;
+    const asSlices = (positions) => positions.map((at) => (main.plane.flips[0] ? main.slices - 1 - at : at));
+    this.#tick(".marks", editor?.shownMask ? asSlices(editor.markedAlong(main)) : main.plane.marked);
+    this.#tick(".edited", asSlices(editor?.editedAlong(main) ?? []));
     ["width", "level"].forEach((name, i) => {
       const input = this.find(`[name=${name}]`);
       if (!input.matches(":focus")) input.value = Number(this.window[i].toPrecision(this.window[0] < 1000 ? 3 : 4));

@@ -51,6 +51,7 @@ class Viewer {
     this.resizing.observe(find(".panels"));
     const leader = this.panels.find((panel) => panel.targets.length) ?? this.panels[0];
     this.follow(leader, leader.focus);
+    if (draft?.settings.opening && !leader.rulers.flat().length) leader.moveTo(draft.settings.opening);
     if (marks.point && data.marks) leader.moveTo([marks.point.slice, ...leader.focus.slice(1)]);
   }
 
