@@ -59,11 +59,13 @@ def export(out: OutFolder) -> None:
 
     site = Settings().site()
     site.results.complete()
-    parts, left_out = export_set(OPERATOR, site.database, site.outlines, out, track)
+    parts, left_out, unused = export_set(OPERATOR, site.database, site.outlines, out, track)
     site.erasure.sweep()
     tell(f"Wrote {out}: " + ", ".join(f"{parts[part]} in {part}.csv" for part in SetPart))
     if left_out:
         tell(f"Volumes left out, since their face could not be found and removed: {left_out}.")
+    for sentence in unused:
+        tell(sentence)
     tell("Leave the folder where it is, so that deleting a case reaches it. It is not encrypted.")
 
 

@@ -113,7 +113,9 @@ def _runs(site: Site, stored: StoredAnalysis, request: Request) -> Response | No
         return None
     with _turn_to_view(site, stored, request, site.scans.voxels(stored.scan_id).size):
         mask = _encoding(site, stored).thinned(site.outlines.mask(stored, number))
-        return JSONResponse(runs_of(mask))
+        runs = runs_of(mask)
+    site.outlines.note_opened(request.state.user, stored, number)
+    return JSONResponse(runs)
 
 
 def _outline_file(site: Site, stored: StoredAnalysis, request: Request) -> Response | None:
@@ -121,6 +123,7 @@ def _outline_file(site: Site, stored: StoredAnalysis, request: Request) -> Respo
         return None
     with site.turn_to_export(request.state.user, stored, partial(stop_if_gone, request)):
         content = site.outlines.outline_file(stored, number)
+    site.outlines.note_opened(request.state.user, stored, number)
     return _nifti(site, stored, f"outline-{number or 'model'}", content)
 
 

@@ -24,7 +24,7 @@ from candidscan.service.storage.review_tables import Report
 from candidscan.service.storage.tables import StoredResult
 from candidscan.service.vocabulary import DECIDED, Priority, ReportStatus, Role
 
-CONFIRM_HELP = "The report is right, and so is its latest outline."
+CONFIRM_HELP = "The report is right, and so are the outlines that you opened."
 DISMISS_HELP = "The report is wrong."
 SPOILS = "Report {} awaits a blind {}read. If you open it, you can no longer give that read."
 AWAITED = "It awaits a blind second read, which decides it or sends it to adjudication."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import streamlit as st
 
@@ -16,6 +17,8 @@ from candidscan.service.storage.scans import DamagedScanError
 from candidscan.service.storage.tables import StoredAnalysis
 
 MOST_PANELS = 2
+MARKED = "{} has marks, which show when it is alone in the viewer."
+UNOPENED = "**{} has a corrected outline.** Confirm approves it only if you have opened it."
 
 
 def show_scans(site: Site, series: list[StoredAnalysis], *, key: str, hidden: bool = False) -> None:
@@ -35,6 +38,7 @@ def show_reported_scans(
     def open_alone(scan_id: str) -> None:
         st.session_state[_choice_key(key)] = [[each.scan_id for each in series].index(scan_id)]
 
+    notices = st.container(gap="xsmall")
     with _chosen(series, (named or corrected)[:1], key) as titled:
         (title, stored), *others = titled.items()
         if others:
@@ -44,8 +48,14 @@ def show_reported_scans(
             show_editor(site, reviewer, stored, title=title, marks=marks)
     names = _names(series)
     for index in dict.fromkeys([*(named if point else []), *corrected]):
-        if list(titled) != [names[index]]:
-            st.caption(f"{names[index]} has marks, which show when it is alone in the viewer.")
+        name, other = names[index], series[index]
+        if list(titled) == [name]:
+            continue
+        with notices.container(horizontal=True, vertical_alignment="center"):
+            is_unopened = index not in named and site.outlines.is_unopened(reviewer, other)
+            st.caption((UNOPENED if is_unopened else MARKED).format(name), width="stretch")
+            opening = partial(open_alone, other.scan_id)
+            st.button(f"Open {name}", f"open-{key}-{index}", on_click=opening)
 
 
 def _names(series: list[StoredAnalysis]) -> list[str]:

@@ -11,13 +11,15 @@ from candidscan.review.blind_reads import read_of, reads_agree
 from candidscan.review.readings import Reading
 from candidscan.review.reports.filing import storable
 from candidscan.review.reports.implications import check_consistent, implied_reading
+from candidscan.review.reports.outlines import unopened_version
 from candidscan.service.accounts.accounts import as_user
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import AlreadyDoneError, ConflictError, SiteError
 from candidscan.service.storage.audit_log import note
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.review_tables import Read, Report
-from candidscan.service.storage.tables import Account, StoredCase, StoredResult, now
+from candidscan.service.storage.reviews import reports_covering
+from candidscan.service.storage.tables import Account, StoredAnalysis, StoredCase, StoredResult, now
 from candidscan.service.vocabulary import (
     DECIDED,
     Priority,
@@ -91,7 +93,10 @@ class Triage:
         return report
 
     def decide_as_implied(self, reviewer: User, seen: Seen, status: ReportStatus) -> Report:
-        """Decide a report with its `implied_reading`, and without a reply."""
+        """Decide a report with its `implied_reading`, and without a reply.
+
+        This is done from the list, so it confirms no report whose outline is still to be opened.
+        """
 
         def implied(session: Session, report: Report) -> Reading | None:
             return implied_reading(report, _result_of(session, report), status)
@@ -101,6 +106,8 @@ class Triage:
             return is_own and report.true_label == implied(session, report)
 
         with self._changing(reviewer, seen, status, is_done) as (session, report):
+            if status is ReportStatus.CONFIRMED:
+                _require_outlines_opened(session, reviewer, report)
             _decide(session, reviewer, report, status, implied(session, report))
         return report
 
@@ -222,6 +229,13 @@ def _has(**values: object) -> IsDone:
 
 def _result_of(session: Session, report: Report) -> StoredResult | None:
     return session.get(StoredResult, report.result_id) if report.result_id else None
+
+
+def _require_outlines_opened(session: Session, reviewer: User, report: Report) -> None:
+    for stored in session.exec(select(StoredAnalysis).filter_by(case_id=report.case_id)).all():
+        is_shared = report in reports_covering(session, stored)
+        if is_shared and unopened_version(session, reviewer, stored):
+            raise SiteError(f"Report {report.id} has a corrected outline. Open it to confirm it.")
 
 
 def _reviews(account: Account) -> bool:

@@ -1,6 +1,7 @@
 """People's corrections of a series' outline. Each is a version, and none is ever overwritten."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,16 @@ from candidscan.service.intake.access import Access, access_of
 from candidscan.service.intake.analyses import GONE, Analyses, existing_case
 from candidscan.service.storage.audit_log import AuditLog, note, series_subject
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import OutlineVersion, Read, Report
+from candidscan.service.storage.review_tables import Event, OutlineVersion, Read, Report
 from candidscan.service.storage.reviews import reports_covering
 from candidscan.service.storage.scans import ScanStore
-from candidscan.service.storage.tables import StoredAnalysis, new_id
+from candidscan.service.storage.tables import StoredAnalysis, new_id, now
 from candidscan.service.vocabulary import DECIDED, OutlineSource, ReadPurpose, ReportStatus, Role
 
 MODELS_OWN = 0
 """The number that stands for the model's outline, before any version."""
 MOST_RUNS = 500_000
+OPENED = "opened a corrected outline"
 UNCHANGED = "This is the model's own outline, unchanged, so no version was saved."
 HAS_A_FACE = (
     "The face in this scan could not be found, and so not removed. Only its uploader may download "
@@ -50,6 +52,18 @@ class Outlines:
     def approved(self, stored: StoredAnalysis) -> OutlineVersion | None:
         with self._database.session() as session:
             return approved_version(session, stored)
+
+    def note_opened(self, user: User, stored: StoredAnalysis, number: int) -> None:
+        """Log a reviewer's first look at the latest version, which lets them confirm it."""
+        with self._database.session() as session:
+            version = unopened_version(session, user, stored)
+            subject = f"{series_subject(session, stored)}, version {number}"
+        if version and version.number == number and user.is_at_least(Role.REVIEWER):
+            AuditLog(self._database).add(user, OPENED, subject, version.analysis_id)
+
+    def is_unopened(self, reviewer: User, stored: StoredAnalysis) -> bool:
+        with self._database.session() as session:
+            return unopened_version(session, reviewer, stored) is not None
 
     def reports(self, stored: StoredAnalysis) -> list[Report]:
         """Return the reports that bring a series' versions before the reviewers."""
@@ -200,6 +214,16 @@ def approved_version(session: Session, stored: StoredAnalysis) -> OutlineVersion
     return None
 
 
+def unopened_version(
+    session: Session, reviewer: User, stored: StoredAnalysis
+) -> OutlineVersion | None:
+    """Return the latest version, if another drew it and the reviewer has not opened it."""
+    for version in _versions(session, stored.scan_id)[-1:]:
+        if not _has_seen(session, reviewer.id, version, now()):
+            return version
+    return None
+
+
 def latest_number(versions: Sequence[OutlineVersion]) -> int:
     return versions[-1].number if versions else MODELS_OWN
 
@@ -225,7 +249,10 @@ def _require_access(session: Session, user: User, stored: StoredAnalysis) -> Non
 
 
 def _approves(session: Session, report: Report, version: OutlineVersion) -> bool:
-    """A blind second reader sees no outline, so what counts is what the first reader saw."""
+    """Confirm approves the outline of the series that the report names, and those opened.
+
+    A blind second reader sees no outline, so what counts is what the first reader saw.
+    """
     is_reporters = version.author_id == report.reporter_id != report.decided_by
     if version.by_reviewer and not is_reporters:
         return True
@@ -233,8 +260,25 @@ def _approves(session: Session, report: Report, version: OutlineVersion) -> bool
         report_id=report.id, purpose=ReadPurpose.FIRST, reader_id=report.decided_by
     )
     seen_at = session.exec(first).first() or report.decided_at
-    was_there = version.report_id == report.id or bool(seen_at and version.created_at <= seen_at)
-    return report.status == ReportStatus.CONFIRMED and was_there
+    if report.status != ReportStatus.CONFIRMED:
+        return False
+    if version.report_id == report.id:
+        return True
+    if seen_at is None or version.created_at > seen_at:
+        return False
+    named = select(StoredAnalysis.id).filter_by(id=report.analysis_id, scan_id=version.scan_id)
+    is_named = session.exec(named).first() is not None
+    return is_named or _has_seen(session, report.decided_by, version, seen_at)
+
+
+def _has_seen(
+    session: Session, user_id: str | None, version: OutlineVersion, until: datetime
+) -> bool:
+    looks = select(Event.id).filter_by(
+        actor_id=user_id, action=OPENED, analysis_id=version.analysis_id
+    )
+    in_time = looks.where(col(Event.at).between(version.created_at, until))
+    return version.author_id == user_id or session.exec(in_time).first() is not None
 
 
 def _nifti(scan: Scan, displayed: NDArray[np.generic]) -> bytes:

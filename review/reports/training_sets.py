@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,18 +17,32 @@ from candidscan.data.readers.masks import is_flat, nifti_bytes
 from candidscan.data.scan import Scan
 from candidscan.data.vocabulary import FileKind, Label, Plane
 from candidscan.inference.registration.face import without_face
-from candidscan.review.readings import Diagnosis, label_of
+from candidscan.review.readings import Diagnosis, label_of, readings_conflict
 from candidscan.review.reports.outlines import MODELS_OWN, Outlines, approved_version
 from candidscan.review.reports.subjects import Marks
 from candidscan.service.accounts.accounts import digest
 from candidscan.service.accounts.user import User
 from candidscan.service.errors import SiteError
-from candidscan.service.storage.audit_log import note
+from candidscan.service.storage.audit_log import note, series_subject
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.review_tables import Read, Report, SeriesProfile, SetMember
+from candidscan.service.storage.review_tables import (
+    OutlineVersion,
+    Read,
+    Report,
+    SeriesProfile,
+    SetMember,
+)
 from candidscan.service.storage.tables import StoredAnalysis, StoredCase, StoredResult
 from candidscan.service.storage.training_set_files import SCANS, write_part
-from candidscan.service.vocabulary import UNKNOWN, Consent, ReadPurpose, ReportStatus, Role, SetPart
+from candidscan.service.vocabulary import (
+    DECIDED,
+    UNKNOWN,
+    Consent,
+    ReadPurpose,
+    ReportStatus,
+    Role,
+    SetPart,
+)
 
 REGRESSION_SHARE = 0.3
 DATASET = "field"
@@ -45,14 +59,21 @@ class _Reviewed:
     label: str
     basis: str
     marks: Marks | None
+    outline: OutlineVersion | None
+    """The approved one."""
+
+    @property
+    def has_tumour(self) -> bool:
+        return label_of(self.label) is not Label.NONE
 
 
 class Exported(NamedTuple):
-    """Counts of scans."""
-
     parts: Counter[SetPart]
+    """How many scans each holds."""
     left_out: int
     """The volumes whose face could not be found, and so not removed."""
+    unused_outlines: list[str]
+    """A sentence for each series whose latest corrected outline is not in the set."""
 
 
 def export_set(
@@ -67,7 +88,7 @@ def export_set(
     if folder.exists() and any(folder.iterdir()):
         raise SiteError(f"{folder} is not empty. Choose a new folder.")
     with database.writing() as session:
-        reviewed = list({each.profile.fingerprint: each for each in _reviewed(session)}.values())
+        reviewed = _without_repeats(_reviewed(session, outlines))
         if not reviewed:
             raise SiteError("No scan is both reviewed and given for training yet.")
         parts = {each.stored.scan_id: _part_of(session, each) for each in reviewed}
@@ -88,11 +109,49 @@ def export_set(
         for part in SetPart:
             own = [row | {"split": part} for row in rows if parts[str(row["case_id"])] is part]
             write_part(folder, part, own)
+        in_set = [each for each, row in zip(reviewed, written, strict=True) if row]
+        unused = list(_unused_outlines(session, outlines, in_set))
     exported = (parts[str(row["case_id"])] for row in rows)
-    return Exported(Counter(part for part in exported if part), len(written) - len(rows))
+    return Exported(Counter(part for part in exported if part), len(written) - len(rows), unused)
 
 
-def _reviewed(session: Session) -> Iterator[_Reviewed]:
+def _without_repeats(reviewed: Iterator[_Reviewed]) -> list[_Reviewed]:
+    """Keep each scan's last review, unless it only repeats a tumour that was outlined before."""
+    kept: dict[str, _Reviewed] = {}
+    for each in reviewed:
+        earlier = kept.get(each.profile.fingerprint)
+        if earlier and earlier.outline and earlier.has_tumour:
+            is_vaguer = each.outline is None and each.has_tumour
+            if is_vaguer and not readings_conflict(earlier.label, each.label):
+                continue
+        kept[each.profile.fingerprint] = each
+    return list(kept.values())
+
+
+def _unused_outlines(
+    session: Session, outlines: Outlines, in_set: list[_Reviewed]
+) -> Iterator[str]:
+    """Name each latest version that was given for training and is not in the set, and say why."""
+    exported = {each.stored.scan_id: each for each in in_set}
+    given = select(OutlineVersion).filter_by(withdrawn=False).join(StoredCase)
+    given = given.where(StoredCase.consent == Consent.TRAINING)
+    versions = session.exec(given.order_by(StoredCase.code, col(OutlineVersion.number)))
+    for latest in {each.scan_id: each for each in versions}.values():
+        stored = session.get_one(StoredAnalysis, latest.analysis_id)
+        own = exported.get(latest.scan_id)
+        if approved_version(session, stored) != latest:
+            cause = "no reviewer has approved it"
+        elif own is None:
+            cause = "its scan has no label, was refused, is a repeat, or still has its face"
+        elif not own.has_tumour and outlines.mask(stored, latest.number).any():
+            cause = "the review found no tumour"
+        else:
+            continue
+        subject = series_subject(session, stored)
+        yield f"Outline version {latest.number} of {subject} is not in the set: {cause}."
+
+
+def _reviewed(session: Session, outlines: Outlines) -> Iterator[_Reviewed]:
     """Yield blind reads first, so that a decided report on the same scan replaces one."""
     is_given = StoredCase.consent == Consent.TRAINING
     reads = select(Read).join(StoredCase).where(is_given, Read.purpose == ReadPurpose.AUDIT)
@@ -103,11 +162,8 @@ def _reviewed(session: Session) -> Iterator[_Reviewed]:
     # One that names a series comes last, since it may hold a corrected outline.
     order = (col(Report.analysis_id).is_not(None), col(Report.id))
     filed = session.exec(reports.order_by(*order)).all()
-    # A report on one series also brings the approved outlines of the study's others.
     for report in filed:
-        if report.result_id and report.true_label and label_of(report.true_label) is not Label.NONE:
-            series = _series_of(session, report, report.true_label, "review", None, whole=True)
-            yield from (each for each in series if approved_version(session, each.stored))
+        yield from _outlined_with(session, outlines, report)
     for report in filed:
         upheld = report.status == ReportStatus.CONFIRMED
         basis = report.basis if upheld and report.stated_label == report.true_label else None
@@ -116,28 +172,46 @@ def _reviewed(session: Session) -> Iterator[_Reviewed]:
 
 
 def _series_of(
-    session: Session,
-    review: Read | Report,
-    label: str | None,
-    basis: str,
-    marks: Marks | None,
-    *,
-    whole: bool = False,
+    session: Session, review: Read | Report, label: str | None, basis: str, marks: Marks | None
 ) -> Iterator[_Reviewed]:
-    """Yield the series that a review names. With none or `whole`, yield each that has a finding.
-
-    Nothing says that several pictures show one patient, so a study's reading labels none of them.
-    """
+    """Yield the series that a review names, or else each of its study's that has a finding."""
     if label is None:
         return
-    code = session.get_one(StoredCase, review.case_id).code
-    named = None if whole else review.analysis_id
+    named = review.analysis_id
     ids = [named] if named else session.get_one(StoredResult, review.result_id).analysis_ids
+    for each in _answered(session, ids, label):
+        if not _is_loose(each, ids):
+            yield replace(each, basis=basis, marks=marks)
+
+
+def _outlined_with(session: Session, outlines: Outlines, report: Report) -> Iterator[_Reviewed]:
+    """Yield the series of a reported study that have an approved outline, named or not.
+
+    A loose picture is labelled by its outline alone.
+    """
+    if report.result_id is None or report.status not in DECIDED:
+        return
+    ids = session.get_one(StoredResult, report.result_id).analysis_ids
+    for each in _answered(session, ids, report.true_label or Label.NONE):
+        if each.outline and _is_loose(each, ids):
+            is_marked = outlines.mask(each.stored, each.outline.number).any()
+            yield replace(each, label=Label.TUMOUR if is_marked else Label.NONE)
+        elif each.outline and each.has_tumour:
+            yield each
+
+
+def _answered(session: Session, ids: list[str], label: str) -> Iterator[_Reviewed]:
     for stored in session.exec(select(StoredAnalysis).where(col(StoredAnalysis.id).in_(ids))).all():
         profile = session.get_one(SeriesProfile, stored.id)
-        is_loose = len(ids) > 1 and stored.analysis.facts.file_kind is FileKind.PICTURE
-        if profile.finding is not None and not is_loose:
-            yield _Reviewed(stored, profile, code, label, basis, marks)
+        if profile.finding is not None:
+            code = session.get_one(StoredCase, stored.case_id).code
+            outline = approved_version(session, stored)
+            yield _Reviewed(stored, profile, code, label, "review", None, outline)
+
+
+def _is_loose(each: _Reviewed, ids: list[str]) -> bool:
+    """Nothing says that several pictures show one patient, so no study's reading labels them."""
+    return len(ids) > 1 and each.stored.analysis.facts.file_kind is FileKind.PICTURE
 
 
 def _part_of(session: Session, each: _Reviewed) -> SetPart | None:
@@ -160,9 +234,9 @@ def _write(each: _Reviewed, outlines: Outlines, folder: Path) -> dict[str, objec
     Returns None, and writes nothing, if its face cannot be removed.
     """
     stored, own = each.stored, folder / SCANS / each.stored.scan_id
-    scan, has_tumour = outlines.scan(stored), label_of(each.label) is not Label.NONE
+    scan, has_tumour = outlines.scan(stored), each.has_tumour
     marks = each.marks if has_tumour and each.marks else Marks()
-    version = outlines.approved(stored) if has_tumour else None
+    version = each.outline if has_tumour else None
     lesion = outlines.mask(stored, version.number if version else MODELS_OWN) & has_tumour
     voxels = without_face(scan, lesion | _around_point(scan, marks))
     if voxels is None:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 from alembic import command
 from fastapi import FastAPI
@@ -17,14 +18,19 @@ from candidscan.pages.http.api.app import api
 from candidscan.pages.http.scan_routes import scan_routes
 from candidscan.pages.widgets.viewer_data import Draft, Encoding
 from candidscan.review.reports.decisions import Seen
+from candidscan.review.reports.filing import Claim
 from candidscan.review.reports.outlines import passed_over
 from candidscan.review.reports.subjects import Loop, Marks
 from candidscan.review.reports.training_sets import export_set
 from candidscan.service.errors import ConflictError, SiteError
-from candidscan.service.storage.database import migration_config
+from candidscan.service.storage.backup import back_up
+from candidscan.service.storage.database import Database, migration_config
+from candidscan.service.storage.encryption import SUFFIX, Key
 from candidscan.service.storage.integrity import check_scans
+from candidscan.service.storage.restore import restore
 from candidscan.service.vocabulary import Consent, OutlineSource, ReportKind, ReportStatus
-from tests.scripted import SQUARE
+from tests.builders import open_site
+from tests.scripted import SQUARE, Clinic
 from tests.studies import ball, head_scan
 
 
@@ -79,12 +85,75 @@ def test_a_report_on_one_series_brings_and_takes_back_the_outlines_of_others(cli
     result = clinic.study("glioma", "glioma", "glioma", consent=Consent.TRAINING)
     named, corrected, _ = site.results.series_of(result)
     save(clinic, clinic.clinician, corrected, with_rows(0))
+    site.outlines.note_opened(clinic.reviewer, corrected, 1)
     report = clinic.confirm(clinic.report(named, ReportKind.POOR_OUTLINE))
     export_set(clinic.admin, site.database, site.outlines, folder, untracked)
     scans = {each.name: any(each.glob("mask.*")) for each in folder.glob("scans/*")}
     assert scans == {named.scan_id: False, corrected.scan_id: True}
     site.reports.withdraw(clinic.clinician, report.id)
     assert (list(folder.glob("scans/*")), site.outlines.versions(corrected)) == ([], [])
+
+
+def test_confirm_approves_no_outline_that_its_reviewer_left_unopened(clinic, tmp_path):
+    site, result = clinic.site, clinic.study(*["glioma"] * 4, consent=Consent.TRAINING)
+    series = opened, emptied, outdated, unopened = site.results.series_of(result)
+    for each in series:
+        save(clinic, clinic.clinician, each, with_rows(0) & (each is not emptied))
+    report = site.reports.file(clinic.clinician, result, Claim(kind=ReportKind.POOR_OUTLINE))
+    reviewer, colleague = (client(site, each) for each in (clinic.reviewer, clinic.colleague))
+    for each, part in ((opened, "1/runs"), (emptied, "1.nii.gz"), (outdated, "1/runs")):
+        assert reviewer.get(f"/scans/{each.id}/outlines/{part}").is_success
+    save(clinic, clinic.clinician, outdated, with_rows(1))
+    assert reviewer.get(f"/scans/{unopened.id}/outlines/0/runs").is_success
+    assert colleague.get(f"/scans/{unopened.id}/outlines/1/runs").is_success
+    report = site.reports.numbered(report.id)
+    with pytest.raises(SiteError, match="Open it to confirm it"):
+        site.triage.decide_as_implied(clinic.reviewer, Seen.of(report), ReportStatus.CONFIRMED)
+    clinic.confirm(report)
+    assert reviewer.get(f"/scans/{unopened.id}/outlines/1/runs").is_success  # too late
+    approved = [site.outlines.approved(each) for each in series]
+    assert [each and each.number for each in approved] == [1, 1, 1, None]
+
+    # These are loose pictures, so each takes its label from its outline and not from the study.
+    done = export_set(clinic.admin, site.database, site.outlines, tmp_path / "set", untracked)
+    rows = pd.concat(map(pd.read_csv, tmp_path.glob("set/*.csv"))).set_index("case_id")
+    labels = [rows.label.get(each.scan_id) for each in series]
+    assert (labels, rows["mask"].count()) == (["tumour", "none", "tumour", None], 2)
+    assert sorted(each.partition("series ")[2] for each in done.unused_outlines) == [
+        f"{number} is not in the set: no reviewer has approved it." for number in (3, 4)
+    ]
+
+
+def test_a_repeated_upload_displaces_an_outline_only_by_contradicting_it(clinic, tmp_path):
+    site = clinic.site
+    first, second, third = (
+        clinic.upload(Label.GLIOMA, clinic.scan(7), by, Consent.TRAINING)
+        for by in (clinic.clinician, clinic.colleague, clinic.admin)
+    )
+    save(clinic, clinic.clinician, first, with_rows(0))
+    clinic.confirm(clinic.report(first, ReportKind.POOR_OUTLINE))
+    clinic.confirm(clinic.report(second, ReportKind.POOR_OUTLINE, clinic.colleague))
+    assert exported(clinic, tmp_path / "a") == (with_rows(0).tolist(), "reporter")
+    clinic.confirm(clinic.report(third, ReportKind.NORMAL_MARKED, clinic.admin), Label.NONE)
+    done = export_set(clinic.admin, site.database, site.outlines, tmp_path / "b", untracked)
+    assert ["a repeat" in each for each in done.unused_outlines] == [True]
+
+
+def test_versions_are_encrypted_restored_and_erased_with_their_case(pipeline, tmp_path):
+    key, home, file = Key.create(tmp_path / "key"), tmp_path / "new", tmp_path / "backup"
+    clinic = Clinic(pipeline, tmp_path / "home", key=key)
+    stored = clinic.upload(Label.GLIOMA)
+    for row in (0, 1):
+        save(clinic, clinic.clinician, stored, with_rows(row))
+    assert [each.suffix for each in clinic.home.rglob("corrected-*")] == [SUFFIX] * 2
+    back_up(clinic.site.database, clinic.home, file, key)
+    home.mkdir()
+    restore(file, Database(f"sqlite:///{home}/candidscan.db"), home, key)
+    site = open_site(clinic.model, home, key=key)
+    assert site.outlines.versions(stored) == clinic.site.outlines.versions(stored)
+    assert all(np.array_equal(site.outlines.mask(stored, n + 1), with_rows(n)) for n in (0, 1))
+    site.cases.delete(clinic.clinician, stored.case_id)
+    assert (site.outlines.versions(stored), list(home.rglob("corrected-*"))) == ([], [])
 
 
 def test_a_blind_second_read_approves_no_version_that_came_after_the_first(clinic, stored):

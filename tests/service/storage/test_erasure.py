@@ -122,7 +122,7 @@ def test_an_exported_head_has_no_face_and_a_volume_that_is_no_whole_head_stays_h
     )
     unplaced = reviewed(clinic, scan=clinic.scan(slices=8))
     site = clinic.site
-    parts, left_out = export_set(clinic.admin, site.database, site.outlines, folder, untracked)
+    parts, left_out, _ = export_set(clinic.admin, site.database, site.outlines, folder, untracked)
     assert (list(listed(folder)), parts.total(), left_out) == ([stored.scan_id], 1, 1)
     assert not (folder / "scans" / unplaced.scan_id).exists()
     exported = read_one(next(folder.rglob("image.nii.gz"))).voxels
