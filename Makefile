@@ -26,13 +26,14 @@ results: .venv/installed
 # The test processes already fill the cores, and libraries' waiting threads would spin on them.
 # Without stored bytecode, each process that a test starts would compile the libraries again.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
-  $(BIN)/pytest --numprocesses=2 --dist=loadfile
+  $(BIN)/pytest --dist=loadfile
 
 test: .venv/installed-test
-	$(PYTEST) -m unit $(ARGS)
+	$(PYTEST) --numprocesses=2 -m unit $(ARGS)
 
+# System tests often wait for a server, so three processes keep two cores busy.
 test-all: .venv/installed-test .venv/installed-docs
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses=3 $(ARGS)
 
 lint: .venv/installed-lint .venv/installed-train
 	$(BIN)/ruff check .
