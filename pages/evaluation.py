@@ -69,7 +69,7 @@ def evaluation_page(site: Site) -> None:
         st.header("Audit a model", anchor=False)
         st.markdown(
             "Score any model's predictions, compare models, and get the tables for a paper. "
-            "Nothing is stored: the upload and its report last only as long as this tab."
+            "Nothing is stored: save the report before you reload or close this tab."
         )
         request = _ask(key)
         if run := st.session_state.get(key):
