@@ -102,6 +102,7 @@ def _evaluate(truth: Table, models: Sequence[Table], options: Options) -> Evalua
     if unknown := chosen.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise OptionError(f"there is no option {min(unknown)}; there are {known}")
+    _check_order([truth, *models, chosen.get("patients")])
     if isinstance(regions := chosen.get("regions"), Mapping):
         chosen["regions"] = [f"{name}={','.join(_texts(regions[name]))}" for name in regions]
     chosen |= {name: _texts(chosen[name]) for name in LISTS if name in chosen}
@@ -110,6 +111,17 @@ def _evaluate(truth: Table, models: Sequence[Table], options: Options) -> Evalua
     settings = engine.Options(**chosen, layout=layout, option_names=OPTION_NAMES)
     sources = [_source(each, f"model {number}") for number, each in enumerate(models, start=1)]
     return engine.evaluate(_source(truth, "truth"), sources, settings)
+
+
+def _check_order(columns: Sequence[object]) -> None:
+    """Refuse Series that pair up otherwise by their index than by their position."""
+    indexes = [each.index for each in columns if isinstance(each, pd.Series)]
+    for index in indexes[1:]:
+        if not index.equals(indexes[0]) and set(index) == set(indexes[0]):
+            raise OptionError(
+                "the Series have one index in different orders; align them with reindex, or pair "
+                "them by position with to_numpy"
+            )
 
 
 def _texts(given: Any) -> tuple[str, ...]:

@@ -30,3 +30,23 @@ def read_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         raise UnreadableError(str(path), getattr(error, "strerror", None) or cause) from error
     # np.savez(file, array) gives its only array this name.
     return named["arr_0"] if list(named) == ["arr_0"] else named
+
+
+def without_channels(
+    source: str, mask: NDArray[Any], axes: tuple[int, ...] = (0, -1)
+) -> NDArray[Any]:
+    """Return a one-hot or softmax mask as labels, and any other as it is.
+
+    Such channels lie along one of `axes`, and add up to 1 everywhere, which slices never do.
+    Raises UnreadableError unless the first channel is the background.
+    """
+    if mask.ndim < 3 or mask.dtype.kind not in "biuf" or not mask.size:
+        return mask
+    for axis in axes:
+        if (count := mask.shape[axis]) > 1 and np.allclose(mask.sum(axis), 1, atol=0.01):
+            labels = np.asarray(mask.argmax(axis), np.min_scalar_type(count))
+            if np.bincount(labels.ravel()).argmax():
+                cause = f"the first of its {count} channels is not the background"
+                raise UnreadableError(source, f"{cause}; save it as one label map")
+            return labels
+    return mask

@@ -12,7 +12,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.geometry import Grid
 from candidscan.data.limits import check_size
 from candidscan.data.readers import nifti, picture
-from candidscan.data.readers.arrays import ARRAY_SUFFIXES, read_arrays
+from candidscan.data.readers.arrays import ARRAY_SUFFIXES, read_arrays, without_channels
 from candidscan.data.readers.reading import read_one
 from candidscan.data.scan import Intensities, Scan
 from candidscan.data.vocabulary import FileKind
@@ -96,6 +96,8 @@ def _from_one_hot(path: Path, mask: Scan) -> Scan:
 def _array(path: Path) -> Scan:
     """An array of (row, column) or (slice, row, column) is read as the pages of a picture are."""
     labels = read_arrays(path)
+    if not isinstance(labels, dict):
+        labels = without_channels(str(path), labels)
     if isinstance(labels, dict) or labels.dtype.kind not in "biuf" or labels.ndim not in (2, 3):
         raise UnreadableError(str(path), "it is not one 2D or 3D array of numbers")
     if not labels.size or not np.isfinite(labels).all():

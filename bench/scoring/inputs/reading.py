@@ -100,6 +100,8 @@ def _labels(pairing: Pairing, table: pd.DataFrame) -> Iterator[str]:
         ill, well = known.sum(), (~known).sum()
         yield f"The reference has {_cases(ill)} with a lesion and {well:,} without."
     labelled = table.dropna(subset=["true_label", "label"])
+    if known.size and known.all() and labelled.true_label.nunique() > 1:
+        yield "“Sensitivity” counts a lesion of any class. The table by class gives that of each."
     if untyped := (labelled.true_label.isin(TUMOUR_TYPES) & (labelled.label == Label.TUMOUR)).sum():
         yield f"Accuracy counts “tumour” as wrong for {_cases(untyped)} with a reference type."
 

@@ -58,6 +58,8 @@ def test_any_two_class_names_are_scored_and_rows_are_said_to_be_independent(name
     [
         (ILL * 1, "fold_0", RISK, {}),
         (ILL * 1, "prob_0", 1 - RISK, {}),
+        (ILL * 1, "p0", 1 - RISK, {}),
+        (ILL * 1, "P(normal)", 1 - RISK, {}),
         (np.where(ILL, "b", "a"), "net", RISK, {"negative": "a"}),
         (np.take(["normal", "glioma", "meningioma"], TRUE), "net", RISK, {"threshold": 0.7}),
     ],
@@ -79,6 +81,7 @@ def test_scores_by_class_are_read_alike_from_columns_arrays_and_files(tmp_path):
     np.savez(tmp_path / "both.npz", y=NAMES[TRUE], net=SCORES)
     for scored in (
         one_table({"y": NAMES[TRUE], "pred": NAMES[GIVEN], **columns}, "pred,prob_*"),
+        one_table({"y": NAMES[TRUE], **dict(zip(NAMES + "_vit", SCORES.T, strict=True))}, "*_vit"),
         candidscan.evaluate(list(NAMES[TRUE]), SCORES),
         candidscan.evaluate(tmp_path / "true.npy", tmp_path / "scores.npy", classes=NAMES),
         candidscan.evaluate(tmp_path / "both.npz", truth_column="y", prediction_column="net"),
@@ -102,11 +105,48 @@ def test_scores_by_class_are_read_alike_from_columns_arrays_and_files(tmp_path):
         ({"y": ILL, "a": RISK > 0.5, "c": np.maximum(RISK, 1 - RISK)}, "a,c", "c is not the score"),
         ({"y": TRUE, "a": GIVEN, "b": GIVEN}, "a,b", "give each model on its own"),
         ({"y": TRUE, "a": GIVEN, "subject": TRUE, "mrn": TRUE}, "a", "may each name the patient"),
+        (
+            {"y": TRUE, "a": GIVEN, "image": np.arange(60) // 2, "model": ["u", "v"] * 30},
+            "a",
+            "each “image” has a row for each “model”",
+        ),
     ],
 )
 def test_a_table_whose_meaning_is_not_certain_gets_the_cause(columns, model, words):
     with pytest.raises(candidscan.UnreadableError, match=words):
         one_table(columns, model)
+
+
+@pytest.mark.parametrize("column", ["Patient Name", "patient #", "Study ID", "case"])
+def test_rows_that_share_an_id_are_not_independent(column):
+    table = {"y": ILL, "a": GIVEN > 0, "id": np.arange(60) // 2, column: np.arange(60) // 3}
+    assert one_table(table, "a").report.cohort.patients == 20
+
+
+def test_one_hot_answers_are_labels_and_no_scores():
+    found = values(candidscan.evaluate(NAMES[TRUE], np.eye(3)[GIVEN]))
+    assert (found.accuracy, "auc" in found) == (pytest.approx(np.mean(TRUE == GIVEN)), False)
+
+
+def test_series_in_different_orders_are_not_paired_by_position():
+    with pytest.raises(candidscan.OptionError, match="different orders"):
+        candidscan.evaluate(pd.Series(TRUE), pd.Series(GIVEN).sort_values())
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_masks_channels_are_classes_and_no_slices(axis, tmp_path):
+    true, marked = (np.stack([x == 0, x > 0], axis) for x in (square(4, 4, 8), square(4, 8, 8)))
+    for folder, mask in (("true", true), ("net", marked)):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "a.npy", mask)
+    for sides, count in (
+        ((true, marked), 1),
+        ((np.stack([true] * 3), np.stack([0.1 + 0.8 * marked] * 3)), 3),
+        ((tmp_path / "true", tmp_path / "net"), 1),
+    ):
+        assert candidscan.evaluate(*sides).cases.dice.tolist() == [0.5] * count
+    with pytest.raises(candidscan.UnreadableError, match="channels is not the background"):
+        candidscan.evaluate(true, ~marked)
 
 
 def test_one_column_is_not_two_models():

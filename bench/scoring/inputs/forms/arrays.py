@@ -14,6 +14,7 @@ from candidscan.bench.scoring.inputs.labels import listed
 from candidscan.bench.scoring.inputs.memory import MemoryPath, RowWithFiles, memory_file
 from candidscan.bench.scoring.inputs.sources import Layout
 from candidscan.data.errors import UnreadableError
+from candidscan.data.readers.arrays import without_channels
 from candidscan.data.readers.masks import safe_stem
 from candidscan.data.tables.frames import rows_of
 from candidscan.data.tables.spreadsheet import cell_text
@@ -86,14 +87,14 @@ def column_rows(arrays: Arrays, layout: Layout) -> tuple[list[Row], Layout]:
             shapes = f"{key} has the shape {array.shape}, and {truth} {named[truth].shape}"
             raise UnreadableError(arrays.name, f"{shapes}; each needs one row for each case")
     for key in asked:
-        scores = {}
         if key not in columns:
-            classes = _matrix_classes(
-                arrays.name, named[truth].ravel(), named[key].shape[1], layout
-            )
-            scores = {f"{key}_p_{name}": named[key][:, n] for n, name in enumerate(classes)}
-        columns |= scores
-        models.append(f"{key}_p_*" if scores else key)
+            matrix = named[key]
+            classes = _matrix_classes(arrays.name, named[truth].ravel(), matrix.shape[1], layout)
+            if _is_one_hot(matrix):
+                columns[key] = np.take(classes, matrix.argmax(axis=1))
+            else:
+                columns |= {f"{key}_p_{name}": matrix[:, n] for n, name in enumerate(classes)}
+        models.append(key if key in columns else f"{key}_p_*")
     frame = pd.DataFrame(
         {key: x.astype(str) if x.dtype.kind == "S" else x for key, x in columns.items()}
     )
@@ -118,6 +119,7 @@ def mask_rows(arrays: Arrays, layout: Layout) -> tuple[list[Row], list[str]]:
     """Return a row for each mask, and a sentence where the shape could mean something else."""
     content, reading = arrays.content, []
     if not isinstance(content, Mapping):
+        content = without_channels(arrays.name, content, (0,) if content.ndim > 3 else (0, -1))
         if content.ndim > 3 or (content.ndim == 3 and layout.stacked):
             content = {str(n): mask.squeeze() for n, mask in enumerate(content)}
         else:
@@ -128,7 +130,8 @@ def mask_rows(arrays: Arrays, layout: Layout) -> tuple[list[Row], list[str]]:
                 )
             content = {"0": content}
     rows: list[Row] = []
-    for number, (case_id, mask) in enumerate(content.items()):
+    for number, (case_id, given) in enumerate(content.items()):
+        mask = without_channels(arrays.name, given)
         if mask.dtype.kind not in "biuf" or mask.ndim not in (2, 3) or not mask.size:
             cause = f"{case_id!r} is an array of {mask.dtype} and shape {mask.shape}, and no mask"
             advice = "labels need a reference array too, or --truth-column in an .npz file"

@@ -20,6 +20,10 @@ PATIENT_COLUMN = re.compile(
     r"(patient|subject|participant|pat|subj|pt)[_.]?(id|no|number)?|pid|mrn"
 )
 CASE_COLUMN = re.compile(r"((case|image|img|scan|sample|file)[_.]?)?(id|name|path)|case|image|file")
+GROUP_COLUMN = re.compile(
+    r"(patient|subject|participant|study|exam|case)[_.]?(id|uid|no\.?|nr\.?|number|name|code|#)?|id"
+)
+MODEL_COLUMN = re.compile(r"(model|method|network|algorithm|architecture)(_name)?")
 WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0+)?")
 MOST_CLASSES = 100
 USUAL_THRESHOLD = 0.5
@@ -39,6 +43,7 @@ def split_table(
     for name, columns in ({truth: [truth]} | models).items():
         if {*columns}.isdisjoint(filled):
             raise UnreadableError(table, f"the column “{name}” is empty")
+    _check_one_model(rows, {truth, *answered, *by})
     patient = _patient_column(rows, layout, {truth, *answered})
     case = _case_column(rows, {truth, patient, *answered})
     width = len(str(len(rows)))
@@ -98,7 +103,25 @@ def no_column(table: str, column: str, header: Collection[str]) -> UnreadableErr
     return UnreadableError(table, f"it has no column “{column}”; it has {listed(header, 30)}")
 
 
+def _repeats(rows: Sequence[Row], column: str) -> bool:
+    """Whether the column has several values, and one of them in several rows."""
+    cells = [cell for row in rows if (cell := row.text(column))]
+    return 1 < len(set(cells)) < len(cells)
+
+
+def _check_one_model(rows: Sequence[Row], taken: Collection[str]) -> None:
+    """Refuse a row for each case and model, which would be scored as one model's cases."""
+    repeating = [name for name in rows[0].cells if name not in taken and _repeats(rows, name)]
+    for model in filter(MODEL_COLUMN.fullmatch, repeating):
+        for case in filter(CASE_COLUMN.fullmatch, repeating):
+            if len({(row.text(case), row.text(model)) for row in rows}) == len(rows):
+                cause = f"each “{case}” has a row for each “{model}”"
+                advice = "give each case one row, and each model a column of its own"
+                raise UnreadableError(str(rows[0].table), f"{cause}; {advice}")
+
+
 def _patient_column(rows: Sequence[Row], layout: Layout, taken: Collection[str]) -> str:
+    """Return the column that is named so, or else the coarsest ID that rows share, or ""."""
     table, header = str(rows[0].table), rows[0].cells
     if named := column_name(layout.patient_column):
         if named not in header:
@@ -110,7 +133,9 @@ def _patient_column(rows: Sequence[Row], layout: Layout, taken: Collection[str])
     if len(found) > 1:
         cause = f"{listed(found)} may each name the patient; choose one in --patient-column"
         raise UnreadableError(table, cause)
-    return found[0] if found else ""
+    shared = [x for x in header if GROUP_COLUMN.fullmatch(x) and x not in (*taken, "case_id")]
+    found = found or [x for x in shared if _repeats(rows, x)]
+    return min(found, key=lambda name: len({row.text(name) for row in rows}), default="")
 
 
 def _case_column(rows: Sequence[Row], taken: Collection[str]) -> str:
@@ -212,10 +237,13 @@ def _scored_class(
     A model's only column scores a lesion, unless a word such as `prob` stands beside a class in its
     name: `fold_0` and `no_aug` name models, and not the class without a tumour.
     """
+    column = re.sub(r"^(p|prob|proba)(\d+)$", r"\1_\2", column)
+    column = re.sub(r"_?\((.+)\)$", r"_\1", column)  # as in P(normal)
     beside = re.search(rf"(?:^|_){SCORE_WORD}_(.+)|(.+)_{SCORE_WORD}$", column)
     parts = [beside[1] or beside[2]] if beside else []
     if not alone:
-        parts += [column, *(column[gap.end() :] for gap in re.finditer("_", column))]
+        gaps = [gap.start() for gap in re.finditer("_", column)]
+        parts += [column, *(column[n + 1 :] for n in gaps), *(column[:n] for n in gaps[::-1])]
     numbered = {str(number): name for number, name in enumerate(classes)}
     names = [vocabulary.predicted(numbered.get(part, part)) for part in parts]
     known = [name for name in names if name in (*vocabulary.classes, *Label)]
