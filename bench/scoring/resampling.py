@@ -109,7 +109,7 @@ def effective_size(hits: Values, trials: Values) -> float:
     total = float(trials.sum())
     share = float(hits.sum()) / total
     if share in (0, 1):
-        return np.count_nonzero(trials)
+        return float(np.count_nonzero(trials))
     variance = float(np.sum((hits - share * trials) ** 2)) / total**2
     return min(share * (1 - share) / variance, total) if variance else total
 
