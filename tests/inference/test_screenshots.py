@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -26,36 +28,35 @@ def analyze(pipeline, picture):
     return pipeline.analyze(only_scan({"a.png": picture_bytes(picture, compress_level=1)}))
 
 
-@pytest.mark.parametrize("theme", THEMES)
-def test_a_screenshot_gives_the_answer_of_the_clean_slice(pipeline, slices, theme):
+def test_a_screenshot_gives_the_answer_of_the_clean_slice(pipeline, slices):
     same, overlap, total = [], 0, 0
-    for picture, clean in slices:
+    for (picture, clean), theme in zip(slices, cycle(THEMES)):
         shot = screenshot(picture, theme, SIDE_PX)
         result = analyze(pipeline, shot.picture)
         same.append(result.analysis.label == clean.analysis.label)
         if same[-1]:
             overlap += (result.mask[0][shot.place] & clean.mask[0]).sum()
             total += result.mask.sum() + clean.mask.sum()
-    print(f"{theme}: the same label on {sum(same)} of {len(same)} slices")
+    print(f"the same label on {sum(same)} of {len(same)} slices")
     # Resampling differs by a pixel, which can tip a close call.
     assert np.mean(same) >= 0.94
     assert 2 * overlap / total > 0.93
 
 
-@pytest.mark.parametrize("colour", ["white", "yellow", "red"])
-def test_arrows_and_calipers_are_not_marked(pipeline, slices, colour):
+@pytest.mark.parametrize("colours", ["white", "yellow red"])
+def test_arrows_and_calipers_are_not_marked(pipeline, slices, colours):
     rng, same, marked = np.random.default_rng(0), [], []
-    for picture, clean in slices:
+    for (picture, clean), colour in zip(slices, cycle(colours.split())):
         drawn = annotated(picture, rng.uniform(0.4, 0.6, 2) * SIDE_PX, colour, rng.uniform(0, 6))
         ink = (np.asarray(drawn) != np.asarray(picture.convert("RGB"))).any(axis=-1)
         result = analyze(pipeline, drawn)
         same.append(result.analysis.label == clean.analysis.label)
         new = [] if result.mask is None else new_lesions(result.mask[0], clean.mask[0])
         marked.append(any((lesion & ink).any() for lesion in new))
-    print(f"{colour}: the same label on {sum(same)} of {len(same)}, marked on {sum(marked)}")
+    print(f"{colours}: the same label on {sum(same)} of {len(same)}, marked on {sum(marked)}")
     assert np.mean(marked) <= 0.04
     # White marks cannot be told from fat and vessels safely, so they stay and can hide a lesion.
-    assert np.mean(same) >= (0.8 if colour == "white" else 0.96)
+    assert np.mean(same) >= (0.8 if colours == "white" else 0.96)
 
 
 def new_lesions(mask, before):

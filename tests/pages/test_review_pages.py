@@ -178,6 +178,7 @@ def test_an_admin_turns_a_pattern_into_a_caveat_and_opens_each_section(clinic, o
     expect(page.get_by_label("Look at")).to_have_value("Vendor: unknown")
     click(page, "Find similar")
     expect_text(page, "similarity 1.00")
+    wait_until_idle(page)  # until then, the form also stands where it was
     page.get_by_label("Name, to follow it by").fill("Pictures")
     page.get_by_label("Caveat on new uploads").fill(MARKUP)
     click(page, "Save")
