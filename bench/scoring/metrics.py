@@ -48,6 +48,11 @@ class MetricDefinition:
     paired_by_case: bool = True
     """False where each model counts other cases by definition, so a comparison keeps them all."""
 
+    @property
+    def needs_both_kinds(self) -> bool:
+        """Whether the mix of cases decides it where all have a lesion, or none has."""
+        return self.key in ("precision", "npv", "f1", "finding_ap")
+
     def figure(self, draws: Draws) -> Figure:
         """Return the figure of these draws, with the interval that suits this kind of metric."""
         return draws.figure(is_share=self.is_share, is_count=self.is_count)

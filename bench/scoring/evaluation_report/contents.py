@@ -22,7 +22,7 @@ from candidscan.bench.scoring.evaluation_report.curves import (
 )
 from candidscan.bench.scoring.factors import GROUP_PREFIX
 from candidscan.bench.scoring.masks.lesionwise import BRATS_SMALLEST_MM3
-from candidscan.bench.scoring.metrics import Family, MetricDefinition, metrics_with
+from candidscan.bench.scoring.metrics import Family, MetricDefinition, metrics_with, numbers
 from candidscan.bench.scoring.resampling import Draws, Figure, Quartiles, Resamples
 from candidscan.bench.scoring.statistics import Statistic, mean_of_defined
 from candidscan.bench.scoring.subgroups import Gap, Group, GroupFigure, find_groups, group_figures
@@ -185,7 +185,8 @@ def summarize_models(
     results, figures = {}, {}
     for key, statistic in statistics[name].items():
         metric, estimate = metrics[key], estimates[0].metrics[key]
-        figures[key] = group_figures(statistic, groups, resamples, metric.figure)
+        own = _mixed_only(groups, cases) if metric.needs_both_kinds else groups
+        figures[key] = group_figures(statistic, own, resamples, metric.figure)
         results[key] = MetricResult(
             overall=estimate.overall,
             quartiles=estimate.quartiles,
@@ -245,6 +246,12 @@ def _macro(
     return metric.figure(
         Draws(overall.patients, overall.cases, mean_of_defined(np.array(defined).T))
     )
+
+
+def _mixed_only(groups: Sequence[Group], cases: pd.DataFrame) -> list[Group]:
+    """Empty each group that lacks cases with a lesion, or cases without one."""
+    truth = numbers(cases, "true_finding")
+    return [Group(x.levels, x.members & ({0, 1} <= set(truth[x.members]))) for x in groups]
 
 
 def _worst(

@@ -67,6 +67,18 @@ def test_lesion_free_cases_are_no_location():
     assert {each.levels.get("location") for each in summarize(cases).subgroups} == {"left", None}
 
 
+def test_a_group_in_which_all_have_a_lesion_has_no_predictive_value():
+    cases = cohort(np.random.default_rng(0)).assign(
+        true_finding=[True, False] * 60,
+        finding=[True, False, False] * 40,
+        group_location=["left", "not stated"] * 60,
+    )
+    groups = {tuple(each.levels.values()): each.metrics for each in summarize(cases).subgroups}
+    assert groups["left",]["sensitivity"].value == pytest.approx(1 / 3)
+    assert not {"npv", "precision", "f1"} & set(groups["left",])
+    assert {"npv", "precision", "f1"} <= set(groups["female",])
+
+
 def test_the_macro_average_gives_a_small_dataset_the_same_weight():
     cases = cohort(np.random.default_rng(0), 100).assign(dice=0.9)
     cases.loc[:9, ["group_dataset", "dice"]] = "small", 0.1
