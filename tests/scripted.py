@@ -12,8 +12,8 @@ from candidscan.inference.fusion.answer import Volumes
 from candidscan.review.reports.decisions import Seen
 from candidscan.review.reports.filing import Claim
 from candidscan.service.accounts.user import OPERATOR
+from candidscan.service.intake.fused import ShadowAnswer
 from candidscan.service.intake.receiving import Intake
-from candidscan.service.intake.results import ShadowAnswer
 from candidscan.service.vocabulary import Consent, ReportKind, ReportStatus, Role
 from tests.builders import marked_result, open_site, plain_scan, redo, with_result
 

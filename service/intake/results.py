@@ -2,29 +2,27 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
 from sqlmodel import Session, col, select
 
-from candidscan.data.geometry import Grid
-from candidscan.data.scan import Intensities, Scan
-from candidscan.data.vocabulary import FileKind, Plane, our_label
-from candidscan.inference.analysis import Analysis, Result
+from candidscan.data.vocabulary import our_label
+from candidscan.inference.analysis import Analysis
 from candidscan.inference.fusion.answer import Region, StudyAnswer, StudyResult
 from candidscan.inference.fusion.fuse import fuse, lacking
-from candidscan.inference.presentation import Presentation
-from candidscan.inference.registration.fit import Fit
-from candidscan.inference.registration.rigid import Registration
-from candidscan.inference.wording import series_name
 from candidscan.service.errors import SiteError
 from candidscan.service.intake import profiles
 from candidscan.service.intake.analyses import GONE, TICK, Analyses, existing_case
+from candidscan.service.intake.fused import (
+    FusedStudy,
+    ShadowAnswer,
+    StoredRegistration,
+    fuse_despite_damage,
+)
 from candidscan.service.storage.database import Database
-from candidscan.service.storage.scans import DamagedScanError, ScanStore, pack_arrays
+from candidscan.service.storage.scans import DamagedScanError, ScanStore
 from candidscan.service.storage.tables import (
     Cause,
     ResultStatus,
@@ -38,87 +36,6 @@ OnServed = Callable[[Session, StoredResult, Sequence[StoredAnalysis]], None]
 """Told of each new served result and its series, in the transaction that stores it."""
 IS_SERVED = col(StoredResult.status) == ResultStatus.SERVED
 REPLACED = "A series of this version has since been replaced, so it can no longer be drawn."
-
-LACKED_SERIES = (
-    "The stored copy of {} was missing or damaged when this result was made, so it may lack "
-    "lesions and volumes. Each series' own analysis has them."
-)
-
-
-class StoredRegistration(BaseModel):
-    """A good `Registration` to the reference series, without the two scans."""
-
-    fixed_to_moving_mm: list[list[float]]
-    fit: Fit
-    moved_mm: float
-
-    @classmethod
-    def of(cls, registration: Registration) -> Self:
-        matrix = registration.fixed_to_moving_mm.tolist()
-        return cls(fixed_to_moving_mm=matrix, fit=registration.fit, moved_mm=registration.moved_mm)
-
-    def between(self, reference: Scan, scan: Scan) -> Registration:
-        matrix = np.array(self.fixed_to_moving_mm)
-        return Registration(reference, scan, matrix, self.fit, self.moved_mm)
-
-
-@dataclass(frozen=True, eq=False)
-class FusedStudy:
-    """A result that is ready to be stored. All the slow work is done, so storing it is quick."""
-
-    series: Sequence[StoredAnalysis]
-    study: StudyResult
-    outline_files: Mapping[int, bytes]
-    """By the index of the series."""
-    lacks_series: bool = False
-
-    @classmethod
-    def of(cls, series: Sequence[StoredAnalysis], study: StudyResult) -> Self:
-        return cls(series, study, pack_outlines(study.parts))
-
-    @property
-    def main(self) -> int:
-        """The index of the reference series, or of the best series where nothing is outlined."""
-        return _main(self.study)
-
-    @property
-    def model(self) -> str:
-        """The model that answered the main series."""
-        return self.series[self.main].model
-
-
-@dataclass(frozen=True, eq=False)
-class ShadowAnswer:
-    """What a model that does not serve says about a study. It holds no scan, so it is small.
-
-    It names each series by its index in the served result.
-    """
-
-    model: str
-    """Its name, and the start of its hash or, for an outside product, its software version."""
-    answer: StudyAnswer
-    outline_files: Mapping[int, bytes] = field(default_factory=dict)
-    """As `pack_outlines` gives them."""
-    registrations: Mapping[int, StoredRegistration] = field(default_factory=dict)
-    analyses: Sequence[Analysis] = ()
-    """Its own answer about each series. An outside product has none."""
-    main: int | None = None
-    """The series that stands for it. None is the answer's reference, or else the served one's."""
-
-    @classmethod
-    def of(cls, model: str, study: StudyResult) -> Self:
-        links = {index: StoredRegistration.of(each) for index, each in study.registrations.items()}
-        analyses = [result.analysis for result in study.series]
-        return cls(model, study.answer, pack_outlines(study.parts), links, analyses, _main(study))
-
-
-def pack_outlines(parts: Mapping[Region, Mapping[int, NDArray[Any]]]) -> dict[int, bytes]:
-    """Turn `StudyResult.parts` into the content of one file for each outlined series."""
-    arrays: dict[int, dict[str, NDArray[Any]]] = {}
-    for region, by_series in parts.items():
-        for index, numbers in by_series.items():
-            arrays.setdefault(index, {})[region.name] = numbers
-    return {index: pack_arrays(own) for index, own in arrays.items()}
 
 
 class Results:
@@ -246,7 +163,7 @@ class Results:
                     together = ids_of(self._analyses.read_together(states[-1]))
                 continue
             missing, wanted = (served.answer.missing, states[-1:]) if served else ((), states)
-            versions = [self._fuse_despite_damage(series, missing) for series in wanted]
+            versions = [fuse_despite_damage(self._analyses, series, missing) for series in wanted]
             with self._database.writing(case_id) as session:
                 is_latest = ids_of(latest_analyses(session, case_id)) == ids_of(states[-1])
                 if is_latest and _id(served_result(session, case_id)) == _id(served):
@@ -280,26 +197,6 @@ class Results:
                     self._analyses.result_of(stored)
                 return True
         return False
-
-    def _fuse_despite_damage(
-        self, series: Sequence[StoredAnalysis], missing: Sequence[str]
-    ) -> FusedStudy:
-        analyses = [stored.analysis for stored in series]
-        loaded, damaged = list(map(_without_pixels, analyses)), []
-        for index, stored in enumerate(series):
-            try:
-                loaded[index] = self._analyses.result_of(stored)
-            except DamagedScanError:
-                damaged.append(index)
-        if any(analyses[index].finding is not None for index in damaged):
-            # Fusing only the rest would give them the say, and could change the stored type.
-            loaded = list(map(_without_pixels, analyses))
-        study = lacking(fuse(loaded), missing)
-        warnings = [LACKED_SERIES.format(series_name(analyses, index)) for index in damaged]
-        answer = study.answer.model_copy(update={"warnings": (*warnings, *study.answer.warnings)})
-        return replace(
-            FusedStudy.of(series, replace(study, answer=answer)), lacks_series=bool(damaged)
-        )
 
     def outline_on(self, result: StoredResult, stored: StoredAnalysis) -> NDArray[np.bool_] | None:
         """Return all that a result outlines, on the displayed grid of one series of its case.
@@ -405,14 +302,6 @@ def _states(session: Session, case_id: str) -> list[list[StoredAnalysis]]:
     return [[state[position] for position in sorted(state)] for state in (*states, latest)]
 
 
-def _without_pixels(analysis: Analysis) -> Result:
-    """Stand in for a series with no outline, of which fusion takes only the finding."""
-    kind, voxels = analysis.facts.file_kind, np.zeros((1, 1, 1), np.float32)
-    grid = Grid(np.eye(4), voxels.shape, Plane.AXIAL, oriented=False)
-    scan = Scan("", kind, voxels, Intensities.of(voxels), grid=grid)
-    return Result(analysis, replace(scan, grid=None) if kind is FileKind.PICTURE else scan)
-
-
 def _cause(before: Sequence[StoredAnalysis], after: Sequence[StoredAnalysis]) -> Cause:
     if len(after) != len(before):
         return Cause.LATE_SERIES
@@ -431,11 +320,6 @@ def _columns(answer: StudyAnswer, analyses: Sequence[Analysis], main: int) -> di
         "error_risk": analyses[main].error_risk if analyses else None,
         "answer_json": answer.model_dump(mode="json"),
     }
-
-
-def _main(study: StudyResult) -> int:
-    reference = study.answer.reference
-    return Presentation.of(study).main[0] if reference is None else reference
 
 
 def ids_of(series: Sequence[StoredAnalysis]) -> list[str]:

@@ -12,7 +12,7 @@ from candidscan.inference.installed import pipeline_of
 from candidscan.inference.networks.candidates import Progress
 from candidscan.inference.pipeline import Pipeline, unread
 from candidscan.models.bundle import Bundle
-from candidscan.service.intake.results import ShadowAnswer
+from candidscan.service.intake.fused import ShadowAnswer
 
 
 def answer_in_shadow(

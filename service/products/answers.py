@@ -19,7 +19,8 @@ from candidscan.inference.fusion.answer import (
 from candidscan.inference.measure.lesions import measure_lesions, numbered, voxel_ml
 from candidscan.inference.series_choice import SeriesChoice
 from candidscan.service.errors import SiteError
-from candidscan.service.intake.results import Results, ShadowAnswer, pack_outlines
+from candidscan.service.intake.fused import ShadowAnswer, pack_outlines
+from candidscan.service.intake.results import Results
 from candidscan.service.products.outlines import Reading, volume_ml
 from candidscan.service.products.statements import Kind, Statement
 from candidscan.service.storage.tables import StoredResult

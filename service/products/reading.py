@@ -13,7 +13,8 @@ from candidscan.data.readers.dicom.own_grid import PlacedMask
 from candidscan.data.readers.files import InputFile
 from candidscan.inference.fusion.answer import Region, StudyResult
 from candidscan.inference.registration.volume import placement
-from candidscan.service.intake.results import ShadowAnswer, served_result
+from candidscan.service.intake.fused import ShadowAnswer
+from candidscan.service.intake.results import served_result
 from candidscan.service.jobs.jobs import TryLaterError
 from candidscan.service.products.answers import answer_of, best_first, is_stored, latest_of
 from candidscan.service.products.corrections import still_holding

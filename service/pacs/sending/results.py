@@ -11,7 +11,7 @@ from candidscan.data.errors import UnreadableError
 from candidscan.data.readers.dicom.origin import Origin
 from candidscan.inference.exports.kinds import NO_FIELD_ACCURACY
 from candidscan.service.accounts.user import PACS
-from candidscan.service.intake.results import FusedStudy
+from candidscan.service.intake.fused import FusedStudy
 from candidscan.service.records import Records
 from candidscan.service.storage.database import is_database_fault
 from candidscan.service.storage.queue_tables import Job

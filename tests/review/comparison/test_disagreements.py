@@ -10,7 +10,7 @@ from candidscan.review.comparison.disagreements import Disagreements
 from candidscan.review.statistics.models import read_model_studies
 from candidscan.review.statistics.studies import read_results, read_studies
 from candidscan.service.errors import AlreadyDoneError
-from candidscan.service.intake.results import ShadowAnswer, pack_outlines
+from candidscan.service.intake.fused import ShadowAnswer, pack_outlines
 from candidscan.service.products.register import note_version
 from candidscan.service.storage.product_tables import Product
 from candidscan.service.storage.tables import StoredCard

@@ -10,8 +10,8 @@ from candidscan.inference.fusion.answer import Region, StudyAnswer
 from candidscan.inference.fusion.fuse import fuse
 from candidscan.pages.widgets.viewer import study_panel
 from candidscan.service.errors import SiteError
+from candidscan.service.intake.fused import ShadowAnswer, pack_outlines
 from candidscan.service.intake.receiving import Intake
-from candidscan.service.intake.results import ShadowAnswer, pack_outlines
 from candidscan.service.storage.backup import back_up
 from candidscan.service.storage.database import Database
 from candidscan.service.storage.encryption import Key
