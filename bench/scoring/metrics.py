@@ -47,11 +47,8 @@ class MetricDefinition:
     is_count: bool = False
     paired_by_case: bool = True
     """False where each model counts other cases by definition, so a comparison keeps them all."""
-
-    @property
-    def needs_both_kinds(self) -> bool:
-        """Whether the mix of cases decides it where all have a lesion, or none has."""
-        return self.key in ("precision", "npv", "f1", "finding_ap")
+    needs_both_kinds: bool = False
+    """True where the mix of cases decides it if all have a lesion, or none has."""
 
     def figure(self, draws: Draws) -> Figure:
         """Return the figure of these draws, with the interval that suits this kind of metric."""
@@ -122,16 +119,19 @@ METRICS = (
         "Of cases with a finding, the share with a lesion: the positive predictive value. It "
         "depends on the share of cases with a lesion.",
         FINDINGS.format("with and without"), predictive_value(found=True), paired_by_case=False,
+        needs_both_kinds=True,
     ),
     MetricDefinition(
         "npv", "NPV", Family.FINDINGS,
         "Of cases that were cleared, the share without a lesion: the negative predictive value. It "
         "too depends on the share of cases with a lesion.",
         FINDINGS.format("with and without"), predictive_value(found=False), paired_by_case=False,
+        needs_both_kinds=True,
     ),
     MetricDefinition(
         "f1", "F1", Family.FINDINGS, "The harmonic mean of sensitivity and precision.",
         FINDINGS.format("with and without"), finding_f1,
+        needs_both_kinds=True,
     ),
     MetricDefinition(
         "finding_auc", "AUC, lesion or none", Family.FINDINGS,
@@ -143,6 +143,7 @@ METRICS = (
         "The area under precision against recall for lesion or none, as scikit-learn computes it. "
         "It depends on the share of cases with a lesion.",
         FINDING_SCORES, lambda cases: statistics.PrecisionArea(*finding_scores(cases)),
+        needs_both_kinds=True,
     ),
     MetricDefinition(
         "lesion_dice", "Lesion-wise Dice", Family.LESIONS,
