@@ -1,6 +1,7 @@
 """`follow` on external patients: moved, with a planted lesion, and paired with someone else."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from candidscan.data.readers.masks import read_mask
 from candidscan.data.tables.manifest import Case
 from candidscan.data.tables.spreadsheet import write_frame
 from candidscan.data.vocabulary import Sequence
+from candidscan.experiments.shipped_models.patients import by_patient
 from candidscan.experiments.shipped_models.revisits import (
     PLANTED_MM,
     placed,
@@ -39,6 +41,7 @@ EXTERNAL = "brats-africa"
 WITHIN_MM = 2.0
 PAIRS_IN_A_SOURCE = 12
 Row = dict[str, object]
+Pair = tuple[list[Case], list[Case]]
 
 
 def run_follow_experiment(corpus: Path, pipeline: Pipeline, out: Path, track: Track) -> None:
@@ -101,26 +104,45 @@ def _lesions_at(result: Result, centre_mm: NDArray[np.float64]) -> set[int]:
 
 
 def run_identity_experiment(corpus: Path, out: Path, track: Track) -> None:
-    """Compare each patient with the next of the same source and sequence. It uses no model."""
-    sources = {name: read_sources(corpus, [name]) for name in ("lgg", "brats18", EXTERNAL)}
-    pairs = []
-    for name, cases in sources.items():
+    """Register scans of different people, and real visits of one person. It uses no model."""
+    pairs = [*_different_people(corpus), *_second_visits(corpus)]
+    rows = [row for one, other in track(pairs, "Pairs", len(pairs)) for row in _paired(one, other)]
+    out.mkdir(parents=True, exist_ok=True)
+    write_cases(out, pd.DataFrame(rows))
+    write_frame(out / SUMMARY_FILE, summarize_shares(out))
+
+
+def _different_people(corpus: Path) -> Iterator[Pair]:
+    """Pair each patient with the one before, of the same source and sequence."""
+    for name in ("lgg", "brats18", EXTERNAL):
+        cases = read_sources(corpus, [name])
         usable = cases if name == EXTERNAL else cases_in(Split.TRAIN, cases)
         for sequence in (Sequence.FLAIR,) if name == "lgg" else (Sequence.FLAIR, Sequence.T1C):
             series = group_rows(case for case in usable if case.text("sequence") == sequence)
             series = series if name == EXTERNAL else series[:PAIRS_IN_A_SOURCE]
-            pairs += [(name, each, series[index - 1]) for index, each in enumerate(series)]
-    rows = []
-    for name, one, other in track(pairs, "Pairs", len(pairs)):
-        fit = register(*(placed(read_upload(each)) for each in (one, other))).fit
-        people = {"patient_id": one[0].patient_id, "other_patient_id": other[0].patient_id}
-        warned = _row(
-            "different people warned of", look_different(fit, same_sequence=True), fit.agreement
-        )
-        rows.append(people | {"given": name, "sequence": one[0].text("sequence")} | warned)
-    out.mkdir(parents=True, exist_ok=True)
-    write_cases(out, pd.DataFrame(rows))
-    write_frame(out / SUMMARY_FILE, summarize_shares(out))
+            yield from ((each, series[index - 1]) for index, each in enumerate(series))
+
+
+def _second_visits(corpus: Path) -> Iterator[Pair]:
+    """Pair each whole head with the same person's scans of that sequence from other visits."""
+    for patient in by_patient(read_sources(corpus, ["heads"])).values():
+        for one, other in combinations(patient, 2):
+            is_later = one.image.parent != other.image.parent
+            if is_later and one.text("sequence") == other.text("sequence"):
+                yield [one], [other]
+
+
+def _paired(one: list[Case], other: list[Case]) -> Iterator[Row]:
+    registration = register(*(placed(read_upload(each)) for each in (one, other)))
+    first, fit = one[0], registration.fit
+    is_warned = look_different(fit, same_sequence=True)
+    pair: Row = {"patient_id": first.patient_id, "other_patient_id": other[0].patient_id}
+    pair |= {"given": first.dataset, "sequence": first.text("sequence")}
+    if first.patient_id == other[0].patient_id:
+        is_taken = registration.is_good and not is_warned
+        yield pair | _row("second visit registered, with no warning", is_taken, fit.agreement)
+    else:
+        yield pair | _row("different people warned of", is_warned, fit.agreement)
 
 
 def _row(measure: str, holds: object, amount: float | None = None) -> Row:

@@ -184,7 +184,7 @@ EXPERIMENTS = {
         _leakage,
     ),
     "follow": Experiment("Following a patient", "Whether a simulated change is noticed."),
-    "identity": Experiment("Telling two people apart", "Whether a mix-up gets a warning."),
+    "identity": Experiment("Telling two people apart", "Whether only a mix-up gets a warning."),
     "noise": Experiment("Scanning the same head again", "How much an unchanged lesion varies."),
     "loop": Experiment("Learning from reports", "Figures before and after fine-tuning."),
     "duplicates": Experiment("Finding copied pictures", "Known copies, and how many are found."),

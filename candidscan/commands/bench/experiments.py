@@ -213,7 +213,7 @@ def follow(corpus: Corpus, out: OutFolder) -> None:
 @app.command()
 @failures_named()
 def identity(corpus: Corpus, out: OutFolder) -> None:
-    """Count how often the scans of two people are told apart."""
+    """Count how often two people are told apart, and one person's visits are registered."""
     from candidscan.experiments.shipped_models.following import run_identity_experiment
 
     run_identity_experiment(corpus, out, track)
