@@ -79,16 +79,17 @@ def _year(case: Case, column: str) -> str:
     return found[1]
 
 
-def factor_table(cases: Sequence[Case], extra: Sequence[str] = ()) -> pd.DataFrame:
-    """Return each case's factors, by case_id.
+def first_spellings(texts: Iterable[str]) -> list[str]:
+    """Return the texts, with those that differ only in letter case or spaces as the first one."""
+    first: dict[str, str] = {}
+    return [first.setdefault(" ".join(text.lower().split()), text) for text in texts]
 
-    Spellings that differ only in letter case or spaces become the first one.
-    """
+
+def factor_table(cases: Sequence[Case], extra: Sequence[str] = ()) -> pd.DataFrame:
+    """Return each case's factors, by case_id, each level in its first spelling."""
     table = pd.DataFrame([case_factors(case, extra) for case in cases], dtype=object)
     for name, column in table.items():
-        table[name] = column.groupby([" ".join(text.lower().split()) for text in column]).transform(
-            "first"
-        )
+        table[name] = pd.Series(first_spellings(column), dtype=object)
     return table.set_axis([case.case_id for case in cases])
 
 

@@ -45,6 +45,14 @@ def test_one_table_needs_no_other_file_and_no_case_id(name, tmp_path):
     assert "taken as independent" not in result.stderr
 
 
+def test_a_patient_id_in_another_letter_case_is_the_same_patient():
+    columns = {"y": NAMES[TRUE], "a": NAMES[GIVEN]}
+    clean = one_table(columns | {"patient_id": [f"p{n // 2}" for n in range(60)]}, "a")
+    typed = one_table(columns | {"patient_id": [f"{'pP'[n % 2]}{n // 2}" for n in range(60)]}, "a")
+    assert typed.summary.set_index("metric").patients["accuracy"] == 30
+    pd.testing.assert_frame_equal(typed.summary, clean.summary)
+
+
 @pytest.mark.parametrize("names", [["cat", "dog"], [0, 1], [1, 2], [-1, 1], ["HGG", "LGG"]])
 def test_any_two_class_names_are_scored_and_rows_are_said_to_be_independent(names):
     scored = one_table({"y": np.take(names, ILL), "a": np.take(names, GIVEN > 0)}, "a")
