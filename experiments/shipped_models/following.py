@@ -127,8 +127,8 @@ def _second_visits(corpus: Path) -> Iterator[Pair]:
     """Pair each whole head with the same person's scans of that sequence from other visits."""
     for patient in by_patient(read_sources(corpus, ["heads"])).values():
         for one, other in combinations(patient, 2):
-            is_later = one.image.parent != other.image.parent
-            if is_later and one.text("sequence") == other.text("sequence"):
+            is_other_visit = one.image.parent != other.image.parent
+            if is_other_visit and one.text("sequence") == other.text("sequence"):
                 yield [one], [other]
 
 

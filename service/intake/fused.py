@@ -20,9 +20,7 @@ from candidscan.inference.registration.rigid import Registration
 from candidscan.inference.wording import series_name
 from candidscan.service.intake.analyses import Analyses
 from candidscan.service.storage.scans import DamagedScanError, pack_arrays
-from candidscan.service.storage.tables import (
-    StoredAnalysis,
-)
+from candidscan.service.storage.tables import StoredAnalysis
 
 LACKED_SERIES = (
     "The stored copy of {} was missing or damaged when this result was made, so it may lack "
