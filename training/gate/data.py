@@ -33,8 +33,12 @@ VIEWS = {
     "teaching": 230,
     "tumour-free": 280,
     "feltrin": 1600,
+    "heads": 160,
+    "ixi-sharp": 80,
+    "ms-cyprus": 80,
+    "msd": 150,
 }
-SKULL_STRIPPED = ("brats18", "brats-planes", "rsna-boxes")
+SKULL_STRIPPED = ("brats18", "brats-planes", "rsna-boxes", "msd")
 END_SLICE_SHARE = 0.08
 # Head CT is the wrong upload that looks most like a brain MRI, so it is shown more often.
 HEAD_CT, HEAD_CT_VIEWS = "head-ct", 600
