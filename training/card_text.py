@@ -116,10 +116,10 @@ def gate_card(
         ),
         method=(
             "A frozen DINOv2 encoder (facebook/dinov2-small), stored in 8 bits, reads up to "
-            "five slices from the middle of a series. Two logistic regressions on its features "
-            "tell brain MRI from wrong uploads, and, with a small network that reads tissue "
-            "contrast, the sequences apart. Unfamiliarity is the "
-            "distance to the nearest training slices of the tumour model's sources."
+            "five slices from the middle of a series. A small network on its features tells "
+            "brain MRI from wrong uploads. A logistic regression on them, together with a network "
+            "that reads tissue contrast, names the sequence. Unfamiliarity is the distance to the "
+            "nearest training slices of the tumour model's sources."
         ),
         population=(
             "Brain MRI from research and teaching collections, and wrong uploads: CT, "

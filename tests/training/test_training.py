@@ -14,6 +14,7 @@ from candidscan.inference.networks.tumour import sequence_input  # noqa: E402
 from candidscan.models.bundle import FLOATS_FILE, SHIPPED, TUMOUR, Bundle  # noqa: E402
 from candidscan.training import anatomy  # noqa: E402
 from candidscan.training.export import quantize_convolutional, store_weights_in_8_bits, to_onnx  # noqa: E402
+from candidscan.training.gate import heads  # noqa: E402
 from candidscan.training.tumour.network import Served, TumourNet  # noqa: E402
 
 T1C = sequence_input("T1c")
@@ -81,3 +82,15 @@ def test_a_transplanted_lesion_lies_in_the_brain_where_its_outline_says():
         image, outline = anatomy.transplanted(head, brain, donor, lesion, rng)
         bright = (image > 0.55) & (distance < 48)
         assert (bright & outline).sum() > 0.8 * (bright | outline).sum()
+
+
+@pytest.mark.parametrize(
+    ("head", "classes"), [(heads.brain_head(0), 2), (heads.sequence_head(), 4)]
+)
+def test_a_gate_head_answers_in_torch_as_in_scikit_learn(head, classes):
+    features = np.random.default_rng(0).normal(3, [0.1, 1, 10], (400, 3)).astype(np.float32)
+    head.fit(features, features[:, 0].argsort().argsort() * classes // len(features))
+    logits = heads.as_module(head)(torch.from_numpy(features)).detach()
+    scores = logits.sigmoid() if classes == 2 else logits.softmax(1)
+    expected = head.predict_proba(features)[:, -scores.shape[1] :]
+    assert scores.numpy() == pytest.approx(expected, abs=1e-4)

@@ -7,10 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 from torch.nn import functional
 
 from candidscan.bench.datasets.partition import Split
@@ -30,11 +27,11 @@ from candidscan.training.gate.data import (
     views,
     without_end_slices,
 )
+from candidscan.training.gate.heads import as_module, brain_head, sequence_head
 from candidscan.training.gate.network import INPUT_PX, GateEncoder, GateNetwork
 from candidscan.training.gate.sequence import fit_contrast
 from candidscan.training.run import Run
 
-INVERSE_PENALTY = 0.01
 ENCODED_TOGETHER = 8
 BANK_SLICES = 2000
 # Teaching images stand in for other hospitals: these shares of them are refused, or doubted.
@@ -67,8 +64,8 @@ def train_gate(run: Run) -> None:
     familiar = seen.features[np.isin(seen.sources, TUMOUR_SOURCES) & ~seen.altered]
     network = GateNetwork(
         encoder,
-        brain=_as_layer(_probe().fit(seen.features, seen.sequences != "")),
-        sequence=_as_layer(_probe().fit(seen.features[named], stated[named].argmax(axis=1))),
+        brain=as_module(brain_head(run.seed).fit(seen.features, seen.sequences != "")),
+        sequence=as_module(sequence_head().fit(seen.features[named], stated[named].argmax(axis=1))),
         contrast=fit_contrast(
             seen.halved[usable], possible[usable], seed=run.seed, track=run.track
         ),
@@ -79,7 +76,8 @@ def train_gate(run: Run) -> None:
         to_onnx(network, {"image": (1, 1, INPUT_PX, INPUT_PX)}, outputs), weights
     )
 
-    thresholds = _brain_thresholds(seen) | {"novel_above": _novelty_threshold(run, weights)}
+    thresholds = _brain_thresholds(seen, run.seed)
+    thresholds["novel_above"] = _novelty_threshold(run, weights)
     cases = run.cases(Split.TRAIN, VIEWS)
     card = gate_card(weights.parent, cases, input_px=INPUT_PX, thresholds=thresholds)
     write_card(weights.parent, card)
@@ -110,24 +108,10 @@ def _encode_views(run: Run, encoder: GateEncoder) -> Views:
         return Views(**arrays)
 
 
-def _probe() -> Pipeline:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=INVERSE_PENALTY, max_iter=500))
-
-
-def _as_layer(probe: Pipeline) -> torch.nn.Linear:
-    """The scaler and the regression, folded into one layer."""
-    scaler, regression = probe
-    weight = regression.coef_ / scaler.scale_
-    bias = regression.intercept_ - weight @ scaler.mean_
-    layer = torch.nn.Linear(weight.shape[1], len(bias))
-    layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-    return layer
-
-
-def _brain_thresholds(seen: Views) -> dict[str, float]:
+def _brain_thresholds(seen: Views, seed: int) -> dict[str, float]:
     """From training patients left out in turn; validation has too few teaching patients."""
     scores = cross_val_predict(
-        _probe(),
+        brain_head(seed),
         seen.features,
         seen.sequences != "",
         groups=seen.patients,

@@ -1,4 +1,4 @@
-"""The gate: a frozen DINOv2 encoder, linear heads, a contrast network and familiar slices."""
+"""The gate: a frozen DINOv2 encoder, small heads, a contrast network and familiar slices."""
 
 import numpy as np
 import torch
@@ -51,8 +51,8 @@ class GateNetwork(nn.Module):
         self,
         encoder: GateEncoder,
         *,
-        brain: nn.Linear,
-        sequence: nn.Linear,
+        brain: nn.Module,
+        sequence: nn.Module,
         contrast: ContrastNet,
         bank: NDArray[np.float32],
     ) -> None:
