@@ -15,6 +15,12 @@ LIGHT = ["--disable-gpu", "--disable-software-rasterizer", "--disable-gpu-raster
 # Playwright's own way to block requests turns the cache off, which makes every page slow.
 NO_OTHER_HOST = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 WINDOW = {"viewport": {"width": 1440, "height": 1000}, "reduced_motion": "reduce"}
+# Streamlit slides an expander open even with reduced motion. A button in it could then move away
+# between the press and the release of a click.
+NO_SLIDING = """
+const animate = Element.prototype.animate;
+Element.prototype.animate = function (frames) { return animate.call(this, frames, 0); };
+"""
 OWN_URLS = ("http://127.0.0.1:", "blob:", "data:")
 
 
@@ -51,9 +57,14 @@ def visit(browser, _idle_contexts):
     def note(request):
         asked.append(request.url)
 
-    def open_page(url, login=None):
-        context = _idle_contexts.pop() if _idle_contexts else browser.new_context(**WINDOW)
+    def new_context():
+        context = browser.new_context(**WINDOW)
         context.set_default_timeout(PATIENCE_MS)
+        context.add_init_script(NO_SLIDING)
+        return context
+
+    def open_page(url, login=None):
+        context = _idle_contexts.pop() if _idle_contexts else new_context()
         context.on("request", note)
         if login:
             context.add_cookies(
