@@ -106,17 +106,6 @@ def test_a_stopped_run_goes_on_to_the_same_weights(configured, tmp_path, monkeyp
     assert run.best.read_bytes() == unbroken
 
 
-def test_a_run_that_is_ended_early_is_the_start_of_the_planned_one(configured, tmp_path):
-    often = CONFIGURATION.replace("validate_every = 6", "validate_every = 5")
-    steps, run = fitting_of(configured(text=often), tmp_path)
-    assert [next(steps) for _ in range(5)][-1] == 5
-    of_planned = run.best.read_bytes()
-    run.latest.unlink()
-    early = often.replace("steps = 60", "steps = 5\nplanned_steps = 60")
-    assert list(fitting_of(configured(text=early), tmp_path)[0])[-1] == 5
-    assert run.best.read_bytes() == of_planned
-
-
 def test_a_checkpoint_of_another_configuration_or_corpus_is_refused(tmp_path):
     run, record = RunFolder(tmp_path), {"configuration": {"seed": 0}, "corpus": "a"}
     run.claim(record | {"corpus": "of a run that never began"})

@@ -73,8 +73,6 @@ SourceCases = list[tuple[Source, list[Case]]]
 class Schedule(_Strict):
     seed: NonNegativeInt = 0
     steps: PositiveInt
-    planned_steps: PositiveInt | None = None
-    """The rate and the averaging are those of a run this long, which is ended after `steps`."""
     batch: PositiveInt = 24
     input_px: PositiveInt = 192
     small_steps: NonNegativeInt = 0
@@ -89,10 +87,6 @@ class Schedule(_Strict):
     validate_every: PositiveInt = 500
     mine_every: PositiveInt = 1500
     """Steps between the rounds in which false marks are sought and labels get outlines."""
-
-    @property
-    def horizon(self) -> int:
-        return max(self.steps, self.planned_steps or 0)
 
 
 class Configuration(_Strict):
@@ -117,7 +111,6 @@ class Configuration(_Strict):
         changes: dict[str, int | None] = {} if seed is None else {"seed": seed}
         if steps:
             changes |= {"steps": steps, "small_steps": own.small_steps * steps // own.steps}
-            changes |= {"planned_steps": None}
         begin = Start(bundle=start) if start else self.start
         return self.model_copy(update={"schedule": own.model_copy(update=changes), "start": begin})
 

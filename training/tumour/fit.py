@@ -102,7 +102,7 @@ def fit(
         for module in network.modules():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.eval()
-    decay = max(0.0, 1 - AVERAGE_EVERY / (AVERAGED_SHARE * schedule.horizon))
+    decay = max(0.0, 1 - AVERAGE_EVERY / (AVERAGED_SHARE * schedule.steps))
     averaged = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(decay), use_buffers=True)
     saved = {"network": network, "optimizer": optimizer, "averaged": averaged.eval()}
     first, curves, seconds = 0, [], 0.0
@@ -154,7 +154,7 @@ def _step(
 ) -> float:
     rates = schedule.encoder_rate, schedule.rate
     for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group["lr"] = rate * _rate_share(step / schedule.horizon)
+        group["lr"] = rate * _rate_share(step / schedule.steps)
     rng, device = np.random.default_rng([schedule.seed, step]), next(network.parameters()).device
     torch.manual_seed(rng.integers(2**31))
     size_px = schedule.input_px - 32 * (step < schedule.small_steps)
