@@ -77,9 +77,6 @@ def split_cases(
     """
     patient_of = {case.case_id: case.patient_id for case in cases}
     joined = DisjointSet(patient_of.values())
-    spellings: dict[str, str] = {}
-    for patient in patient_of.values():
-        joined.merge(patient, spellings.setdefault(patient.casefold(), patient))
     for first, second in duplicates:
         joined.merge(patient_of[first], patient_of[second])
     unit_of = {patient: min(group) for group in joined.subsets() for patient in group}

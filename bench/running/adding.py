@@ -150,11 +150,7 @@ def held_out(cases: list[Case]) -> list[Case]:
 
     def identities(case: Case) -> set[object]:
         series = case.text("series_id")
-        return {
-            case.patient_id.casefold(),
-            case.image.resolve(),
-            ("series", series or case.case_id),
-        }
+        return {case.patient_id, case.image.resolve(), ("series", series or case.case_id)}
 
     pairs = zip(cases, splits, strict=True)
     used = {each for case, split in pairs if split in seen for each in identities(case)}

@@ -44,7 +44,7 @@ def group_series(cases: Iterable[Case], *, strict: bool) -> list[list[list[Case]
     patients = defaultdict(list)
     for series in group_rows(cases):
         study = series[0].text("study_id")
-        patient = series[0].text("patient_id") or study or series[0].image.parent
+        patient = series[0].stated_patient or study or series[0].image.parent
         patients[patient, study].append(series)
     studies = []
     for (_, study), own in patients.items():

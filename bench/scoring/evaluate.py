@@ -23,7 +23,6 @@ from candidscan.bench.scoring.factors import (
     GROUP_PREFIX,
     UNSTATED,
     factor_table,
-    first_spellings,
     with_lesion_factors,
 )
 from candidscan.bench.scoring.inputs.forms.gathering import Source, read_inputs
@@ -174,8 +173,7 @@ def _factors(cases: Sequence[Case], by: tuple[str, ...]) -> pd.DataFrame:
         if column not in FACTORS and len({case.text(column) for case in cases}) > MOST_LEVELS:
             cause = f"{column} has over {MOST_LEVELS} values; put them in bands"
             raise UnreadableError(manifest, cause)
-    patients = first_spellings(case.patient_id for case in cases)
-    return factor_table(cases, by).assign(**{PATIENT: patients})
+    return factor_table(cases, by).assign(**{PATIENT: [case.patient_id for case in cases]})
 
 
 def _score(

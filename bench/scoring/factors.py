@@ -9,7 +9,7 @@ import pandas as pd
 
 from candidscan.data.limits import COARSEST_MM
 from candidscan.data.readers.dicom.naming import known_vendor
-from candidscan.data.tables.manifest import Case
+from candidscan.data.tables.manifest import Case, first_spellings
 from candidscan.data.tables.table import NOT_STATED
 
 UNSTATED = "not stated"
@@ -77,12 +77,6 @@ def _year(case: Case, column: str) -> str:
     if not found:
         raise case.row.wrong(column, "a date with a year of four digits")
     return found[1]
-
-
-def first_spellings(texts: Iterable[str]) -> list[str]:
-    """Return the texts, with those that differ only in letter case or spaces as the first one."""
-    first: dict[str, str] = {}
-    return [first.setdefault(" ".join(text.lower().split()), text) for text in texts]
 
 
 def factor_table(cases: Sequence[Case], extra: Sequence[str] = ()) -> pd.DataFrame:

@@ -22,6 +22,8 @@ class Case:
     """One row of a manifest."""
 
     case_id: str
+    stated_patient: str
+    """The row's patient_id, as the first of that patient's rows spells it. Empty without one."""
     mask: Path | None
     slice_index: float | None
     pixel_mm: float | None
@@ -35,7 +37,8 @@ class Case:
 
     def with_cells(self, **cells: str) -> "Case":
         """Return the case with other texts in these columns."""
-        return replace(self, row=replace(self.row, cells={**self.row.cells, **cells}))
+        row = replace(self.row, cells={**self.row.cells, **cells})
+        return replace(self, row=row, stated_patient=cells.get("patient_id", self.stated_patient))
 
     @property
     def has_image(self) -> bool:
@@ -53,7 +56,7 @@ class Case:
 
     @property
     def patient_id(self) -> str:
-        return self.text("patient_id") or self.text("series_id") or self.case_id
+        return self.stated_patient or self.text("series_id") or self.case_id
 
     @property
     def label(self) -> str:
@@ -90,7 +93,7 @@ def read_manifest(path: Path, *, needs_images: bool = True) -> list[Case]:
 def cases_from(rows: Sequence[Row]) -> list[Case]:
     """Rows that each have a case_id of their own, as cases. They need no image."""
     require_unique(rows, "case_id")
-    return [_case(row) for row in rows]
+    return _with_patients_joined([_case(row) for row in rows])
 
 
 def read_manifests(paths: Iterable[Path], *, needs_images: bool = True) -> list[Case]:
@@ -100,7 +103,13 @@ def read_manifests(paths: Iterable[Path], *, needs_images: bool = True) -> list[
     if count > 1:
         tables = " and ".join(str(case.row.table) for case in cases if case.case_id == case_id)
         raise UnreadableError(tables, f"each has a case_id {case_id!r}; give it a prefix in one")
-    return cases
+    return _with_patients_joined(cases)
+
+
+def first_spellings(texts: Iterable[str]) -> list[str]:
+    """Return the texts, with those that differ only in letter case or spaces as the first one."""
+    first: dict[str, str] = {}
+    return [first.setdefault(" ".join(text.casefold().split()), text) for text in texts]
 
 
 def write_manifest(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
@@ -117,6 +126,11 @@ def write_manifest(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     write_table(path, columns, ({name: cell(row[name]) for name in row} for row in rows))
 
 
+def _with_patients_joined(cases: Sequence[Case]) -> list[Case]:
+    names = first_spellings(case.stated_patient for case in cases)
+    return [replace(case, stated_patient=name) for case, name in zip(cases, names, strict=True)]
+
+
 def _age(row: Row) -> float | None:
     """Return the row's age in years. Raises UnreadableError for a code such as -1 or 999."""
     age = row.number("age", unit=AGE_UNIT)
@@ -131,10 +145,11 @@ def _holds_files(column: str) -> bool:
 
 
 def _case(row: Row) -> Case:
-    for column in ("patient_id", "series_id", "dataset", "label"):
+    for column in ("series_id", "dataset", "label"):
         row.stated(column)  # a broken cell stops the command now, and not in a worker
     return Case(
         case_id=row.text("case_id"),
+        stated_patient=row.stated("patient_id"),
         mask=row.file("mask"),
         slice_index=row.number("slice_index"),
         pixel_mm=row.measure("pixel_mm", unit="mm", most=COARSEST_MM),

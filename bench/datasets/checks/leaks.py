@@ -25,12 +25,10 @@ def stated_splits(cases: Sequence[Case]) -> dict[str, str]:
 
 
 def find_leaks(cases: Sequence[Case], duplicates: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """One sentence for each leak. Patient IDs that differ only in letter case are one patient."""
-    spellings: dict[str, str] = {}
+    """One sentence for each leak."""
     splits, seen_in = stated_splits(cases), defaultdict(set)
     for case in cases:
-        patient = spellings.setdefault(case.patient_id.casefold(), case.patient_id)
-        seen_in[f"patient {patient}"].add(splits[case.case_id])
+        seen_in[f"patient {case.patient_id}"].add(splits[case.case_id])
         if series := case.text("series_id"):
             seen_in[f"series {series}"].add(splits[case.case_id])
         stated_hash = case.has_image and case.text(HASH_COLUMN).lower()

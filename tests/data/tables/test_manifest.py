@@ -1,7 +1,7 @@
 import pytest
 
 from candidscan.data.errors import UnreadableError
-from candidscan.data.tables.manifest import read_manifest
+from candidscan.data.tables.manifest import read_manifest, read_manifests
 
 
 def read(tmp_path, text):
@@ -66,3 +66,11 @@ def test_none_is_a_label_but_no_patient(tmp_path):
     (tmp_path / "m.csv").write_text("case_id,label,patient_id\na,None,None")
     (case,) = read_manifest(tmp_path / "m.csv", needs_images=False)
     assert (case.label, case.patient_id, case.has_image) == ("none", "a", False)
+
+
+def test_a_patient_is_the_same_in_any_letter_case_and_each_row_keeps_its_spelling(tmp_path):
+    (tmp_path / "a.csv").write_text("case_id,image,patient_id\n1,a.png,p1\n2,b.png,P1\n")
+    (tmp_path / "b.csv").write_text("case_id,image,patient_id\n3,c.png,P1\n4,d.png,P2\n5,e.png,\n")
+    cases = read_manifests([tmp_path / "a.csv", tmp_path / "b.csv"])
+    assert [case.patient_id for case in cases] == ["p1", "p1", "p1", "P2", "5"]
+    assert [case.cells["patient_id"] for case in cases[:3]] == ["p1", "P1", "P1"]
