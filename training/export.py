@@ -16,6 +16,7 @@ OPSET = 18
 # Seven-bit weights cannot overflow on processors without VNNI, so results agree across machines.
 PORTABLE_WEIGHTS = {"per_channel": True, "reduce_range": True}
 MOST_HEAD_FILTERS = 4
+FEWEST_HALVED_WEIGHTS = 10_000
 
 Feed = dict[str, NDArray[np.float32]]
 
@@ -42,24 +43,27 @@ def to_onnx(
     return model
 
 
-def store_weights_in_8_bits(model: onnx.ModelProto, path: Path) -> None:
-    """Only the file is small: the matrices are floats again once loaded.
+def store_rounded_weights(model: onnx.ModelProto, path: Path) -> None:
+    """Store matrices in 8 bits and other large weights in 16. All are floats again once loaded.
 
     Rounding the activations too would turn the last bits of a float, in which processors differ,
     into whole steps, and move a verdict.
     """
     graph = model.graph
     matrices = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
-    for stored in [each for each in graph.initializer if each.name in matrices]:
+    for stored in list(graph.initializer):
         name, values = stored.name, numpy_helper.to_array(stored)
-        scale = (np.abs(values).max(axis=0) / 127).clip(1e-12)
-        levels = (values / scale).round().astype(np.int8)
-        stored.CopyFrom(numpy_helper.from_array(levels, f"{name}_levels"))
-        graph.initializer.append(numpy_helper.from_array(scale, f"{name}_scale"))
-        cast = helper.make_node(
-            "Cast", [stored.name], [f"{name}_floats"], to=onnx.TensorProto.FLOAT
-        )
-        graph.node.insert(0, helper.make_node("Mul", [f"{name}_floats", f"{name}_scale"], [name]))
+        if name in matrices:
+            scale = (np.abs(values).max(axis=0) / 127).clip(1e-12)
+            rounded, floats = (values / scale).round().astype(np.int8), f"{name}_floats"
+            graph.initializer.append(numpy_helper.from_array(scale, f"{name}_scale"))
+            graph.node.insert(0, helper.make_node("Mul", [floats, f"{name}_scale"], [name]))
+        elif values.dtype == np.float32 and values.size >= FEWEST_HALVED_WEIGHTS:
+            rounded, floats = values.astype(np.float16), name
+        else:
+            continue
+        stored.CopyFrom(numpy_helper.from_array(rounded, f"{name}_levels"))
+        cast = helper.make_node("Cast", [stored.name], [floats], to=onnx.TensorProto.FLOAT)
         graph.node.insert(0, cast)
     onnx.save(model, path)
 

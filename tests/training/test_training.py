@@ -13,7 +13,7 @@ from candidscan.inference.networks.runtime import Network  # noqa: E402
 from candidscan.inference.networks.tumour import sequence_input  # noqa: E402
 from candidscan.models.bundle import FLOATS_FILE, SHIPPED, TUMOUR, Bundle  # noqa: E402
 from candidscan.training import anatomy  # noqa: E402
-from candidscan.training.export import quantize_convolutional, store_weights_in_8_bits, to_onnx  # noqa: E402
+from candidscan.training.export import quantize_convolutional, store_rounded_weights, to_onnx  # noqa: E402
 from candidscan.training.gate import heads  # noqa: E402
 from candidscan.training.tumour.network import Served, TumourNet  # noqa: E402
 
@@ -63,12 +63,21 @@ def test_mirroring_a_tilted_head_removes_or_doubles_its_lesion(tilt):
 def test_weights_stored_in_8_bits_give_nearly_the_float_result_with_no_rounded_activation(tmp_path):
     torch.manual_seed(0)
     layer, image = torch.nn.Linear(64, 256), torch.rand(1, 1, 64, 64)
-    store_weights_in_8_bits(to_onnx(layer, {"image": image.shape}, ["out"]), tmp_path / "m.onnx")
+    store_rounded_weights(to_onnx(layer, {"image": image.shape}, ["out"]), tmp_path / "m.onnx")
     assert (tmp_path / "m.onnx").stat().st_size < 0.4 * 4 * layer.weight.numel()
     network = Network(tmp_path / "m.onnx")
     (first,), (nudged,) = (network(image[0, 0].numpy() + step, "out") for step in (0, 1e-5))
     assert first == pytest.approx(layer(image)[0].detach().numpy(), abs=0.01)
     assert nudged == pytest.approx(first, abs=1e-4)
+
+
+def test_a_large_convolution_is_stored_at_half_its_size_and_gives_nearly_the_same_result(tmp_path):
+    torch.manual_seed(0)
+    layer, image = torch.nn.Conv2d(1, 64, 16, stride=16), torch.rand(1, 1, 64, 64)
+    store_rounded_weights(to_onnx(layer, {"image": image.shape}, ["out"]), tmp_path / "m.onnx")
+    assert (tmp_path / "m.onnx").stat().st_size < 0.6 * 4 * layer.weight.numel()
+    (result,) = Network(tmp_path / "m.onnx")(image[0, 0].numpy(), "out")
+    assert result == pytest.approx(layer(image)[0].detach().numpy(), abs=0.002)
 
 
 def test_a_transplanted_lesion_lies_in_the_brain_where_its_outline_says():

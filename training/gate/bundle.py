@@ -19,7 +19,7 @@ from candidscan.inference.networks.normalize import normalize_slice
 from candidscan.inference.networks.runtime import Network
 from candidscan.models.bundle import GATE, write_card
 from candidscan.training.card_text import gate_card
-from candidscan.training.export import store_weights_in_8_bits, to_onnx
+from candidscan.training.export import store_rounded_weights, to_onnx
 from candidscan.training.gate.data import (
     DRAWING_COUNT,
     VIEWS,
@@ -72,9 +72,7 @@ def train_gate(run: Run) -> None:
         bank=np.random.default_rng(run.seed).permutation(familiar)[:BANK_SLICES],
     )
     outputs, weights = ["brain", "sequence", "novelty", "embedding"], run.weights_file(GATE)
-    store_weights_in_8_bits(
-        to_onnx(network, {"image": (1, 1, INPUT_PX, INPUT_PX)}, outputs), weights
-    )
+    store_rounded_weights(to_onnx(network, {"image": (1, 1, INPUT_PX, INPUT_PX)}, outputs), weights)
 
     thresholds = _brain_thresholds(seen, run.seed)
     thresholds["novel_above"] = _novelty_threshold(run, weights)
