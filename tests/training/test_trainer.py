@@ -225,3 +225,12 @@ def test_ageing_changes_both_hemispheres_and_spares_the_tumour(sequence, sign):
     assert (change.min(), change[spared | ~BRAIN].max()) == (0, 0)
     assert change[:, :64].sum() == pytest.approx(change[:, 64:].sum(), rel=0.35)
     assert change.max() > 0.03
+
+
+def test_a_network_between_two_others_has_weights_in_proportion(tmp_path):
+    for name, bias in (("first", 1.0), ("second", 5.0)):
+        network = TumourNet()
+        torch.nn.init.constant_(network.encoder.bn1.bias, bias)
+        network.save(tmp_path / name)
+    between = TumourNet.between(tmp_path / "first", tmp_path / "second", 0.25)
+    assert between.encoder.bn1.bias.unique().tolist() == [2.0]

@@ -45,6 +45,11 @@ BATCH = 24
 RATE, ENCODER_RATE = 6e-5, 9e-5
 SITE_SHARE = 25
 """Beside the corpus's 100, so a fifth of each batch."""
+TUNED_SHARE = 0.5
+"""The candidate's weights lie this far from the starting ones toward the tuned ones.
+
+After Wortsman et al., 2022. On validation patients, the tuned weights alone forgot more.
+"""
 HELD_BACK = ("regression", "test")
 FITTED = [name for names in FITTED_ON for name in names]
 CREDIT = "Scans that this site's users gave for training, labelled by its reviewers."
@@ -86,14 +91,16 @@ def finetune(
     )
     folder = RunFolder(out / f"run-{job_key((start.card.key, bool(corpus), schedule), [manifest])}")
     folder.claim({})
-    fitting = fit(TumourNet.load(start.folder / FLOATS_FILE), slices, [], schedule, folder)
+    starting_weights = start.folder / FLOATS_FILE
+    fitting = fit(TumourNet.load(starting_weights), slices, [], schedule, folder)
     for _ in track(fitting, "Training", steps - folder.steps_done()):
         pass
     weights = out / TUMOUR / WEIGHTS_FILE
     weights.parent.mkdir(exist_ok=True)
     drawn = np.random.default_rng(seed).permutation(len(slices.examples))[:RANGE_CASES]
     ranges = [slices.examples[index] for index in drawn]
-    export_tumour(TumourNet.load(folder.best), weights, ranges, schedule.input_px)
+    network = TumourNet.between(starting_weights, folder.best, TUNED_SHARE)
+    export_tumour(network, weights, ranges, schedule.input_px)
 
     patients = len({each.case.patient_id for each in own})
     write_card(weights.parent, _card(start.card, weights.parent, patients, steps * BATCH))

@@ -80,6 +80,15 @@ class TumourNet(nn.Module):
         return network.eval()
 
     @classmethod
+    def between(cls, first: Path, second: Path, share: float) -> Self:
+        """The network whose weights lie `share` of the way from `first` to `second`."""
+        network, target = cls.load(first), cls.load(second).state_dict()
+        for name, weights in network.state_dict().items():
+            if weights.is_floating_point():
+                weights.lerp_(target[name], share)
+        return network
+
+    @classmethod
     def from_encoder(cls, weights: Path) -> Self:
         """From a ResNet-18 for colour pictures, whose first filters are summed to take grey."""
         network, stored = cls(), load_file(weights)
