@@ -17,6 +17,7 @@ class Run:
     work: Path
     out: Path
     seed: int
+    """The input check's. The tumour model's is in its configuration."""
     track: Track
 
     def cases(self, split: Split, sources: Iterable[str]) -> list[Case]:

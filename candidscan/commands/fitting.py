@@ -69,7 +69,7 @@ def train(
             )
         stated = Configuration.read(config or SHIPPED_CONFIGURATION)
         configuration = stated.overridden(steps=steps, seed=seed, start=start_from)
-        run = Run(corpus=corpus, work=work, out=out, seed=configuration.schedule.seed, track=track)
+        run = Run(corpus=corpus, work=work, out=out, seed=seed or 0, track=track)
         if Stage.GATE in stages:
             train_gate(run)
         if Stage.TUMOUR in stages:
