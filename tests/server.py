@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,8 @@ from pathlib import Path
 
 import httpx2
 import psutil
+
+from candidscan.experiments.benchmark.orthanc import free_port
 
 START_SECONDS = 120
 # Imports are most of a start, so servers are forked from one process that has done them.
@@ -80,8 +81,7 @@ class Server:
 @contextmanager
 def serve(home, *options, workers=1, program=None, cwd=None, log_name="server.log", **environment):
     """A worker, and the app with `program` or `cwd`, is a new interpreter. That takes seconds."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        server = Server(probe.getsockname()[1], home / log_name)
+    server = Server(free_port(), home / log_name)
     home.mkdir(exist_ok=True)
     own = {"CANDIDSCAN_HOME": str(home), "CANDIDSCAN_DATABASE_URL": "", "CANDIDSCAN_PUBLIC_URL": ""}
     arguments = ["serve", "--port", str(server.port), *map(str, options)]

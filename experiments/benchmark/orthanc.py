@@ -6,6 +6,7 @@ and its DICOM port stays closed unless a caller is named.
 
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -23,12 +24,16 @@ INSTALLED = PROGRAM is not None and PLUGIN.exists()
 NOT_INSTALLED = "This needs Orthanc: apt-get install orthanc orthanc-dicomweb"
 AE_TITLE, LOOPBACK = "ORTHANC", "127.0.0.1"
 PATIENCE_SECONDS = 120
+SERVER_PORTS = range(20000, 32768)
+"""Below those that the system hands out by itself."""
 
 
 def free_port() -> int:
-    """On loopback."""
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
+    """On loopback. No outgoing connection can take it while its server is down."""
+    while True:
+        port = secrets.choice(SERVER_PORTS)
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
+            return port
 
 
 class Orthanc:

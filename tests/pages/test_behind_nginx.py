@@ -11,6 +11,7 @@ import httpx2
 import pytest
 
 from candidscan import APP_FOLDER
+from candidscan.experiments.benchmark.orthanc import free_port
 from candidscan.pages.http.authentication import LOGIN_COOKIE
 from tests.builders import PASSWORD, dicom_bytes, sample_png
 from tests.command_line import run
@@ -26,11 +27,6 @@ SELF_SIGNED = (
     " -addext subjectAltName=IP:127.0.0.1 -keyout scans.key -out scans.pem"
 )
 pytestmark = pytest.mark.skipif(not NGINX, reason="nginx is not installed")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @contextmanager
