@@ -69,7 +69,7 @@ def test_train_gives_bundles_that_serve_with_measured_cards(small_corpus, tmp_pa
     stages = (f"--stage={name}" for name in ("tumour", "calibration", "cards"))
     result = run("train", *options, "--out", tmp_path, *stages)
     assert result.exit_code == 0, result.stderr
-    stale = run("train", *options, "--out", tmp_path, "--stage=tumour", "--seed=1")
+    stale = run("train", *options, "--out", tmp_path, "--stage=tumour", "--seed=99")
     assert (stale.exit_code, "another configuration" in stale.stderr) == (1, True)
 
     pipeline = Pipeline(tmp_path)
