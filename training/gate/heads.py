@@ -14,7 +14,7 @@ def sequence_head() -> Pipeline:
 
 
 def brain_head(seed: int) -> Pipeline:
-    """A hidden layer, since a linear probe lets about twice as many wrong uploads through."""
+    """A hidden layer, since a linear probe lets more wrong uploads through."""
     perceptron = MLPClassifier(
         (128,), alpha=0.5, learning_rate_init=3e-4, tol=0.01, n_iter_no_change=2, random_state=seed
     )
