@@ -9,7 +9,6 @@ the text names must exist in the end.
 import os
 import re
 import shlex
-import socket
 import subprocess
 import sys
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from candidscan.experiments.benchmark.orthanc import free_port
 from tests.command_line import run
 from tests.server import Forked, serve
 
@@ -33,8 +33,7 @@ class Reader:
     def __init__(self, monkeypatch, running):
         self.monkeypatch, self.running = monkeypatch, running
         self.lines, self.printed = [], ""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def type(self, line):
         """Return what the command prints."""

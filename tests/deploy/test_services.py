@@ -17,6 +17,7 @@ import yaml
 
 from candidscan import APP_FOLDER
 from candidscan.cli import app
+from candidscan.experiments.benchmark.orthanc import free_port
 from candidscan.settings import Settings
 from tests.builders import open_site
 from tests.received import wait_until
@@ -54,12 +55,10 @@ def test_systemd_finds_the_units_valid_and_confined(tmp_path):
 
 def test_the_units_commands_make_a_ready_site_and_stop_at_sigterm(pipeline, tmp_path):
     own = {"CANDIDSCAN_HOME": str(tmp_path), "CANDIDSCAN_WORKERS": "0"}
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        free_port = str(probe.getsockname()[1])
     with serve(tmp_path, **own) as server, ExitStack() as stack:
         assert server.ask("/readyz").status == 503
         processes = {"serve": server.process}
-        for name, more in {"receive": ["--port", free_port], "worker": []}.items():
+        for name, more in {"receive": ["--port", str(free_port())], "worker": []}.items():
             (log := tmp_path / f"{name}.log").touch()
             processes[name] = Forked([*unit_arguments(name), *more], log, os.environ | own)
             stack.callback(processes[name].kill)
